@@ -1,0 +1,1 @@
+//! Paced replay, latency histograms and hardware floors for attick.

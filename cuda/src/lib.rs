@@ -1,0 +1,1 @@
+//! Runs attick plans on NVIDIA GPUs.

@@ -1,0 +1,1 @@
+//! An embedded, low-latency inference engine for order-book ticks.

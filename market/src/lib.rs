@@ -1,0 +1,1 @@
+//! Order-book feeds, books, features and a market simulator for attick.

@@ -1,0 +1,1 @@
+//! The attick model file, graph, float64 reference and planner.
