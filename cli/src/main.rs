@@ -1,0 +1,42 @@
+//! The `attick` command. Each subcommand is a module with an `Args` struct and a `run` function.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Turns order-book ticks into predictions in microseconds.
+#[derive(Parser)]
+#[command(name = "attick", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    match command {}
+}
+
+/// Whether the reader of our output went away, as `head` does once it has enough.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error
+        .chain()
+        .filter_map(|cause| cause.downcast_ref::<io::Error>())
+        .any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+}
+
+fn main() -> ExitCode {
+    match Cli::try_parse().map(|cli| run(cli.command)) {
+        Err(usage) => usage.exit(),
+        Ok(Ok(())) => ExitCode::SUCCESS,
+        Ok(Err(error)) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Ok(Err(error)) => {
+            // `eprintln!` panics when standard error is closed too.
+            let _ = writeln!(io::stderr(), "attick: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
