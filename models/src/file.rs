@@ -1,0 +1,205 @@
+//! The model file: one safetensors file with the weights and, in its metadata, all else.
+
+use crate::error::require;
+use crate::graph::Node;
+use crate::{Constant, Error, Graph, Precision, Tensor};
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io::Write;
+use std::path::Path;
+
+const FORMAT_VERSION: &str = "1";
+const FORMAT_KEY: &str = "attick.format";
+const MODEL_KEY: &str = "attick.model";
+const CHECKSUM_KEY: &str = "attick.checksum";
+const CHECK_INPUT: &str = "attick.check.input";
+const CHECK_ANSWER: &str = "attick.check.answer";
+const DTYPES: [(Precision, Dtype); 4] = [
+    (Precision::F64, Dtype::F64),
+    (Precision::F32, Dtype::F32),
+    (Precision::F16, Dtype::F16),
+    (Precision::Bf16, Dtype::BF16),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Mode {
+    /// The answer at tick t is row t of the graph run on the whole history.
+    Stream,
+}
+
+/// Rows that wrap every ring, and the float64 answer that PyTorch gave for them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Check {
+    pub input: Vec<f32>,
+    pub answer: Vec<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ModelFile {
+    pub graph: Graph,
+    pub mode: Mode,
+    /// The feature recipe as JSON, or `None` for a model that takes plain vectors.
+    pub recipe: Option<String>,
+    pub output_names: Vec<String>,
+    /// The least warm-up in ticks, for state that never forgets: recurrent layers and moving scalers.
+    pub warm_up: Option<u64>,
+    pub check: Check,
+}
+
+/// What the metadata holds under `MODEL_KEY`.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Description {
+    mode: Mode,
+    recipe: Option<String>,
+    output_names: Vec<String>,
+    warm_up: Option<u64>,
+    graph: Vec<Node>,
+}
+
+impl ModelFile {
+    /// Returns the model and its version. Nothing refers to the file afterwards, so it may be replaced.
+    pub fn read(path: &Path) -> Result<(Self, u64), Error> {
+        let file = std::fs::File::open(path)?;
+        if !file.metadata()?.is_file() {
+            return Err(Error::File("expected a model file, found a directory, pipe or device".into()));
+        }
+        // SAFETY: the mapping is only read and ends with this call. The checksum is taken over the copies,
+        // so bytes that change under it are refused.
+        let mapping = unsafe { memmap2::Mmap::map(&file) }?;
+        Self::from_bytes(&mapping)
+    }
+
+    /// Returns the model and its version, which is its checksum.
+    pub fn from_bytes(bytes: &[u8]) -> Result<(Self, u64), Error> {
+        decode(bytes).map_err(Error::File)
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let description = Description {
+            mode: self.mode,
+            recipe: self.recipe.clone(),
+            output_names: self.output_names.clone(),
+            warm_up: self.warm_up,
+            graph: self.graph.nodes.clone(),
+        };
+        let description = serde_json::to_string(&description).expect("plain data serialises");
+        let flat = |data: Vec<f64>, precision| Constant::new(&Tensor::new([data.len()], data), precision);
+        let input = flat(self.check.input.iter().map(|&x| x.into()).collect(), Precision::F32);
+        let answer = flat(self.check.answer.clone(), Precision::F64);
+        let weights = self.graph.constants.iter().map(|(name, tensor)| (name.as_str(), tensor));
+        let tensors: BTreeMap<_, _> =
+            weights.chain([(CHECK_INPUT, &input), (CHECK_ANSWER, &answer)]).collect();
+        let checksum = checksum(&description, tensors.iter().map(|(name, tensor)| (*name, *tensor)));
+        let metadata = HashMap::from([
+            (FORMAT_KEY.into(), FORMAT_VERSION.into()),
+            (CHECKSUM_KEY.into(), format!("{checksum:016x}")),
+            (MODEL_KEY.into(), description),
+        ]);
+        let views = tensors.into_iter().map(|(name, tensor)| {
+            let view = TensorView::new(dtype(tensor), tensor.shape().to_vec(), tensor.bytes());
+            (name, view.expect("a constant's bytes fit its shape"))
+        });
+        safetensors::serialize(views, Some(metadata)).expect("the views are consistent")
+    }
+
+    /// Replaces `path` in one step, so that no reader sees half a model.
+    pub fn write(&self, path: &Path) -> Result<(), Error> {
+        let folder = path.parent().unwrap_or(Path::new("."));
+        // A plain `create_new`, because a temporary file's own permissions would shut out other users.
+        let mut file = tempfile::Builder::new().make_in(folder, |name| std::fs::File::create_new(name))?;
+        file.write_all(&self.to_bytes())?;
+        file.as_file().sync_all()?;
+        file.persist(path).map_err(|failure| failure.error)?;
+        Ok(())
+    }
+}
+
+fn dtype(tensor: &Constant) -> Dtype {
+    DTYPES.iter().find(|(precision, _)| *precision == tensor.precision()).expect("all are listed").1
+}
+
+/// XXH3 of the description and of each tensor, in order of name.
+fn checksum<'a>(description: &str, tensors: impl Iterator<Item = (&'a str, &'a Constant)>) -> u64 {
+    let mut hasher = xxhash_rust::xxh3::Xxh3::new();
+    hasher.update(description.as_bytes());
+    for (name, tensor) in tensors {
+        hasher.update(serde_json::json!([name, dtype(tensor), tensor.shape()]).to_string().as_bytes());
+        hasher.update(tensor.bytes());
+    }
+    hasher.digest()
+}
+
+fn decode(bytes: &[u8]) -> Result<(ModelFile, u64), String> {
+    if let Some(name) = repeated_name(bytes) {
+        return Err(format!("two tensors are named {name:?}"));
+    }
+    let unreadable =
+        |error| format!("expected a whole safetensors file, found {} bytes with: {error}", bytes.len());
+    let (_, header) = SafeTensors::read_metadata(bytes).map_err(unreadable)?;
+    let entry = |key| {
+        let found = header.metadata().as_ref().and_then(|metadata| metadata.get(key));
+        found.ok_or_else(|| {
+            format!("expected a model written by attick.export, found weights with no {key} entry")
+        })
+    };
+    let format = entry(FORMAT_KEY)?;
+    require!(
+        format == FORMAT_VERSION,
+        "expected model format {FORMAT_VERSION}, found {format:?}: upgrade attick"
+    );
+
+    let mut constants = BTreeMap::new();
+    for (name, view) in SafeTensors::deserialize(bytes).map_err(unreadable)?.iter() {
+        let precision = DTYPES.iter().find(|(_, dtype)| *dtype == view.dtype());
+        let tensor = precision
+            .and_then(|known| Constant::from_bytes(view.shape().to_vec(), known.0, view.data().to_vec()));
+        let tensor =
+            tensor.ok_or_else(|| format!("tensor {name:?}: expected floats, found {}", view.dtype()))?;
+        constants.insert(name.to_owned(), tensor);
+    }
+    let (description, stored) = (entry(MODEL_KEY)?, entry(CHECKSUM_KEY)?);
+    let version = checksum(description, constants.iter().map(|(name, tensor)| (name.as_str(), tensor)));
+    require!(
+        *stored == format!("{version:016x}"),
+        "damaged: expected checksum {stored:?}, found \"{version:016x}\""
+    );
+
+    let Description { mode, recipe, output_names, warm_up, graph: nodes } =
+        serde_json::from_str(description).map_err(|error| format!("{MODEL_KEY}: {error}"))?;
+    let mut take = |name| {
+        constants
+            .remove(name)
+            .map(|tensor| tensor.values().data)
+            .ok_or(format!("no tensor is named {name:?}"))
+    };
+    let check =
+        Check { input: take(CHECK_INPUT)?.iter().map(|&x| x as f32).collect(), answer: take(CHECK_ANSWER)? };
+    Ok((ModelFile { graph: Graph { nodes, constants }, mode, recipe, output_names, warm_up, check }, version))
+}
+
+/// The safetensors crate keeps the last of two entries with one name, and says nothing.
+fn repeated_name(bytes: &[u8]) -> Option<String> {
+    struct Names;
+    impl<'de> Visitor<'de> for Names {
+        type Value = Option<String>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            f.write_str("a map")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
+            let (mut seen, mut repeated) = (HashSet::new(), None);
+            while let Some((name, IgnoredAny)) = entries.next_entry::<String, _>()? {
+                repeated = repeated.or(seen.replace(name));
+            }
+            Ok(repeated)
+        }
+    }
+    serde_json::Deserializer::from_slice(bytes.get(size_of::<u64>()..)?).deserialize_map(Names).ok()?
+}

@@ -1,0 +1,126 @@
+//! Shape inference, which is also the validation of a graph read from a file.
+
+use super::{Graph, NodeId, Op, Sweep};
+use crate::error::require;
+
+const MAX_RANK: usize = 8;
+const MAX_ELEMENTS: usize = 1 << 36;
+
+type Shape = Vec<usize>;
+
+pub(super) fn infer(graph: &Graph, id: NodeId, known: &[Shape], ticks: usize) -> Result<Shape, String> {
+    let node = &graph.nodes[id];
+    require!(node.inputs.iter().all(|&input| input < id), "expected earlier inputs, found {:?}", node.inputs);
+    require!((id == 0) == matches!(node.op, Op::Input { .. }), "a graph has one input, its first operation");
+    let inputs: Vec<&[usize]> = node.inputs.iter().map(|&input| &known[input][..]).collect();
+    let shape = match &node.op {
+        Op::Constant { name } if inputs.is_empty() => {
+            graph.constants.get(name).ok_or_else(|| format!("no tensor is named {name:?}"))?.shape().to_vec()
+        }
+        op => output(op, &inputs, ticks)
+            .ok_or_else(|| format!("{op:?} does not fit inputs of shapes {inputs:?}"))?,
+    };
+    require!(
+        shape.len() <= MAX_RANK && elements(&shape).is_some_and(|count| (1..=MAX_ELEMENTS).contains(&count)),
+        "expected up to {MAX_RANK} axes and 1 to {MAX_ELEMENTS} elements, found shape {shape:?}"
+    );
+    Ok(shape)
+}
+
+/// The shape to which both stretch under NumPy's rules.
+pub fn broadcast(a: &[usize], b: &[usize]) -> Option<Vec<usize>> {
+    let size = |shape: &[usize], back: usize| shape.iter().rev().nth(back).copied().unwrap_or(1);
+    let joined = |back| match (size(a, back), size(b, back)) {
+        (1, size) | (size, 1) => Some(size),
+        (left, right) => (left == right).then_some(left),
+    };
+    (0..a.len().max(b.len())).rev().map(joined).collect()
+}
+
+fn elements(shape: &[usize]) -> Option<usize> {
+    shape.iter().try_fold(1usize, |count, &size| count.checked_mul(size))
+}
+
+fn resized(shape: &[usize], axis: usize, size: usize) -> Option<Shape> {
+    let mut shape = shape.to_vec();
+    *shape.get_mut(axis)? = size;
+    Some(shape)
+}
+
+fn output(op: &Op, inputs: &[&[usize]], ticks: usize) -> Option<Shape> {
+    match (op, inputs) {
+        (Op::Input { shape, time_axis }, []) => resized(shape, *time_axis, ticks),
+        (Op::Reshape { shape }, [x]) => {
+            let count = elements(x)?;
+            let given = shape.iter().filter(|&&size| size != -1).map(|&size| usize::try_from(size).ok());
+            let rest = count.checked_div(elements(&given.collect::<Option<Shape>>()?)?)?;
+            let sizes: Shape = shape.iter().map(|&size| usize::try_from(size).unwrap_or(rest)).collect();
+            (elements(&sizes)? == count).then_some(sizes)
+        }
+        (Op::Permute { axes }, [x]) => (axes.len() == x.len()
+            && (0..x.len()).all(|axis| axes.contains(&axis)))
+        .then(|| axes.iter().map(|&axis| x[axis]).collect()),
+        (&Op::Slice { axis, start, end, step }, [x]) if step > 0 && end <= *x.get(axis)? => {
+            resized(x, axis, end.checked_sub(start)?.div_ceil(step))
+        }
+        (&Op::Concat { axis }, [first, ..]) => {
+            let common = resized(first, axis, 0)?;
+            let alike = inputs.iter().all(|part| resized(part, axis, 0).as_ref() == Some(&common));
+            resized(first, axis, alike.then(|| inputs.iter().map(|part| part[axis]).sum())?)
+        }
+        (&Op::Gather { axis }, [table, indices]) if axis < table.len() => {
+            Some([&table[..axis], indices, &table[axis + 1..]].concat())
+        }
+        (Op::Unary { .. }, [x]) | (Op::Softmax, [x @ [_, ..]]) => Some(x.to_vec()),
+        (Op::Norm { epsilon, .. }, [x @ [_, ..]]) if *epsilon >= 0.0 => Some(x.to_vec()),
+        (Op::Binary { .. }, [a, b]) => broadcast(a, b),
+        (Op::Where, [condition, a, b]) => broadcast(condition, &broadcast(a, b)?),
+        (Op::Reduce { axis, .. }, [x]) => resized(x, *axis, 1),
+        (Op::Matmul, [[a @ .., rows, inner], [b @ .., shared, columns]]) if inner == shared => {
+            Some([broadcast(a, b)?, vec![*rows, *columns]].concat())
+        }
+        (Op::Conv { sweeps, groups }, [[places @ .., channels], [kernel @ .., reads, outputs]])
+            if reads.checked_mul(*groups)? == *channels && outputs.is_multiple_of(*groups) =>
+        {
+            swept(places, kernel, sweeps, *outputs)
+        }
+        (Op::Pool { kernel, sweeps, .. }, [[places @ .., channels]]) => {
+            swept(places, kernel, sweeps, *channels)
+        }
+        (
+            &Op::Attention { band, .. },
+            &[&[rows, heads, width], &[seen, key_heads, key_width], value, ref bias @ ..],
+        ) => {
+            let all = [heads, rows, seen];
+            let bias_fits = match (band, bias) {
+                (_, []) => true,
+                (Some(band), [bias]) => *bias == [heads, band],
+                (None, [bias]) => broadcast(bias, &all)? == all,
+                _ => false,
+            };
+            let value_width = *value.last()?;
+            let fits = width == key_width
+                && heads.is_multiple_of(key_heads)
+                && *value == [seen, key_heads, value_width];
+            (fits && bias_fits && band.is_none_or(|band| band > 0 && rows == seen))
+                .then(|| vec![rows, heads, value_width])
+        }
+        (&Op::Rnn { cell }, &[&[rows, gates], &[width, columns], &[biases]]) => {
+            (gates == cell.gates() * width && columns == gates && biases == gates).then(|| vec![rows, width])
+        }
+        (Op::Rope { rates }, [x @ [_, _, width]]) if 2 * rates.len() <= *width => Some(x.to_vec()),
+        _ => None,
+    }
+}
+
+fn swept(places: &[usize], kernel: &[usize], sweeps: &[Sweep], channels: usize) -> Option<Shape> {
+    if kernel.len() != places.len() || sweeps.len() != places.len() {
+        return None;
+    }
+    let stops = places.iter().zip(kernel).zip(sweeps).map(|((size, taps), sweep)| {
+        let padded = size.checked_add(sweep.padding[0])?.checked_add(sweep.padding[1])?;
+        let reach = taps.checked_sub(1)?.checked_mul(std::num::NonZero::new(sweep.dilation)?.get())?;
+        Some((padded - 1).checked_sub(reach)?.checked_div(sweep.stride)? + 1)
+    });
+    stops.chain([Some(channels)]).collect()
+}

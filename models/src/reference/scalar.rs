@@ -1,0 +1,70 @@
+//! Functions of one number, two numbers, or one row.
+
+use crate::graph::{Binary, Reduce, Unary};
+use std::f64::consts::{PI, SQRT_2};
+
+/// NaN always passes through, as in PyTorch.
+pub fn unary(function: Unary, x: f64) -> f64 {
+    match function {
+        Unary::Abs => x.abs(),
+        Unary::Sign if x == 0.0 => 0.0,
+        Unary::Sign => x.signum(),
+        Unary::Floor => x.floor(),
+        Unary::Sqrt => x.sqrt(),
+        Unary::Rsqrt => 1.0 / x.sqrt(),
+        Unary::Exp => x.exp(),
+        Unary::Log => x.ln(),
+        Unary::Log1p => x.ln_1p(),
+        Unary::Sin => x.sin(),
+        Unary::Cos => x.cos(),
+        Unary::Tanh => x.tanh(),
+        Unary::Sigmoid => 1.0 / (1.0 + (-x).exp()),
+        Unary::Erf => libm::erf(x),
+        Unary::Relu if x < 0.0 => 0.0,
+        Unary::LeakyRelu(slope) if x < 0.0 => x * f64::from(slope),
+        Unary::Elu if x < 0.0 => x.exp_m1(),
+        Unary::Relu | Unary::LeakyRelu(_) | Unary::Elu => x,
+        Unary::Gelu => x / 2.0 * (1.0 + libm::erf(x / SQRT_2)),
+        Unary::GeluTanh => x / 2.0 * (1.0 + ((2.0 / PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh()),
+        Unary::Silu => x / (1.0 + (-x).exp()),
+        Unary::Softplus => x.max(0.0) + (-x.abs()).exp().ln_1p(),
+    }
+}
+
+pub fn binary(function: Binary, a: f64, b: f64) -> f64 {
+    match function {
+        Binary::Add => a + b,
+        Binary::Sub => a - b,
+        Binary::Mul => a * b,
+        Binary::Div => a / b,
+        Binary::Pow => a.powf(b),
+        Binary::Min | Binary::Max if a.is_nan() || b.is_nan() => f64::NAN,
+        Binary::Min => a.min(b),
+        Binary::Max => a.max(b),
+        Binary::Less => f64::from(a < b),
+        Binary::LessEqual => f64::from(a <= b),
+        Binary::Equal => f64::from(a == b),
+    }
+}
+
+pub(super) fn reduce(function: Reduce, row: &[f64]) -> f64 {
+    match function {
+        Reduce::Sum => row.iter().sum(),
+        Reduce::Mean => row.iter().sum::<f64>() / row.len() as f64,
+        Reduce::Max => row.iter().fold(f64::NEG_INFINITY, |a, &b| binary(Binary::Max, a, b)),
+        Reduce::Min => row.iter().fold(f64::INFINITY, |a, &b| binary(Binary::Min, a, b)),
+    }
+}
+
+pub(super) fn softmax(row: &[f64]) -> Vec<f64> {
+    let peak = reduce(Reduce::Max, row);
+    let weights: Vec<_> = row.iter().map(|x| (x - peak).exp()).collect();
+    let total: f64 = weights.iter().sum();
+    weights.iter().map(|weight| weight / total).collect()
+}
+
+pub(super) fn norm(row: &[f64], centered: bool, epsilon: f64) -> Vec<f64> {
+    let mean = if centered { reduce(Reduce::Mean, row) } else { 0.0 };
+    let variance = row.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / row.len() as f64;
+    row.iter().map(|x| (x - mean) / (variance + epsilon).sqrt()).collect()
+}

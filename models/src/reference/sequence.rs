@@ -1,0 +1,85 @@
+//! The operations that know about time: attention, rotary positions and recurrence.
+
+use super::scalar::{softmax, unary};
+use super::{Values, row_times_matrix};
+use crate::graph::{Cell, Unary};
+
+pub(super) fn attention(
+    query: &Values,
+    key: &Values,
+    value: &Values,
+    bias: Option<&Values>,
+    scale: f64,
+    band: Option<usize>,
+) -> Vec<f64> {
+    let (heads, group) = (query.shape[1], query.shape[1] / key.shape[1]);
+    let mut attended = Vec::new();
+    for now in 0..query.shape[0] {
+        let seen = band.map_or(0..key.shape[0], |band| (now + 1).saturating_sub(band)..now + 1);
+        for head in 0..heads {
+            let score = |then: usize| {
+                let pairs = row(query, now, head).iter().zip(row(key, then, head / group));
+                let bias = bias.map_or(0.0, |bias| match band {
+                    Some(_) => element(bias, &[head, now - then]),
+                    None => element(bias, &[head, now, then]),
+                });
+                scale * pairs.map(|(q, k)| q * k).sum::<f64>() + bias
+            };
+            let weights = softmax(&seen.clone().map(score).collect::<Vec<_>>());
+            let mut sums = vec![0.0; value.shape[2]];
+            for (then, weight) in seen.clone().zip(weights) {
+                sums.iter_mut().zip(row(value, then, head / group)).for_each(|(sum, v)| *sum += weight * v);
+            }
+            attended.extend(sums);
+        }
+    }
+    attended
+}
+
+fn row(x: &Values, tick: usize, head: usize) -> &[f64] {
+    &x.data[(tick * x.shape[1] + head) * x.shape[2]..][..x.shape[2]]
+}
+
+/// The element at `index` of `x` after broadcasting.
+fn element(x: &Values, index: &[usize]) -> f64 {
+    let own = &index[index.len() - x.shape.len()..];
+    x.data[x.shape.iter().zip(own).fold(0, |at, (size, i)| at * size + i % size)]
+}
+
+pub(super) fn rope(x: &Values, rates: &[f64]) -> Vec<f64> {
+    let mut turned = x.data.clone();
+    for (at, head) in turned.chunks_mut(x.shape[2]).enumerate() {
+        let tick = (at / x.shape[1]) as f64;
+        for (pair, rate) in head.chunks_exact_mut(2).zip(rates) {
+            let (sin, cos) = (tick * rate).sin_cos();
+            (pair[0], pair[1]) = (pair[0] * cos - pair[1] * sin, pair[0] * sin + pair[1] * cos);
+        }
+    }
+    turned
+}
+
+pub(super) fn rnn(cell: Cell, gates: &Values, weights: &Values, bias: &Values) -> Vec<f64> {
+    let width = weights.shape[0];
+    let sigmoid = |x| unary(Unary::Sigmoid, x);
+    let (mut hidden, mut memory, mut outputs) = (vec![0.0; width], vec![0.0; width], Vec::new());
+    for input in gates.rows() {
+        let recurrent = row_times_matrix(&hidden, &weights.data);
+        for i in 0..width {
+            let from_input = |gate: usize| input[gate * width + i];
+            let from_state = |gate: usize| recurrent[gate * width + i] + bias.data[gate * width + i];
+            let both = |gate| from_input(gate) + from_state(gate);
+            hidden[i] = match cell {
+                Cell::Lstm => {
+                    memory[i] = sigmoid(both(1)) * memory[i] + sigmoid(both(0)) * both(2).tanh();
+                    sigmoid(both(3)) * memory[i].tanh()
+                }
+                Cell::Gru => {
+                    let candidate = (from_input(2) + sigmoid(both(0)) * from_state(2)).tanh();
+                    (1.0 - sigmoid(both(1))) * candidate + sigmoid(both(1)) * hidden[i]
+                }
+            };
+        }
+        outputs.extend(&hidden);
+    }
+    outputs
+}

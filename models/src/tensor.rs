@@ -1,0 +1,102 @@
+//! A dense row-major array and the operations that only move its elements.
+
+/// Shapes are checked by [`Graph::shapes`](crate::Graph::shapes) first, so these methods panic on a misfit.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tensor<T> {
+    pub shape: Vec<usize>,
+    pub data: Vec<T>,
+}
+
+impl<T: Clone> Tensor<T> {
+    pub fn new(shape: impl Into<Vec<usize>>, data: Vec<T>) -> Self {
+        let shape = shape.into();
+        assert_eq!(shape.iter().product::<usize>(), data.len(), "shape {shape:?}");
+        Self { shape, data }
+    }
+
+    /// Builds each element from its row-major position.
+    pub fn from_fn(shape: impl Into<Vec<usize>>, element: impl FnMut(usize) -> T) -> Self {
+        let shape = shape.into();
+        Self { data: (0..shape.iter().product()).map(element).collect(), shape }
+    }
+
+    pub fn map<U>(&self, function: impl FnMut(&T) -> U) -> Tensor<U> {
+        Tensor { shape: self.shape.clone(), data: self.data.iter().map(function).collect() }
+    }
+
+    pub fn reshape(self, shape: impl Into<Vec<usize>>) -> Self {
+        Self::new(shape, self.data)
+    }
+
+    pub fn permute(&self, axes: &[usize]) -> Self {
+        let strides = self.strides();
+        self.view(0, axes.iter().map(|&axis| (self.shape[axis], strides[axis])))
+    }
+
+    pub fn slice(&self, axis: usize, start: usize, end: usize, step: usize) -> Self {
+        let mut axes: Vec<_> = self.shape.iter().copied().zip(self.strides()).collect();
+        let stride = axes[axis].1;
+        axes[axis] = ((end - start).div_ceil(step), stride * step.min(end));
+        self.view(start * stride, axes)
+    }
+
+    /// Repeats along missing leading axes and axes of size 1, as NumPy does.
+    pub fn broadcast(&self, shape: &[usize]) -> Self {
+        let own =
+            self.shape.iter().zip(self.strides()).map(|(&size, stride)| if size == 1 { 0 } else { stride });
+        let strides = std::iter::repeat_n(0, shape.len() - self.shape.len()).chain(own);
+        self.view(0, shape.iter().copied().zip(strides))
+    }
+
+    pub fn concat(parts: &[&Self], axis: usize) -> Self {
+        let mut shape = parts[0].shape.clone();
+        shape[axis] = parts.iter().map(|part| part.shape[axis]).sum();
+        let mut data = Vec::with_capacity(shape.iter().product());
+        for outer in 0..shape[..axis].iter().product() {
+            for part in parts {
+                let run: usize = part.shape[axis..].iter().product();
+                data.extend_from_slice(&part.data[outer * run..][..run]);
+            }
+        }
+        Self { shape, data }
+    }
+
+    /// Replaces `axis` by the axes of `indices`, as NumPy's `take` does.
+    pub fn gather(&self, axis: usize, indices: &Tensor<usize>) -> Self {
+        let run: usize = self.shape[axis + 1..].iter().product();
+        let mut data = Vec::new();
+        for outer in self.data.chunks(self.shape[axis] * run) {
+            for index in &indices.data {
+                data.extend_from_slice(&outer[index * run..][..run]);
+            }
+        }
+        Self::new([&self.shape[..axis], &indices.shape, &self.shape[axis + 1..]].concat(), data)
+    }
+
+    /// The runs along the last axis.
+    pub fn rows(&self) -> std::slice::Chunks<'_, T> {
+        self.data.chunks(self.shape.last().copied().unwrap_or(1))
+    }
+
+    fn strides(&self) -> Vec<usize> {
+        (1..=self.shape.len()).map(|from| self.shape[from..].iter().product()).collect()
+    }
+
+    /// Copies out the elements that `axes`, each a size and a stride, reach from `offset`.
+    fn view(&self, offset: usize, axes: impl IntoIterator<Item = (usize, usize)>) -> Self {
+        fn walk<T: Clone>(from: &[T], axes: &[(usize, usize)], to: &mut Vec<T>) {
+            match *axes {
+                [] => to.push(from[0].clone()),
+                [(size, stride)] => to.extend((0..size).map(|i| from[i * stride].clone())),
+                [(size, stride), ref inner @ ..] => {
+                    (0..size).for_each(|i| walk(&from[i * stride..], inner, to))
+                }
+            }
+        }
+        let axes: Vec<_> = axes.into_iter().collect();
+        let shape: Vec<_> = axes.iter().map(|&(size, _)| size).collect();
+        let mut data = Vec::with_capacity(shape.iter().product());
+        walk(&self.data[offset..], &axes, &mut data);
+        Self { shape, data }
+    }
+}
