@@ -1,0 +1,161 @@
+//! The value of each column, before scaling.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Column, Recipe};
+use crate::{Level, PRICE_SCALE};
+
+/// The best level of each side.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Top {
+    bid_price: i64,
+    ask_price: i64,
+    bid_size: f64,
+    ask_size: f64,
+}
+
+impl Top {
+    #[inline]
+    pub fn of(bid: &Level, ask: &Level) -> Self {
+        Self { bid_price: bid.price, ask_price: ask.price, bid_size: bid.size, ask_size: ask.size }
+    }
+
+    #[inline]
+    fn twice_mid(&self) -> i128 {
+        i128::from(self.bid_price) + i128::from(self.ask_price)
+    }
+
+    /// The order flow of Cont, Kukanov and Stoikov between two ticks.
+    fn flow_since(&self, before: &Self) -> f64 {
+        let when = |condition: bool, size: f64| if condition { size } else { 0.0 };
+        when(self.bid_price >= before.bid_price, self.bid_size)
+            - when(self.bid_price <= before.bid_price, before.bid_size)
+            - when(self.ask_price <= before.ask_price, self.ask_size)
+            + when(self.ask_price >= before.ask_price, before.ask_size)
+    }
+}
+
+/// What a symbol remembers of its usable ticks, and of those among them that became rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct History {
+    pub ticks: u64,
+    pub rows: u64,
+    /// The next row is the first since a gap or a `Reset` event.
+    pub restarted: bool,
+    tick_top: Top,
+    /// Order flow in the ticks skipped since the previous row.
+    skipped_flow: f64,
+    row_top: Top,
+    row_time_ns: i64,
+}
+
+impl History {
+    pub fn record_skipped(&mut self, top: Top) {
+        self.skipped_flow += top.flow_since(&self.tick_top);
+        self.tick_top = top;
+        self.ticks += 1;
+    }
+
+    #[inline]
+    pub fn record_row(&mut self, tick_top: Top, row_time_ns: i64) {
+        let (ticks, rows) = (self.ticks + 1, self.rows + 1);
+        *self = Self {
+            ticks,
+            rows,
+            restarted: false,
+            tick_top,
+            skipped_flow: 0.0,
+            row_top: tick_top,
+            row_time_ns,
+        };
+    }
+}
+
+/// Writes the recipe's columns for a book that has both sides and is not crossed.
+#[inline]
+pub(super) fn fill(
+    recipe: &Recipe,
+    history: &History,
+    time_ns: i64,
+    bids: &mut [Level],
+    asks: &mut [Level],
+    row: &mut [f64],
+) {
+    let levels = recipe.0.levels;
+    let top = Top::of(&bids[0], &asks[0]);
+    // Prices are subtracted as integers and only then converted.
+    let distance = |price: i64, from: i64| price.abs_diff(from) as f64;
+    let spread = distance(top.ask_price, top.bid_price);
+    let to_bps = 2e4 / to_float(top.twice_mid()).abs();
+    let mut at = 0;
+    for column in &recipe.0.columns {
+        row[at] = match column {
+            Column::Levels | Column::RawLevels => {
+                let (cells, _) = row[at..at + 4 * levels].as_chunks_mut::<4>();
+                at += 4 * levels;
+                if *column == Column::Levels {
+                    let relative = |level: &mut Level, best: i64, to_bps: f64| {
+                        [(distance(level.price, best) + 0.5 * spread) * to_bps, level.log_size().into()]
+                    };
+                    fill_side::<0>(cells, asks, |level| relative(level, top.ask_price, to_bps));
+                    fill_side::<2>(cells, bids, |level| relative(level, top.bid_price, -to_bps));
+                } else {
+                    let raw = |level: &mut Level| [level.price as f64 / PRICE_SCALE as f64, level.size];
+                    fill_side::<0>(cells, asks, raw);
+                    fill_side::<2>(cells, bids, raw);
+                }
+                continue;
+            }
+            Column::Spread => spread * to_bps,
+            Column::Imbalance => {
+                let total = |side: &[Level]| side.iter().take(levels).map(|level| level.size).sum();
+                imbalance(total(bids), total(asks))
+            }
+            Column::Microprice => 0.5 * spread * imbalance(top.bid_size, top.ask_size) * to_bps,
+            Column::OrderFlowImbalance | Column::MidReturn | Column::TimeGap if history.rows == 0 => 0.0,
+            Column::OrderFlowImbalance => history.skipped_flow + top.flow_since(&history.tick_top),
+            // A return from a mid of zero has no value, and refusing it would refuse every later row too.
+            Column::MidReturn if top.twice_mid() == 0 => f64::NAN,
+            Column::MidReturn => {
+                let before = history.row_top.twice_mid();
+                1e4 * to_float(top.twice_mid() - before) / to_float(before).abs()
+            }
+            Column::TimeGap => (1.0 + time_ns.saturating_sub(history.row_time_ns).max(0) as f64).ln(),
+        };
+        at += 1;
+    }
+}
+
+/// Writes one side's price and size at `OFFSET` in each level's four cells. An absent level repeats the
+/// last price with size 0.
+#[inline]
+fn fill_side<const OFFSET: usize>(
+    cells: &mut [[f64; 4]],
+    side: &mut [Level],
+    values: impl Fn(&mut Level) -> [f64; 2],
+) {
+    let (present, absent) = cells.split_at_mut(side.len().min(cells.len()));
+    let mut last_price = 0.0;
+    for (cells, level) in present.iter_mut().zip(side) {
+        [cells[OFFSET], cells[OFFSET + 1]] = values(level);
+        last_price = cells[OFFSET];
+    }
+    for cells in absent {
+        [cells[OFFSET], cells[OFFSET + 1]] = [last_price, 0.0];
+    }
+}
+
+fn imbalance(bid_size: f64, ask_size: f64) -> f64 {
+    (bid_size - ask_size) / (bid_size + ask_size)
+}
+
+/// The same as a cast, which for 128 bits is a slow library call.
+#[inline]
+fn to_float(value: i128) -> f64 {
+    #[cold]
+    #[inline(never)]
+    fn wide(value: i128) -> f64 {
+        value as f64
+    }
+    i64::try_from(value).map_or_else(|_| wide(value), |narrow| narrow as f64)
+}

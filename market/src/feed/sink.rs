@@ -1,0 +1,102 @@
+//! Where readers put what they decode, and the table of symbols.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use super::{FeedError, Result};
+use crate::{Event, Limits};
+
+/// A batch stays in the second-level cache.
+const BATCH_ITEMS: usize = 1024;
+
+/// A ready row of model inputs, from a table or the simulator.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Row<'a> {
+    pub symbol: u32,
+    pub time_ns: i64,
+    /// The model must forget its history first, because a new file went back in time.
+    pub reset_model: bool,
+    /// May hold values that are not finite; such a row is `invalid`.
+    pub values: &'a [f32],
+}
+
+/// The next part of a feed: events or ready rows, never both.
+#[derive(Clone, Copy, Debug)]
+pub struct Batch<'a> {
+    pub events: &'a [Event],
+    /// The names of all symbols so far, by slot. New ones are added at the end.
+    pub symbols: &'a [String],
+    rows: &'a [Row<'static>],
+    values: &'a [f32],
+}
+
+impl<'a> Batch<'a> {
+    pub fn rows(&self) -> impl Iterator<Item = Row<'a>> + use<'a> {
+        let width = self.values.len().checked_div(self.rows.len()).unwrap_or(1).max(1);
+        self.rows.iter().zip(self.values.chunks_exact(width)).map(|(row, values)| Row { values, ..*row })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Sink {
+    pub events: Vec<Event>,
+    /// Rows without their values, which are all in `values`.
+    rows: Vec<Row<'static>>,
+    values: Vec<f32>,
+    names: Vec<String>,
+    slots: HashMap<String, u32>,
+    filter: Vec<String>,
+    /// See [`Progress::done`](super::Progress::done). Shared with the readers under each decompressor.
+    pub progress: Arc<AtomicU64>,
+}
+
+impl Sink {
+    pub fn new(filter: &[String]) -> Self {
+        Self { filter: filter.to_vec(), ..Self::default() }
+    }
+
+    /// The slot of a symbol, or `None` if the filter leaves it out.
+    pub fn symbol(&mut self, name: &str) -> Result<Option<u32>> {
+        if !self.filter.is_empty() && !self.filter.iter().any(|kept| kept.eq_ignore_ascii_case(name)) {
+            return Ok(None);
+        }
+        if let Some(&slot) = self.slots.get(name) {
+            return Ok(Some(slot));
+        }
+        let (slot, limit) = (self.names.len(), Limits::default().symbols);
+        if slot == limit {
+            return Err(FeedError::new(
+                name,
+                format!("more than {limit} symbols; choose some with --symbol"),
+            ));
+        }
+        self.names.push(name.into());
+        self.slots.insert(name.into(), slot as u32);
+        Ok(Some(slot as u32))
+    }
+
+    pub fn push_row(&mut self, symbol: u32, time_ns: i64, values: impl IntoIterator<Item = f32>) {
+        self.rows.push(Row { symbol, time_ns, reset_model: false, values: &[] });
+        self.values.extend(values);
+    }
+
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.events.len() + self.values.len() / 8 >= BATCH_ITEMS
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.events.is_empty() && self.rows.is_empty()
+    }
+
+    pub fn clear(&mut self) {
+        self.events.clear();
+        self.rows.clear();
+        self.values.clear();
+    }
+
+    pub fn batch(&self) -> Batch<'_> {
+        Batch { events: &self.events, symbols: &self.names, rows: &self.rows, values: &self.values }
+    }
+}
