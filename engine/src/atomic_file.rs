@@ -1,0 +1,29 @@
+//! Files that appear whole or not at all.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+
+use tempfile::NamedTempFile;
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// An owner-only temporary file that can be renamed to `path`, and that is removed if it is not.
+pub fn draft_beside(path: &Path) -> io::Result<NamedTempFile> {
+    // The error would name the temporary file, which means nothing to the user.
+    tempfile::Builder::new()
+        .prefix(".attick-")
+        .tempfile_in(folder_of(path))
+        .map_err(|error| error.kind().into())
+}
+
+/// Replaces `path` with `bytes`. After a failure, or a crash at any moment, it holds the old or the new content.
+pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut draft = draft_beside(path)?;
+    draft.as_file_mut().write_all(bytes)?;
+    draft.as_file().sync_all()?;
+    draft.persist(path)?;
+    File::open(folder_of(path))?.sync_all()
+}

@@ -1,0 +1,161 @@
+//! The ring's protocol: one writer's stamped slots, and how a reader follows them.
+//!
+//! The loom test compiles this same file over loom's atomics. The writer only ever stores, so nothing that a
+//! reader does, or leaves in the memory, can delay or mislead it.
+
+use super::atomic::Ordering::{Acquire, Relaxed, Release};
+use super::atomic::{AtomicU64, fence};
+
+/// The bits of a record's first word that are the caller's; the others hold the slot's checksum.
+pub const PAYLOAD_MASK: u64 = (1 << 40) - 1;
+
+/// The stamp of a slot that is being written. No position has it, and fresh memory starts with it.
+const UNSETTLED: u64 = 0;
+
+/// What a slot held for a reader that wanted one position.
+#[derive(Debug, PartialEq)]
+pub enum Found {
+    Record,
+    /// An earlier position, or a write in progress.
+    Pending,
+    Overwritten,
+    /// The stamp is right and the checksum is not: something other than the writer stored here.
+    Damaged,
+}
+
+fn checksum(position: u64, record: &[u64]) -> u64 {
+    // Each word has its own odd multiplier, so the products overlap in time and swapped words show.
+    let mut multiplier = 0x9e37_79b9_7f4a_7c15_u64;
+    let mut sum = (position ^ (record[0] & PAYLOAD_MASK).rotate_left(24)).wrapping_mul(multiplier);
+    for word in &record[1..] {
+        multiplier = multiplier.wrapping_add(0x632b_e59b_d9b4_e01a);
+        sum = sum.wrapping_add((word ^ (word >> 32)).wrapping_mul(multiplier));
+    }
+    !sum & !PAYLOAD_MASK
+}
+
+/// Adds the checksum that `record` needs to be written at `position`.
+#[inline]
+pub fn seal(position: u64, record: &mut [u64]) {
+    record[0] = (record[0] & PAYLOAD_MASK) | checksum(position, record);
+}
+
+/// Stores a sealed record behind the slot's stamp.
+#[inline]
+pub fn write_slot(slot: &[AtomicU64], position: u64, record: &[u64]) {
+    slot[0].store(UNSETTLED, Release);
+    fence(Release);
+    for (word, &value) in slot[1..].iter().zip(record) {
+        word.store(value, Relaxed);
+    }
+    slot[0].store(position + 1, Release);
+}
+
+/// Copies the record at `position` into `record`, if that is what the slot holds from start to end.
+#[inline]
+pub fn read_slot(slot: &[AtomicU64], position: u64, record: &mut [u64]) -> Found {
+    let stamp = slot[0].load(Acquire);
+    if stamp <= position {
+        return Found::Pending;
+    }
+    if stamp - 1 > position {
+        return Found::Overwritten;
+    }
+    for (value, word) in record.iter_mut().zip(&slot[1..]) {
+        *value = word.load(Relaxed);
+    }
+    fence(Acquire);
+    if slot[0].load(Relaxed) != stamp {
+        return Found::Overwritten;
+    }
+    if record[0] & !PAYLOAD_MASK == checksum(position, record) { Found::Record } else { Found::Damaged }
+}
+
+/// Copies the newer record of two slots that the writer fills in turn, so that one is whole even after the
+/// writer has died in the other.
+pub fn read_newer(pair: [&[AtomicU64]; 2], record: &mut [u64]) -> Found {
+    let mut stamps = pair.map(|slot| slot[0].load(Acquire));
+    if stamps[0] == UNSETTLED {
+        // The writer may have finished the first slot, and begun on the second, between the two loads.
+        stamps[0] = pair[0][0].load(Acquire);
+    }
+    let newer = usize::from(stamps[1] > stamps[0]);
+    match stamps[newer] {
+        UNSETTLED => Found::Pending,
+        stamp => match read_slot(pair[newer], stamp - 1, record) {
+            Found::Pending => Found::Overwritten,
+            found => found,
+        },
+    }
+}
+
+/// One step of a reader along a lane.
+#[derive(Debug, PartialEq)]
+pub enum Step {
+    Record,
+    Missed(u64),
+    Empty,
+}
+
+/// One writer's slots.
+#[derive(Clone, Copy)]
+pub struct Lane<'a> {
+    /// How many records are published. Readers look here only to join or to catch up.
+    pub head: &'a AtomicU64,
+    pub slots: &'a [AtomicU64],
+    /// A power of two, at least 2.
+    pub capacity: u64,
+    pub slot_words: usize,
+}
+
+impl Lane<'_> {
+    #[inline]
+    fn slot(&self, position: u64) -> &[AtomicU64] {
+        &self.slots[(position & (self.capacity - 1)) as usize * self.slot_words..][..self.slot_words]
+    }
+
+    /// Publishes a sealed record. Positions count up from 0.
+    #[inline]
+    pub fn publish(&self, position: u64, record: &[u64]) {
+        write_slot(self.slot(position), position, record);
+        self.head.store(position + 1, Release);
+    }
+
+    /// The number of records published, if the last of them bears it out. Rubbish in `head` would otherwise
+    /// send a reader to a position that the writer never reaches.
+    pub fn confirmed_head(&self, scratch: &mut [u64]) -> Option<u64> {
+        let head = self.head.load(Acquire);
+        (head == 0 || read_slot(self.slot(head - 1), head - 1, scratch) == Found::Record).then_some(head)
+    }
+
+    /// Reads the record at `*cursor`, or moves the cursor past records that are gone and counts them.
+    ///
+    /// A slot that is being overwritten looks like one not yet written. With `thorough` the head settles which,
+    /// at the price of one more cache line shared with the writer.
+    #[inline]
+    pub fn follow(&self, cursor: &mut u64, record: &mut [u64], thorough: bool) -> Step {
+        match read_slot(self.slot(*cursor), *cursor, record) {
+            Found::Record => {
+                *cursor += 1;
+                Step::Record
+            }
+            Found::Pending if !thorough => Step::Empty,
+            _ => self.catch_up(cursor, record),
+        }
+    }
+
+    #[cold]
+    fn catch_up(&self, cursor: &mut u64, record: &mut [u64]) -> Step {
+        let Some(head) = self.confirmed_head(record).filter(|&head| head > *cursor) else {
+            return Step::Empty;
+        };
+        // The head has passed the cursor, so a record that is absent now will never come.
+        if read_slot(self.slot(*cursor), *cursor, record) == Found::Record {
+            *cursor += 1;
+            return Step::Record;
+        }
+        // Half a ring ahead of the writer's next lap, so as not to be overtaken again at once.
+        let resume = if head - *cursor >= self.capacity { head - self.capacity / 2 } else { *cursor + 1 };
+        Step::Missed(resume - std::mem::replace(cursor, resume))
+    }
+}

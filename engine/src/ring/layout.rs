@@ -1,0 +1,144 @@
+//! Where everything lies in a ring's memory: a header, the output names, the symbols, then the lanes.
+
+use std::ops::RangeInclusive;
+use std::sync::atomic::AtomicU64;
+
+use memmap2::MmapRaw;
+
+use super::RingError;
+use super::lane::Lane;
+use super::prediction::record_words;
+
+pub const MAGIC: u64 = u64::from_le_bytes(*b"attickRG");
+pub const FORMAT_VERSION: u64 = 1;
+/// Parts lie 128 bytes apart, since cores fetch cache lines in pairs.
+pub const BLOCK_WORDS: usize = 16;
+const LINE_WORDS: usize = 8;
+/// The header word that the writer sets when it closes in good order.
+const CLOSED_WORD: usize = BLOCK_WORDS - 1;
+/// A name's slot is a block: the stamp, a word for the symbol, then the text.
+pub const MAX_NAME_BYTES: usize = (BLOCK_WORDS - 2) * 8;
+
+/// The sizes of a ring.
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
+    /// Writing threads.
+    pub lanes: usize,
+    /// Predictions that a lane keeps, rounded up to a power of two.
+    pub capacity: usize,
+    pub outputs: usize,
+    pub max_symbols: usize,
+}
+
+impl Shape {
+    /// How far apart the ids of the symbols are that use one slot, one after another.
+    pub fn id_stride(&self) -> usize {
+        self.max_symbols.next_power_of_two()
+    }
+
+    /// The slot of a symbol: below `max_symbols` for every id that was ever given out.
+    #[inline]
+    pub fn slot_of(&self, symbol: u32) -> usize {
+        symbol as usize & (self.id_stride() - 1)
+    }
+}
+
+/// A checked [`Shape`], with the offsets that follow from it, in words.
+#[derive(Clone, Copy)]
+pub struct Layout {
+    pub shape: Shape,
+    pub names_bytes: usize,
+    slot_words: usize,
+    symbols_start: usize,
+    lanes_start: usize,
+    lane_words: usize,
+}
+
+fn check(what: &'static str, found: usize, range: RangeInclusive<usize>) -> Result<(), RingError> {
+    let (least, most) = (*range.start(), *range.end());
+    if range.contains(&found) { Ok(()) } else { Err(RingError::Size { what, least, most, found }) }
+}
+
+impl Layout {
+    pub fn new(mut shape: Shape, names_bytes: usize) -> Result<Self, RingError> {
+        check("number of writers", shape.lanes, 1..=256)?;
+        check("capacity", shape.capacity, 2..=1 << 26)?;
+        check("number of outputs", shape.outputs, 1..=1 << 20)?;
+        check("number of symbols", shape.max_symbols, 1..=1 << 20)?;
+        check("output names in bytes", names_bytes, 0..=1 << 26)?;
+        shape.capacity = shape.capacity.next_power_of_two();
+        let slot_words = (1 + record_words(shape.outputs)).next_multiple_of(LINE_WORDS);
+        let symbols_start = BLOCK_WORDS + names_bytes.div_ceil(8).next_multiple_of(BLOCK_WORDS);
+        let lanes_start = symbols_start + shape.max_symbols * (BLOCK_WORDS + 2 * slot_words);
+        let lane_words = BLOCK_WORDS + shape.capacity * slot_words;
+        let layout = Self { shape, names_bytes, slot_words, symbols_start, lanes_start, lane_words };
+        check("size in bytes", layout.bytes(), 0..=1 << 34)?;
+        Ok(layout)
+    }
+
+    pub fn bytes(&self) -> usize {
+        8 * (self.lanes_start + self.shape.lanes * self.lane_words)
+    }
+
+    pub fn header(&self) -> [u64; BLOCK_WORDS] {
+        let Shape { lanes, capacity, outputs, max_symbols } = self.shape;
+        let mut header = [0; BLOCK_WORDS];
+        header[..2].copy_from_slice(&[MAGIC, FORMAT_VERSION]);
+        header[2..7]
+            .copy_from_slice(&[lanes, capacity, outputs, max_symbols, self.names_bytes].map(|n| n as u64));
+        header
+    }
+
+    pub fn from_header(header: &[u64; BLOCK_WORDS]) -> Result<Self, RingError> {
+        let [lanes, capacity, outputs, max_symbols, names_bytes] =
+            [2, 3, 4, 5, 6].map(|at| header[at] as usize);
+        Self::new(Shape { lanes, capacity, outputs, max_symbols }, names_bytes)
+    }
+}
+
+/// A mapped ring. Its layout is a private copy, so rubbish in the mapping cannot move an access out of bounds.
+pub struct Memory {
+    mapping: MmapRaw,
+    pub layout: Layout,
+    pub output_names: Vec<String>,
+}
+
+impl Memory {
+    pub fn new(mapping: MmapRaw, layout: Layout, output_names: Vec<String>) -> Self {
+        assert_eq!(mapping.len(), layout.bytes());
+        Self { mapping, layout, output_names }
+    }
+
+    #[inline]
+    fn words(&self) -> &[AtomicU64] {
+        // SAFETY: the mapping is page-aligned, lives as long as `self`, and is only ever accessed as atomics.
+        unsafe { std::slice::from_raw_parts(self.mapping.as_ptr().cast(), self.mapping.len() / 8) }
+    }
+
+    pub fn closed(&self) -> &AtomicU64 {
+        &self.words()[CLOSED_WORD]
+    }
+
+    #[inline]
+    fn symbol(&self, slot: usize) -> &[AtomicU64] {
+        let words = BLOCK_WORDS + 2 * self.layout.slot_words;
+        &self.words()[self.layout.symbols_start..self.layout.lanes_start][slot * words..][..words]
+    }
+
+    pub fn name(&self, slot: usize) -> &[AtomicU64] {
+        &self.symbol(slot)[..BLOCK_WORDS]
+    }
+
+    /// The two slots that take turns to hold a symbol's newest prediction.
+    #[inline]
+    pub fn newest(&self, slot: usize) -> [&[AtomicU64]; 2] {
+        self.symbol(slot)[BLOCK_WORDS..].split_at(self.layout.slot_words).into()
+    }
+
+    #[inline]
+    pub fn lane(&self, index: usize) -> Lane<'_> {
+        let Layout { shape, slot_words, lanes_start, lane_words, .. } = self.layout;
+        let words = &self.words()[lanes_start + index * lane_words..][..lane_words];
+        Lane { head: &words[0], slots: &words[BLOCK_WORDS..], capacity: shape.capacity as u64, slot_words }
+    }
+}

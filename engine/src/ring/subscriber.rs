@@ -1,0 +1,163 @@
+//! The reading side of a ring.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Acquire;
+
+use super::RingError;
+use super::file::RingFile;
+use super::lane::{self, Found, PAYLOAD_MASK, Step};
+use super::layout::{BLOCK_WORDS, Memory};
+use super::prediction::{Prediction, record_words};
+use super::publisher::{NAME_LENGTH_SHIFT, REMOVED};
+
+/// How often a read is tried again because the writer got in its way. Each failure takes a new publication.
+const ATTEMPTS: usize = 1000;
+/// One empty poll in this many also looks at the writer's count.
+const THOROUGH_EVERY: u32 = 1024;
+
+/// The result of a poll.
+#[derive(Debug, PartialEq)]
+pub enum Received<'a> {
+    Prediction(Prediction<'a>),
+    /// This many predictions were overwritten before this reader came to them.
+    Missed(u64),
+    /// Nothing new yet.
+    Empty,
+}
+
+/// What has become of a ring's writer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Writer {
+    Running,
+    /// It shut down in good order.
+    Closed,
+    /// Its process ended without closing the ring.
+    Died,
+    /// It is gone, and a new writer has made a ring at the same path: open that to follow it.
+    Restarted,
+}
+
+/// One reader of a ring. Polling takes no lock, allocates nothing and makes no system call.
+pub struct Subscriber {
+    memory: Arc<Memory>,
+    file: Option<RingFile>,
+    /// The next position in each lane.
+    cursors: Box<[u64]>,
+    next_lane: usize,
+    record: Box<[u64]>,
+    empty_polls: u32,
+    writer_gone: bool,
+}
+
+fn read_settled(pair: [&[AtomicU64]; 2], record: &mut [u64]) -> bool {
+    (0..ATTEMPTS).map(|_| lane::read_newer(pair, record)).find(|found| *found != Found::Overwritten)
+        == Some(Found::Record)
+}
+
+impl Subscriber {
+    /// Reads the ring that another process publishes at `path`, starting with the next prediction.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, RingError> {
+        let path = path.as_ref();
+        let (file, memory) =
+            RingFile::attach(path).map_err(|cause| RingError::File { path: path.into(), cause })?;
+        Ok(Self::join(Arc::new(memory), Some(file)))
+    }
+
+    pub(super) fn join(memory: Arc<Memory>, file: Option<RingFile>) -> Self {
+        let shape = memory.layout.shape;
+        let mut record: Box<[u64]> = vec![0; record_words(shape.outputs)].into();
+        // From a damaged head a reader starts at 0, and catches up once the writer has repaired it.
+        let head =
+            |lane| (0..ATTEMPTS).find_map(|_| memory.lane(lane).confirmed_head(&mut record)).unwrap_or(0);
+        let cursors = (0..shape.lanes).map(head).collect();
+        Self { memory, file, cursors, next_lane: 0, record, empty_polls: 0, writer_gone: false }
+    }
+
+    /// Goes back to the ring's first prediction. Those that it no longer holds are reported as missed.
+    pub fn rewind(&mut self) {
+        self.cursors.fill(0);
+    }
+
+    /// The next prediction. Each symbol's come in order.
+    #[inline]
+    pub fn poll(&mut self) -> Received<'_> {
+        let thorough = self.writer_gone || self.empty_polls.is_multiple_of(THOROUGH_EVERY);
+        for _ in 0..self.cursors.len() {
+            let lane = self.next_lane;
+            self.next_lane = if lane + 1 == self.cursors.len() { 0 } else { lane + 1 };
+            match self.memory.lane(lane).follow(&mut self.cursors[lane], &mut self.record, thorough) {
+                Step::Record => {
+                    self.empty_polls = 1;
+                    return self.decode().map_or(Received::Missed(1), Received::Prediction);
+                }
+                Step::Missed(count) => return Received::Missed(count),
+                Step::Empty => {}
+            }
+        }
+        self.empty_polls = self.empty_polls.wrapping_add(1);
+        Received::Empty
+    }
+
+    /// A symbol's newest prediction, however far behind [`poll`](Self::poll) is, or `None` if it has none yet.
+    pub fn newest(&mut self, symbol: u32) -> Option<Prediction<'_>> {
+        let found = read_settled(self.memory.newest(self.slot_of(symbol)?), &mut self.record);
+        found.then(|| self.decode())?.filter(|prediction| prediction.symbol == symbol)
+    }
+
+    #[inline]
+    fn decode(&self) -> Option<Prediction<'_>> {
+        Prediction::decode(&self.record, self.memory.layout.shape.outputs)
+    }
+
+    fn slot_of(&self, symbol: u32) -> Option<usize> {
+        let shape = self.memory.layout.shape;
+        Some(shape.slot_of(symbol)).filter(|&slot| slot < shape.max_symbols)
+    }
+
+    /// Whether the writer is still there. For a file this makes system calls, so ask when idle. After any answer
+    /// but `Running`, poll until `Empty` to have everything that was published.
+    pub fn writer(&mut self) -> Writer {
+        // The lock is asked first: a writer marks the ring closed before it lets go.
+        let unlocked = self.file.as_ref().filter(|file| !file.has_writer());
+        let closed = self.memory.closed().load(Acquire) == 1;
+        let state = match unlocked {
+            Some(file) if file.is_replaced() => Writer::Restarted,
+            Some(_) if !closed => Writer::Died,
+            Some(_) => Writer::Closed,
+            None if closed && self.file.is_none() => Writer::Closed,
+            None => Writer::Running,
+        };
+        self.writer_gone = state != Writer::Running;
+        state
+    }
+
+    pub fn output_names(&self) -> &[String] {
+        &self.memory.output_names
+    }
+
+    /// The id, name and removal mark of the symbol that last took a slot.
+    fn entry(&self, slot: usize) -> Option<(u32, String, bool)> {
+        let mut record = [0; BLOCK_WORDS - 1];
+        read_settled([self.memory.name(slot); 2], &mut record).then_some(())?;
+        let length = ((record[0] & PAYLOAD_MASK) >> NAME_LENGTH_SHIFT) as usize;
+        let name = str::from_utf8(bytemuck::cast_slice(&record[1..]).get(..length)?).ok()?;
+        Some((record[0] as u32, name.to_owned(), record[0] & REMOVED != 0))
+    }
+
+    /// A symbol's name. That of a removed symbol lasts until another takes its slot.
+    pub fn symbol_name(&self, symbol: u32) -> Option<String> {
+        self.entry(self.slot_of(symbol)?).filter(|entry| entry.0 == symbol).map(|entry| entry.1)
+    }
+
+    /// The ids and names of the symbols that the writer has now.
+    pub fn symbols(&self) -> impl Iterator<Item = (u32, String)> {
+        let entries = (0..self.memory.layout.shape.max_symbols).filter_map(|slot| self.entry(slot));
+        entries.filter_map(|(symbol, name, removed)| (!removed).then_some((symbol, name)))
+    }
+
+    pub fn find_symbol(&self, name: &str) -> Option<u32> {
+        self.symbols().find(|symbol| symbol.1 == name).map(|symbol| symbol.0)
+    }
+}

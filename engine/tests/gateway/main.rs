@@ -1,0 +1,4 @@
+//! The engine as a gateway uses it.
+
+mod child;
+mod ring;
