@@ -1,0 +1,42 @@
+# The Python environment is large (PyTorch and NVRTC), so it lives outside the checkout.
+VENV ?= $(HOME)/.cache/attick/venv
+PYTHON ?= python3
+
+BIN := $(abspath $(VENV))/bin
+INSTALLED := $(VENV)/.attick-installed
+# PyTorch's Linux build brings NVRTC, with which the tests compile the CUDA kernels.
+NVRTC = $(shell $(BIN)/python -c "import sysconfig; print(sysconfig.get_path('purelib'))")/nvidia/cu13/lib
+
+export VIRTUAL_ENV := $(abspath $(VENV))
+
+.PHONY: test test-rust test-python develop lint
+.NOTPARALLEL:
+
+test: test-rust test-python
+
+test-rust: $(INSTALLED)
+	LD_LIBRARY_PATH="$(NVRTC)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}" cargo test --workspace --exclude attick-python
+
+# The Python tests also drive the `attick` command.
+test-python: develop
+	cargo build
+	$(BIN)/python -m pytest
+
+# Installs the package from this checkout, in the profile that the Rust tests use.
+develop: $(INSTALLED)
+	PATH="$(BIN):$$PATH" maturin develop --uv --profile dev
+
+lint: $(INSTALLED)
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets -- -D warnings
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet uv
+
+$(INSTALLED): pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --group dev
+	touch $@
