@@ -2,6 +2,7 @@
 
 use crate::Tensor;
 use half::{bf16, f16};
+use std::sync::Arc;
 
 /// How one stored number is encoded. Arithmetic on a device is always float32.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -22,18 +23,19 @@ impl Precision {
     }
 }
 
+/// Clones share their numbers.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Constant {
     shape: Vec<usize>,
     precision: Precision,
-    bytes: Vec<u8>,
+    bytes: Arc<Vec<u8>>,
 }
 
 impl Constant {
     /// Takes row-major, little-endian numbers. `None` if their count does not fit the shape.
     pub fn from_bytes(shape: Vec<usize>, precision: Precision, bytes: Vec<u8>) -> Option<Self> {
         let expected = shape.iter().try_fold(precision.bytes(), |total, &size| total.checked_mul(size));
-        (expected == Some(bytes.len())).then_some(Self { shape, precision, bytes })
+        (expected == Some(bytes.len())).then(|| Self { shape, precision, bytes: Arc::new(bytes) })
     }
 
     /// Rounds each value to `precision`.
@@ -45,7 +47,7 @@ impl Constant {
             Precision::F16 => numbers.flat_map(|&x| f16::from_f64(x).to_le_bytes()).collect(),
             Precision::Bf16 => numbers.flat_map(|&x| bf16::from_f64(x).to_le_bytes()).collect(),
         };
-        Self { shape: values.shape.clone(), precision, bytes }
+        Self { shape: values.shape.clone(), precision, bytes: Arc::new(bytes) }
     }
 
     pub fn shape(&self) -> &[usize] {

@@ -5,12 +5,16 @@ mod constant;
 mod error;
 mod file;
 pub mod graph;
+pub mod plan;
 pub mod reference;
 mod tensor;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
 
 pub use compare::{Comparison, TOLERANCE, compare};
 pub use constant::{Constant, Precision};
 pub use error::Error;
 pub use file::{Check, Mode, ModelFile};
 pub use graph::Graph;
+pub use plan::{Plan, Split, State};
 pub use tensor::Tensor;

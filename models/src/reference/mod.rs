@@ -107,7 +107,7 @@ fn matmul(a: &Values, b: &Values, shape: &[usize]) -> Vec<f64> {
     product
 }
 
-fn row_times_matrix(row: &[f64], matrix: &[f64]) -> Vec<f64> {
+pub(crate) fn row_times_matrix(row: &[f64], matrix: &[f64]) -> Vec<f64> {
     let mut sums = vec![0.0; matrix.len() / row.len()];
     for (x, weights) in row.iter().zip(matrix.chunks(sums.len())) {
         sums.iter_mut().zip(weights).for_each(|(sum, weight)| *sum += x * weight);

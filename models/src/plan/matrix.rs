@@ -1,0 +1,72 @@
+//! A stage's weights, as a view that a device packs straight from the model's constants.
+
+use crate::{Constant, Precision};
+
+/// Below this, a weight's products are denormal and slow, and far too small to show in an answer.
+const SMALLEST_WEIGHT: f32 = 1e-31;
+
+/// A row for each input and a column for each output.
+#[derive(Clone, Debug)]
+pub struct Matrix {
+    /// The constants' row behind each row; `None` is a row of zeros that evens out the workers' shares.
+    pub(super) rows: Vec<Option<usize>>,
+    pub(super) columns: Vec<Column>,
+    /// How a device is to store the numbers: never `F64`.
+    pub precision: Precision,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Column {
+    pub source: Constant,
+    pub index: usize,
+    pub scale: f64,
+}
+
+impl Matrix {
+    pub(super) fn new(rows: Vec<Option<usize>>, columns: Vec<Column>) -> Self {
+        let stored = columns[0].source.precision();
+        let exact = columns.iter().all(|column| column.source.precision() == stored && column.scale == 1.0);
+        Self { rows, columns, precision: if exact && stored.bytes() == 2 { stored } else { Precision::F32 } }
+    }
+
+    /// All of a constant, whose last axis gives the columns.
+    pub(super) fn whole(source: &Constant) -> Self {
+        let width = row_len(source);
+        let rows = (0..source.shape().iter().product::<usize>() / width).map(Some).collect();
+        Self::new(
+            rows,
+            (0..width).map(|index| Column { source: source.clone(), index, scale: 1.0 }).collect(),
+        )
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn columns(&self) -> usize {
+        self.columns.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.rows() * self.columns() * self.precision.bytes()
+    }
+
+    /// Zero outside the matrix, which pads it to any size.
+    #[inline]
+    pub fn get(&self, row: usize, column: usize) -> f32 {
+        let (Some(Some(row)), Some(column)) = (self.rows.get(row), self.columns.get(column)) else {
+            return 0.0;
+        };
+        flush(column.source.get(row * row_len(&column.source) + column.index) * column.scale)
+    }
+}
+
+#[inline]
+pub(super) fn row_len(constant: &Constant) -> usize {
+    constant.shape().last().copied().unwrap_or(1)
+}
+
+#[inline]
+pub(super) fn flush(weight: f64) -> f32 {
+    if (weight as f32).abs() < SMALLEST_WEIGHT { 0.0 } else { weight as f32 }
+}

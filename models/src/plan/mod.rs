@@ -1,0 +1,132 @@
+//! The planner: decides fusion, buffers, caches and the split among workers, once for every device.
+//!
+//! A plan is a list of stages. Each runs over a range of scratch rows, one row a tick: a step is one row
+//! and a burst is several. What outlives a tick is in rings.
+
+mod buffers;
+mod display;
+mod fold;
+mod lower;
+mod matrix;
+mod split;
+mod stage;
+mod state;
+mod values;
+
+pub use matrix::Matrix;
+pub use split::Split;
+pub use stage::{
+    Attention, Conv, Elementwise, Exchange, General, Kind, Linear, Norm, Operand, Rnn, Shards, Span, Stage,
+};
+pub use state::{Place, Ring, State};
+
+use crate::{Error, Graph, Precision};
+use rand::{Rng, SeedableRng};
+
+/// Buffers start at multiples of this many numbers: a cache line, and the widest vector.
+pub const ALIGN: usize = 16;
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub stages: Vec<Stage>,
+    pub rings: Vec<Ring>,
+    /// Where every worker puts the tick before the first stage.
+    pub input: Span,
+    /// Where every worker finds the answer after the last.
+    pub output: Span,
+    /// The length of a scratch row, a multiple of [`ALIGN`]. No span is in its first or last `ALIGN`
+    /// numbers, so a device may read that far outside any span.
+    pub row_len: usize,
+    /// At most as many as the split offered.
+    pub workers: usize,
+    /// Input columns that index an embedding.
+    pub categories: Vec<Category>,
+    /// The ticks that an answer sees through attention and convolution, counting the current one.
+    pub reach: u64,
+    owners: Vec<state::Owner>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Category {
+    pub column: usize,
+    pub entries: usize,
+}
+
+impl Category {
+    /// The entry that `value` picks, if there is one.
+    #[inline]
+    pub fn entry(value: f32, entries: usize) -> Option<usize> {
+        (value > -1.0 && (value as usize) < entries).then_some(value as usize)
+    }
+}
+
+impl Plan {
+    /// Plans a stream graph, or names the operation that is not one.
+    pub fn new(graph: &Graph, split: Split) -> Result<Self, Error> {
+        let mut values = values::Values::new(graph)?;
+        fold::fold(&mut values);
+        let mut plan = lower::lower(&values, split)?;
+        buffers::share(&mut plan);
+        Ok(plan)
+    }
+
+    /// The same plan with its float32 matrices, keys and values stored as float16.
+    pub fn into_half(mut self) -> Result<Self, Error> {
+        for stage in &mut self.stages {
+            let matrices = match &mut stage.kind {
+                Kind::Linear(linear) => &mut linear.weights.0[..],
+                Kind::Rnn(rnn) => std::slice::from_mut(&mut rnn.weights),
+                Kind::Attention(attention) => {
+                    self.rings[attention.key_ring].precision = Precision::F16;
+                    self.rings[attention.value_ring].precision = Precision::F16;
+                    continue;
+                }
+                _ => continue,
+            };
+            for matrix in matrices.iter_mut().filter(|matrix| matrix.precision == Precision::F32) {
+                let limit = half::f16::MAX.to_f32();
+                let mut weights = (0..matrix.rows() * matrix.columns())
+                    .map(|at| matrix.get(at / matrix.columns(), at % matrix.columns()));
+                if let Some(weight) = weights.find(|weight| weight.abs() > limit) {
+                    return Err(Error::Model(format!(
+                        "half precision needs weights within ±{limit}, found {weight}"
+                    )));
+                }
+                matrix.precision = Precision::F16;
+            }
+        }
+        Ok(self)
+    }
+
+    /// The ticks on which an answer depends; `None` if recurrent state carries all of them.
+    pub fn memory(&self) -> Option<u64> {
+        (!self.stages.iter().any(|stage| matches!(stage.kind, Kind::Rnn(_)))).then_some(self.reach)
+    }
+
+    /// The size of all matrices, each counted once however many workers read it.
+    pub fn weight_bytes(&self) -> usize {
+        self.stages.iter().flat_map(|stage| stage.kind.matrices()).map(Matrix::bytes).sum()
+    }
+
+    /// The size of one stream's rings, over all workers.
+    pub fn ring_bytes(&self) -> usize {
+        self.rings.iter().map(|ring| ring.bytes() * ring.workers).sum()
+    }
+
+    /// Seeded rows with mean 0 and variance 1, and valid entries in categorical columns.
+    pub fn random_rows(&self, seed: u64, ticks: usize) -> Vec<f32> {
+        let mut random = rand_pcg::Pcg64Mcg::seed_from_u64(seed);
+        let bound = 3f32.sqrt();
+        let mut rows: Vec<f32> =
+            (0..ticks * self.input.len).map(|_| random.random_range(-bound..bound)).collect();
+        for row in rows.chunks_mut(self.input.len) {
+            for category in &self.categories {
+                row[category.column] = random.random_range(0..category.entries) as f32;
+            }
+        }
+        rows
+    }
+}
+
+#[cfg(test)]
+mod tests;

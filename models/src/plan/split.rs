@@ -1,0 +1,60 @@
+//! How a product's inputs, and all that leads only to them, are shared out among workers.
+//!
+//! Each worker makes some of the inputs (whole heads, or columns of a hidden layer) and multiplies them by
+//! its rows of the matrix. One exchange then adds up the parts. Everything else is repeated by all.
+
+use super::ALIGN;
+use super::values::{Cell, Rule, Values};
+use std::collections::BTreeSet;
+
+/// The workers on offer: CPU cores or GPU blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Split {
+    pub workers: usize,
+    /// Work that reads fewer bytes than this is cheaper to repeat than to exchange.
+    pub min_bytes: usize,
+}
+
+impl Split {
+    pub const NONE: Self = Self { workers: 1, min_bytes: usize::MAX };
+
+    /// How many of a product's `inputs` each worker takes; `None` if it is not worth splitting.
+    pub(super) fn share(
+        self,
+        values: &Values,
+        is_whole: &[bool],
+        inputs: &[Cell],
+        outputs: usize,
+    ) -> Option<usize> {
+        let (mut numbers, mut grains) = (inputs.len() * outputs, None);
+        let mut pending: BTreeSet<_> = inputs.iter().map(|cell| cell.value).collect();
+        while let Some(id) = pending.pop_last() {
+            let value = &values.list[id];
+            match &value.rule {
+                _ if is_whole[id] => continue,
+                Rule::Product { .. } => {
+                    numbers += value.inputs[0].len() * value.width;
+                    continue;
+                }
+                Rule::Attention(attention) => {
+                    numbers += attention.keys.rows * (attention.keys.width + attention.values.width);
+                    grains = grains.or((value.width == inputs.len()).then_some(attention));
+                }
+                _ => {}
+            }
+            pending.extend(value.inputs.iter().flatten().map(|cell| cell.value));
+        }
+        let share = match grains {
+            Some(attention) => {
+                let (heads, group) = (attention.heads, attention.heads / attention.key_heads);
+                let is_even = |count: &usize| {
+                    heads.is_multiple_of(*count)
+                        && (count.is_multiple_of(group) || group.is_multiple_of(*count))
+                };
+                (heads.div_ceil(self.workers)..=heads).find(is_even)? * (inputs.len() / heads)
+            }
+            None => inputs.len().div_ceil(self.workers).next_multiple_of(ALIGN),
+        };
+        (share < inputs.len() && numbers * size_of::<f32>() >= self.min_bytes).then_some(share)
+    }
+}

@@ -1,0 +1,100 @@
+//! What a stream remembers between ticks, and its form apart from any device or split.
+
+use super::{Plan, Shards};
+use crate::graph::NodeId;
+use crate::{Error, Precision};
+use std::collections::BTreeMap;
+
+/// The last `rows` rows of some columns. The row of position p is in slot `p % rows`; how slots and columns
+/// lie in memory is up to the device. A slot that no tick has written since position 0 may hold anything.
+#[derive(Clone, Debug)]
+pub struct Ring {
+    pub rows: usize,
+    /// `F32`, or `F16` for the keys and values of a half-precision plan.
+    pub precision: Precision,
+    /// Workers `0..workers` each keep one.
+    pub workers: usize,
+    /// Which of the graph operation's columns each worker keeps.
+    pub(super) columns: Shards<Vec<usize>>,
+    pub(super) owner: Owner,
+}
+
+/// One thing that a graph operation remembers, such as its keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Owner {
+    pub node: NodeId,
+    pub part: usize,
+    pub rows: usize,
+    pub width: usize,
+}
+
+impl Ring {
+    /// The columns that one worker keeps.
+    pub fn width(&self) -> usize {
+        self.columns.of(0).len()
+    }
+
+    /// The size of one worker's ring.
+    pub fn bytes(&self) -> usize {
+        self.rows * self.width() * self.precision.bytes()
+    }
+}
+
+/// One number in one worker's ring.
+#[derive(Clone, Copy, Debug)]
+pub struct Place {
+    pub ring: usize,
+    pub worker: usize,
+    pub slot: usize,
+    pub column: usize,
+}
+
+/// A stream's whole state. It follows the graph alone, so it moves between devices and outlives plans.
+#[derive(Clone, Debug, PartialEq)]
+pub struct State {
+    /// The ticks taken so far.
+    pub position: u64,
+    /// `[slots, columns]` for each ring, in the order of the graph's operations, keys before values.
+    pub rings: Vec<Vec<f32>>,
+}
+
+impl Plan {
+    /// Collects a device's rings through `read`.
+    pub fn save(&self, position: u64, mut read: impl FnMut(Place) -> f32) -> State {
+        let mut rings: Vec<_> = self.owners.iter().map(|owner| vec![0.0; owner.rows * owner.width]).collect();
+        self.visit(position, |place, ring, at| rings[ring][at] = read(place));
+        State { position, rings }
+    }
+
+    /// Fills a device's rings through `write`, which is not called if the state does not fit.
+    pub fn restore(&self, state: &State, mut write: impl FnMut(Place, f32)) -> Result<(), Error> {
+        let expected: Vec<_> = self.owners.iter().map(|owner| owner.rows * owner.width).collect();
+        let found: Vec<_> = state.rings.iter().map(Vec::len).collect();
+        if found != expected {
+            return Err(Error::Model(format!(
+                "expected a state with rings of {expected:?} numbers, found {found:?}"
+            )));
+        }
+        self.visit(state.position, |place, ring, at| write(place, state.rings[ring][at]));
+        Ok(())
+    }
+
+    /// Calls `visit` with each written place, and its ring and index in a [`State`].
+    fn visit(&self, position: u64, mut visit: impl FnMut(Place, usize, usize)) {
+        let saved: BTreeMap<_, _> = self.owners.iter().zip(0..).collect();
+        for (index, ring) in self.rings.iter().enumerate() {
+            let saved = saved[&ring.owner];
+            for worker in 0..ring.workers {
+                for slot in 0..position.min(ring.rows as u64) as usize {
+                    for (column, origin) in ring.columns.of(worker).iter().enumerate() {
+                        visit(
+                            Place { ring: index, worker, slot, column },
+                            saved,
+                            slot * ring.owner.width + origin,
+                        );
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! Seeded random models, for tests and benchmarks that have no PyTorch.
+
+mod builder;
+mod random;
+mod transformer;
+
+pub use builder::Builder;
+pub use random::random_graph;
+pub use transformer::{Positions, Transformer};
+
+use crate::{Check, Graph, Mode, ModelFile, Plan, Split, reference};
+
+/// Wraps a stream graph as a model. Its stored answer is the reference's, and covers only a few ticks.
+pub fn model_file(graph: Graph, recipe: Option<&str>) -> ModelFile {
+    let plan = Plan::new(&graph, Split::NONE).expect("a stream graph");
+    let input = plan.random_rows(0, 4);
+    let answer = reference::evaluate(&graph, &input).expect("whole rows").data;
+    ModelFile {
+        graph,
+        mode: Mode::Stream,
+        recipe: recipe.map(str::to_owned),
+        output_names: (0..plan.output.len).map(|output| format!("output_{output}")).collect(),
+        warm_up: plan.memory().is_none().then_some(plan.reach),
+        check: Check { input, answer },
+    }
+}

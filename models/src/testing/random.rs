@@ -1,0 +1,143 @@
+use super::{Builder, Positions, Transformer};
+use crate::graph::{Binary, Cell, NodeId, Op, Reduce, Sweep, Unary};
+use crate::{Constant, Graph, Precision, Tensor};
+use rand::Rng;
+
+/// Functions that are smooth and finite everywhere, so that rounding cannot flip a result.
+const ACTIVATIONS: [Unary; 13] = [
+    Unary::Relu,
+    Unary::LeakyRelu(0.1),
+    Unary::Elu,
+    Unary::Gelu,
+    Unary::GeluTanh,
+    Unary::Silu,
+    Unary::Softplus,
+    Unary::Tanh,
+    Unary::Sigmoid,
+    Unary::Erf,
+    Unary::Sin,
+    Unary::Cos,
+    Unary::Abs,
+];
+
+/// A small stream graph of awkward sizes. Over a few dozen seeds every kind of stage appears.
+pub fn random_graph(seed: u64) -> Graph {
+    let inputs = 2 + (seed % 19) as usize;
+    let mut b = Builder::new(seed, inputs);
+    b.precision =
+        pick(&mut b, &[Precision::F32, Precision::F32, Precision::F32, Precision::F16, Precision::Bf16]);
+    let mut x = 0;
+    if b.random.random_bool(0.25) {
+        let (table, category) = (b.constant(&[7, 5], 0.0, 1.0), b.columns(0, 0, 1));
+        let looked_up = b.graph.push(Op::Gather { axis: 0 }, &[table, category]);
+        let parts = [b.flatten(looked_up), b.columns(0, 1, inputs - 1)];
+        x = b.graph.push(Op::Concat { axis: 1 }, &parts);
+    }
+    for _ in 0..b.random.random_range(1..4) {
+        let layer =
+            pick(&mut b, &[transformer, transformer, transformer, conv, rnn, shuffle, arithmetic, groups]);
+        x = layer(&mut b, x);
+    }
+    let outputs = size(&mut b, 5);
+    b.linear(x, outputs);
+    b.graph
+}
+
+fn pick<T: Copy>(b: &mut Builder, options: &[T]) -> T {
+    options[b.random.random_range(0..options.len())]
+}
+
+fn size(b: &mut Builder, most: usize) -> usize {
+    b.random.random_range(1..=most)
+}
+
+fn transformer(b: &mut Builder, x: NodeId) -> NodeId {
+    let (key_heads, head_width) = (size(b, 4), pick(b, &[2, 4, 5, 8, 15, 16, 20, 32]));
+    let pairs = size(b, head_width / 2);
+    let shape = Transformer {
+        heads: key_heads * pick(b, &[1, 1, 2, 3]),
+        key_heads,
+        head_width,
+        positions: pick(
+            b,
+            &[Positions::None, Positions::Rope(head_width / 2), Positions::Rope(pairs), Positions::Bias],
+        ),
+        pre_norm: b.random.random(),
+        activation: pick(b, &ACTIVATIONS),
+        gated: b.random.random(),
+        ..Transformer::new(
+            7 + size(b, 64),
+            1,
+            size(b, 2),
+            size(b, 150),
+            pick(b, &[1, 2, 7, 8, 16, 17, 33, 50]),
+        )
+    };
+    let embedded = b.linear(x, shape.width);
+    shape.blocks(b, embedded)
+}
+
+fn conv(b: &mut Builder, x: NodeId) -> NodeId {
+    let (groups, reads) = pick(b, &[(1, 11), (1, 32), (3, 4), (21, 1)]);
+    let (taps, dilation, writes) = (size(b, 4), size(b, 5), size(b, 24usize.div_ceil(groups)));
+    let inputs = [b.linear(x, groups * reads), b.weights(&[taps, reads, groups * writes])];
+    let convolved = b.graph.push(Op::Conv { sweeps: vec![Sweep::causal(taps, dilation)], groups }, &inputs);
+    let shifted = b.with_constant(Binary::Sub, convolved, 0.0, 0.5);
+    let scaled = b.with_constant(Binary::Div, shifted, 1.0, 0.3);
+    let activation = pick(b, &ACTIVATIONS);
+    b.unary(activation, scaled)
+}
+
+fn rnn(b: &mut Builder, x: NodeId) -> NodeId {
+    let (cell, width) = (pick(b, &[Cell::Lstm, Cell::Gru]), size(b, 40));
+    let gates = cell.gates() * width;
+    let inputs = [b.linear(x, gates), b.weights(&[width, gates]), b.constant(&[gates], 0.5, 0.5)];
+    b.graph.push(Op::Rnn { cell }, &inputs)
+}
+
+/// Layout operations, and a product over the last of two axes.
+fn shuffle(b: &mut Builder, x: NodeId) -> NodeId {
+    let wide = b.linear(x, 24);
+    let grid = b.reshape(wide, &[4, 6]);
+    let turned = b.graph.push(Op::Permute { axes: vec![0, 2, 1] }, &[grid]);
+    let stepped = b.graph.push(Op::Slice { axis: 1, start: 1, end: 6, step: 2 }, &[turned]);
+    let indices = Tensor::from_fn([5], |_| b.random.random_range(0..4).into());
+    let indices = b.graph.push_constant(Constant::new(&indices, Precision::F32));
+    let inputs = [b.graph.push(Op::Gather { axis: 2 }, &[stepped, indices]), b.weights(&[5, 3])];
+    let product = b.graph.push(Op::Matmul, &inputs);
+    let parts = [b.flatten(product), x];
+    b.graph.push(Op::Concat { axis: 1 }, &parts)
+}
+
+fn arithmetic(b: &mut Builder, x: NodeId) -> NodeId {
+    let width = size(b, 40);
+    let (left, right) = (b.linear(x, width), b.linear(x, width));
+    let gate = b.unary(Unary::Sigmoid, right);
+    let positive = b.with_constant(Binary::Add, gate, 1.0, 0.5);
+    let curve = pick(b, &[Unary::Sqrt, Unary::Rsqrt, Unary::Exp, Unary::Log, Unary::Log1p, Unary::Sign]);
+    let curved = b.unary(curve, positive);
+    let function = pick(b, &[Binary::Add, Binary::Sub, Binary::Mul, Binary::Min, Binary::Max]);
+    let mixed = b.binary(function, left, curved);
+    let function = pick(b, &[Binary::Div, Binary::Pow]);
+    let other = b.binary(function, gate, positive);
+    // The input is exact on every device, so a test on it always agrees.
+    let column = b.columns(0, 1, 1);
+    let (floored, test) =
+        (b.unary(Unary::Floor, column), pick(b, &[Binary::Less, Binary::LessEqual, Binary::Equal]));
+    let condition = b.with_constant(test, floored, 0.0, 0.0);
+    b.graph.push(Op::Where, &[condition, mixed, other])
+}
+
+/// Norms, softmaxes and reductions over parts of a row.
+fn groups(b: &mut Builder, x: NodeId) -> NodeId {
+    let sizes = [size(b, 5), 5 + size(b, 20)];
+    let wide = b.linear(x, sizes[0] * sizes[1]);
+    let grid = b.reshape(wide, &sizes);
+    let centered = b.random.random();
+    let normed = b.graph.push(Op::Norm { centered, epsilon: 1e-3 }, &[grid]);
+    let weights = b.graph.push(Op::Softmax, &[normed]);
+    let (function, axis) = (pick(b, &[Reduce::Sum, Reduce::Mean, Reduce::Max, Reduce::Min]), size(b, 2));
+    let reduced = b.graph.push(Op::Reduce { function, axis }, &[grid]);
+    let weighted = b.binary(Binary::Mul, weights, reduced);
+    b.flatten(weighted)
+}

@@ -1,0 +1,119 @@
+use super::Builder;
+use crate::graph::{Binary, NodeId, Op, Unary};
+use crate::{Constant, Graph, Precision, Tensor};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Positions {
+    None,
+    /// Turns this many pairs of each head.
+    Rope(usize),
+    /// A bias by age, which also hides some ages.
+    Bias,
+}
+
+/// The shape of a banded transformer.
+#[derive(Clone, Copy, Debug)]
+pub struct Transformer {
+    pub inputs: usize,
+    pub outputs: usize,
+    pub width: usize,
+    pub heads: usize,
+    pub key_heads: usize,
+    pub head_width: usize,
+    pub layers: usize,
+    pub hidden: usize,
+    pub band: usize,
+    pub positions: Positions,
+    /// RMSNorm before each branch, in place of LayerNorm after it.
+    pub pre_norm: bool,
+    pub activation: Unary,
+    pub gated: bool,
+}
+
+impl Transformer {
+    pub const SMALL: Self = Self::new(32, 4, 2, 64, 64);
+    pub const MEDIUM: Self = Self::new(128, 8, 4, 256, 128);
+    pub const LARGE: Self = Self::new(256, 8, 6, 1024, 512);
+
+    /// The form of the benchmark models: 40 inputs, 3 outputs, RoPE, LayerNorm and ReLU.
+    pub const fn new(width: usize, heads: usize, layers: usize, hidden: usize, band: usize) -> Self {
+        let head_width = width / heads;
+        Self {
+            inputs: 40,
+            outputs: 3,
+            width,
+            heads,
+            key_heads: heads,
+            head_width,
+            layers,
+            hidden,
+            band,
+            positions: Positions::Rope(head_width / 2),
+            pre_norm: false,
+            activation: Unary::Relu,
+            gated: false,
+        }
+    }
+
+    pub fn graph(&self, seed: u64) -> Graph {
+        let mut builder = Builder::new(seed, self.inputs);
+        let embedded = builder.linear(0, self.width);
+        let encoded = self.blocks(&mut builder, embedded);
+        builder.linear(encoded, self.outputs);
+        builder.graph
+    }
+
+    pub(super) fn blocks(&self, builder: &mut Builder, mut x: NodeId) -> NodeId {
+        for _ in 0..self.layers {
+            for branch in [Self::attention, Self::feed_forward] {
+                let input = if self.pre_norm { builder.norm(x, false) } else { x };
+                let inner = branch(self, builder, input);
+                let change = builder.linear(inner, self.width);
+                x = builder.binary(Binary::Add, x, change);
+                if !self.pre_norm {
+                    x = builder.norm(x, true);
+                }
+            }
+        }
+        x
+    }
+
+    fn attention(&self, builder: &mut Builder, x: NodeId) -> NodeId {
+        let mut inputs = [self.heads, self.key_heads, self.key_heads]
+            .map(|heads| {
+                let projected = builder.linear(x, heads * self.head_width);
+                builder.reshape(projected, &[heads, self.head_width])
+            })
+            .to_vec();
+        match self.positions {
+            Positions::None => {}
+            Positions::Rope(pairs) => {
+                let rates: Vec<_> =
+                    (0..pairs).map(|pair| 1e4f64.powf(-(pair as f64) / pairs as f64)).collect();
+                for input in &mut inputs[..2] {
+                    *input = builder.graph.push(Op::Rope { rates: rates.clone() }, &[*input]);
+                }
+            }
+            Positions::Bias => {
+                let by_age =
+                    |at: usize| if at % self.band % 5 == 3 { f64::NEG_INFINITY } else { (at as f64).sin() };
+                let bias = Constant::new(&Tensor::from_fn([self.heads, self.band], by_age), Precision::F32);
+                inputs.push(builder.graph.push_constant(bias));
+            }
+        }
+        // Twice the usual scale makes attention sharp, so that a wrong cache row shows.
+        let scale = 2.0 / (self.head_width as f64).sqrt();
+        let attended = builder.graph.push(Op::Attention { scale, band: Some(self.band) }, &inputs);
+        builder.flatten(attended)
+    }
+
+    fn feed_forward(&self, builder: &mut Builder, x: NodeId) -> NodeId {
+        let up = builder.linear(x, self.hidden);
+        let hidden = builder.unary(self.activation, up);
+        if !self.gated {
+            return hidden;
+        }
+        let gate = builder.linear(x, self.hidden);
+        builder.binary(Binary::Mul, gate, hidden)
+    }
+}
