@@ -8,7 +8,7 @@ use loom::thread;
 #[path = "../src/ring/lane.rs"]
 mod lane;
 
-use lane::{Found, Lane, PAYLOAD_MASK, Step};
+use lane::{Found, Lane, Step};
 
 const SLOT_WORDS: usize = 3;
 
@@ -17,9 +17,7 @@ fn words(count: usize) -> Arc<[AtomicU64]> {
 }
 
 fn record_at(position: u64) -> [u64; 2] {
-    let mut record = [(position + 10) & PAYLOAD_MASK, position + 20];
-    lane::seal(position, &mut record);
-    record
+    [position + 10, position + 20]
 }
 
 fn lane_of(words: &[AtomicU64]) -> Lane<'_> {

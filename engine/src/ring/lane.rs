@@ -7,7 +7,10 @@ use super::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::atomic::{AtomicU64, fence};
 
 /// The bits of a record's first word that are the caller's; the others hold the slot's checksum.
-pub const PAYLOAD_MASK: u64 = (1 << 40) - 1;
+const PAYLOAD_MASK: u64 = (1 << 40) - 1;
+
+/// A cache line. The loops over a slot of this size, which holds up to four outputs, are unrolled.
+pub const LINE_WORDS: usize = 8;
 
 /// The stamp of a slot that is being written. No position has it, and fresh memory starts with it.
 const UNSETTLED: u64 = 0;
@@ -23,37 +26,66 @@ pub enum Found {
     Damaged,
 }
 
-fn checksum(position: u64, record: &[u64]) -> u64 {
-    // Each word has its own odd multiplier, so the products overlap in time and swapped words show.
-    let mut multiplier = 0x9e37_79b9_7f4a_7c15_u64;
-    let mut sum = (position ^ (record[0] & PAYLOAD_MASK).rotate_left(24)).wrapping_mul(multiplier);
-    for word in &record[1..] {
-        multiplier = multiplier.wrapping_add(0x632b_e59b_d9b4_e01a);
-        sum = sum.wrapping_add((word ^ (word >> 32)).wrapping_mul(multiplier));
+/// Guards against what others may store in a shared mapping. Torn reads are caught by the stamps alone.
+struct Checksum {
+    sum: u64,
+    multiplier: u64,
+}
+
+impl Checksum {
+    #[inline]
+    fn new(position: u64, first_word: u64) -> Self {
+        let multiplier = 0x9e37_79b9_7f4a_7c15;
+        Self { sum: (position ^ (first_word & PAYLOAD_MASK).rotate_left(24)).wrapping_mul(multiplier), multiplier }
     }
-    !sum & !PAYLOAD_MASK
+
+    /// Each word has its own odd multiplier, so the products overlap in time and swapped words show.
+    #[inline]
+    fn add(&mut self, word: u64) {
+        self.multiplier = self.multiplier.wrapping_add(0x632b_e59b_d9b4_e01a);
+        self.sum = self.sum.wrapping_add((word ^ (word >> 32)).wrapping_mul(self.multiplier));
+    }
+
+    #[inline]
+    fn finish(self) -> u64 {
+        !self.sum & !PAYLOAD_MASK
+    }
 }
 
-/// Adds the checksum that `record` needs to be written at `position`.
-#[inline]
-pub fn seal(position: u64, record: &mut [u64]) {
-    record[0] = (record[0] & PAYLOAD_MASK) | checksum(position, record);
-}
-
-/// Stores a sealed record behind the slot's stamp.
-#[inline]
+/// Stores a record behind the slot's stamp.
+#[inline(always)]
 pub fn write_slot(slot: &[AtomicU64], position: u64, record: &[u64]) {
+    match (slot.first_chunk::<LINE_WORDS>(), <&[u64; LINE_WORDS - 1]>::try_from(record)) {
+        (Some(slot), Ok(record)) => write_words(slot, position, record),
+        _ => write_words(slot, position, record),
+    }
+}
+
+#[inline(always)]
+fn write_words(slot: &[AtomicU64], position: u64, record: &[u64]) {
+    // This store also starts to fetch the cache line, which hides the time of the checksum.
     slot[0].store(UNSETTLED, Release);
     fence(Release);
-    for (word, &value) in slot[1..].iter().zip(record) {
+    let mut checksum = Checksum::new(position, record[0]);
+    for (word, &value) in slot[2..].iter().zip(&record[1..]) {
         word.store(value, Relaxed);
+        checksum.add(value);
     }
+    slot[1].store((record[0] & PAYLOAD_MASK) | checksum.finish(), Relaxed);
     slot[0].store(position + 1, Release);
 }
 
 /// Copies the record at `position` into `record`, if that is what the slot holds from start to end.
-#[inline]
+#[inline(always)]
 pub fn read_slot(slot: &[AtomicU64], position: u64, record: &mut [u64]) -> Found {
+    match (slot.first_chunk::<LINE_WORDS>(), <&mut [u64; LINE_WORDS - 1]>::try_from(&mut *record)) {
+        (Some(slot), Ok(record)) => read_words(slot, position, record),
+        _ => read_words(slot, position, record),
+    }
+}
+
+#[inline(always)]
+fn read_words(slot: &[AtomicU64], position: u64, record: &mut [u64]) -> Found {
     let stamp = slot[0].load(Acquire);
     if stamp <= position {
         return Found::Pending;
@@ -61,14 +93,18 @@ pub fn read_slot(slot: &[AtomicU64], position: u64, record: &mut [u64]) -> Found
     if stamp - 1 > position {
         return Found::Overwritten;
     }
-    for (value, word) in record.iter_mut().zip(&slot[1..]) {
+    let first_word = slot[1].load(Relaxed);
+    record[0] = first_word & PAYLOAD_MASK;
+    let mut checksum = Checksum::new(position, first_word);
+    for (value, word) in record[1..].iter_mut().zip(&slot[2..]) {
         *value = word.load(Relaxed);
+        checksum.add(*value);
     }
     fence(Acquire);
     if slot[0].load(Relaxed) != stamp {
         return Found::Overwritten;
     }
-    if record[0] & !PAYLOAD_MASK == checksum(position, record) { Found::Record } else { Found::Damaged }
+    if first_word & !PAYLOAD_MASK == checksum.finish() { Found::Record } else { Found::Damaged }
 }
 
 /// Copies the newer record of two slots that the writer fills in turn, so that one is whole even after the
@@ -114,7 +150,7 @@ impl Lane<'_> {
         &self.slots[(position & (self.capacity - 1)) as usize * self.slot_words..][..self.slot_words]
     }
 
-    /// Publishes a sealed record. Positions count up from 0.
+    /// Publishes a record. Positions count up from 0.
     #[inline]
     pub fn publish(&self, position: u64, record: &[u64]) {
         write_slot(self.slot(position), position, record);

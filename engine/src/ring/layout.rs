@@ -6,14 +6,13 @@ use std::sync::atomic::AtomicU64;
 use memmap2::MmapRaw;
 
 use super::RingError;
-use super::lane::Lane;
+use super::lane::{LINE_WORDS, Lane};
 use super::prediction::record_words;
 
 pub const MAGIC: u64 = u64::from_le_bytes(*b"attickRG");
 pub const FORMAT_VERSION: u64 = 1;
 /// Parts lie 128 bytes apart, since cores fetch cache lines in pairs.
 pub const BLOCK_WORDS: usize = 16;
-const LINE_WORDS: usize = 8;
 /// The header word that the writer sets when it closes in good order.
 const CLOSED_WORD: usize = BLOCK_WORDS - 1;
 /// A name's slot is a block: the stamp, a word for the symbol, then the text.
@@ -31,14 +30,21 @@ pub struct Shape {
 }
 
 impl Shape {
+    pub(crate) fn check(&self) -> Result<(), RingError> {
+        check("number of writers", self.lanes, 1..=256)?;
+        check("capacity", self.capacity, 2..=1 << 26)?;
+        check("number of outputs", self.outputs, 1..=1 << 20)?;
+        check("number of symbols", self.max_symbols, 1..=1 << 20)
+    }
+
     /// How far apart the ids of the symbols are that use one slot, one after another.
-    pub fn id_stride(&self) -> usize {
+    pub(crate) fn id_stride(&self) -> usize {
         self.max_symbols.next_power_of_two()
     }
 
     /// The slot of a symbol: below `max_symbols` for every id that was ever given out.
     #[inline]
-    pub fn slot_of(&self, symbol: u32) -> usize {
+    pub(crate) fn slot_of(&self, symbol: u32) -> usize {
         symbol as usize & (self.id_stride() - 1)
     }
 }
@@ -61,10 +67,7 @@ fn check(what: &'static str, found: usize, range: RangeInclusive<usize>) -> Resu
 
 impl Layout {
     pub fn new(mut shape: Shape, names_bytes: usize) -> Result<Self, RingError> {
-        check("number of writers", shape.lanes, 1..=256)?;
-        check("capacity", shape.capacity, 2..=1 << 26)?;
-        check("number of outputs", shape.outputs, 1..=1 << 20)?;
-        check("number of symbols", shape.max_symbols, 1..=1 << 20)?;
+        shape.check()?;
         check("output names in bytes", names_bytes, 0..=1 << 26)?;
         shape.capacity = shape.capacity.next_power_of_two();
         let slot_words = (1 + record_words(shape.outputs)).next_multiple_of(LINE_WORDS);

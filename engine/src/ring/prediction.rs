@@ -4,6 +4,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use attick_market::Status;
 
+use super::lane::LINE_WORDS;
+
 /// With the stamp, these and four outputs fill one cache line.
 const FIXED_WORDS: usize = 5;
 const STATUS_SHIFT: u32 = 32;
@@ -32,7 +34,7 @@ pub fn now_ns() -> i64 {
 }
 
 pub fn record_words(outputs: usize) -> usize {
-    FIXED_WORDS + outputs.div_ceil(2)
+    (FIXED_WORDS + outputs.div_ceil(2)).max(LINE_WORDS - 1)
 }
 
 impl<'a> Prediction<'a> {

@@ -83,7 +83,6 @@ impl Ring {
         record[0] =
             u64::from(symbol) | if removed { REMOVED } else { 0 } | (name.len() as u64) << NAME_LENGTH_SHIFT;
         bytemuck::cast_slice_mut(&mut record[1..])[..name.len()].copy_from_slice(name.as_bytes());
-        lane::seal(self.names_written, &mut record);
         let memory = &self.open.memory;
         lane::write_slot(memory.name(memory.layout.shape.slot_of(symbol)), self.names_written, &record);
         self.names_written += 1;
@@ -105,7 +104,6 @@ impl Publisher {
     pub fn publish(&mut self, prediction: &Prediction) {
         let memory = &*self.open.memory;
         prediction.encode(&mut self.record);
-        lane::seal(self.position, &mut self.record);
         memory.lane(self.lane).publish(self.position, &self.record);
         let pair = memory.newest(memory.layout.shape.slot_of(prediction.symbol));
         lane::write_slot(pair[prediction.sequence as usize % 2], self.position, &self.record);

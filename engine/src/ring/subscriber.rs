@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Acquire;
 
 use super::RingError;
 use super::file::RingFile;
-use super::lane::{self, Found, PAYLOAD_MASK, Step};
+use super::lane::{self, Found, Step};
 use super::layout::{BLOCK_WORDS, Memory};
 use super::prediction::{Prediction, record_words};
 use super::publisher::{NAME_LENGTH_SHIFT, REMOVED};
@@ -141,7 +141,7 @@ impl Subscriber {
     fn entry(&self, slot: usize) -> Option<(u32, String, bool)> {
         let mut record = [0; BLOCK_WORDS - 1];
         read_settled([self.memory.name(slot); 2], &mut record).then_some(())?;
-        let length = ((record[0] & PAYLOAD_MASK) >> NAME_LENGTH_SHIFT) as usize;
+        let length = (record[0] >> NAME_LENGTH_SHIFT) as usize;
         let name = str::from_utf8(bytemuck::cast_slice(&record[1..]).get(..length)?).ok()?;
         Some((record[0] as u32, name.to_owned(), record[0] & REMOVED != 0))
     }
