@@ -1,5 +1,10 @@
 //! The `attick` command. Each subcommand is a module with an `Args` struct and a `run` function.
 
+mod book;
+mod features;
+mod feed_args;
+mod output;
+
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -14,10 +19,18 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Prints the rebuilt order book as CSV, a row a tick
+    Book(book::Args),
+    /// Prints the rows that a model would get, as CSV
+    Features(features::Args),
+}
 
 fn run(command: Command) -> anyhow::Result<()> {
-    match command {}
+    match command {
+        Command::Book(args) => book::run(args),
+        Command::Features(args) => features::run(args),
+    }
 }
 
 /// Whether the reader of our output went away, as `head` does once it has enough.

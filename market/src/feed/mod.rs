@@ -2,6 +2,7 @@
 
 mod error;
 mod format;
+mod replay;
 mod simulated;
 mod sink;
 
@@ -36,6 +37,8 @@ pub struct FeedOptions {
     /// Keeps only these symbols. Empty keeps all.
     pub symbols: Vec<String>,
     pub purpose: Purpose,
+    /// Ends the feed after this many ticks or ready rows.
+    pub max_ticks: Option<u64>,
     /// What to read when there are no paths.
     pub simulation: Simulation,
 }
@@ -65,6 +68,7 @@ pub struct Feed {
     waiting: VecDeque<PathBuf>,
     sink: Sink,
     total: Option<u64>,
+    options: FeedOptions,
 }
 
 impl Feed {
@@ -74,8 +78,8 @@ impl Feed {
             return Err(FeedError::new(path.as_ref().display(), "not a known feed format"));
         }
         let reader = Some(simulated::open(&options));
-        let total = Some(options.simulation.ticks);
-        Ok(Self { reader, waiting: VecDeque::new(), sink: Sink::new(&options.symbols), total })
+        let total = Some(options.simulation.ticks.min(options.max_ticks.unwrap_or(u64::MAX)));
+        Ok(Self { reader, waiting: VecDeque::new(), sink: Sink::new(&options.symbols), total, options })
     }
 
     /// The next events or rows, in file order. An error comes after everything before it has been given.
@@ -88,6 +92,11 @@ impl Feed {
                 self.waiting.pop_front();
             }
         }
+        if let Some(left) = &mut self.options.max_ticks
+            && self.sink.keep_ticks(left)
+        {
+            self.reader = None;
+        }
         Ok(Some(self.sink.batch()))
     }
 
@@ -99,6 +108,15 @@ impl Feed {
     /// The depth that the current file records, if it keeps only the top of the book.
     pub fn levels(&self) -> Option<usize> {
         self.reader.as_ref()?.levels()
+    }
+
+    fn error(&self, problem: impl std::fmt::Display) -> FeedError {
+        FeedError::new("the simulator", problem)
+    }
+
+    /// Whether the feed reads this file, so that writing to it would destroy input.
+    pub fn reads(&self, path: &Path) -> bool {
+        self.waiting.iter().any(|own| own == path)
     }
 
     pub fn progress(&self) -> Progress {

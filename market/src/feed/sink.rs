@@ -10,12 +10,14 @@ use crate::{Event, Limits};
 /// A batch stays in the second-level cache.
 const BATCH_ITEMS: usize = 1024;
 
-/// A ready row of model inputs, from a table or the simulator.
+/// One row of model inputs.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Row<'a> {
     pub symbol: u32,
     pub time_ns: i64,
-    /// The model must forget its history first, because a new file went back in time.
+    /// In currency units. NaN for a row that came with no book.
+    pub mid: f64,
+    /// The model must forget its history first: a gap has ended, or a new file went back in time.
     pub reset_model: bool,
     /// May hold values that are not finite; such a row is `invalid`.
     pub values: &'a [f32],
@@ -77,7 +79,7 @@ impl Sink {
     }
 
     pub fn push_row(&mut self, symbol: u32, time_ns: i64, values: impl IntoIterator<Item = f32>) {
-        self.rows.push(Row { symbol, time_ns, reset_model: false, values: &[] });
+        self.rows.push(Row { symbol, time_ns, mid: f64::NAN, reset_model: false, values: &[] });
         self.values.extend(values);
     }
 
@@ -88,6 +90,20 @@ impl Sink {
 
     pub fn is_empty(&self) -> bool {
         self.events.is_empty() && self.rows.is_empty()
+    }
+
+    /// Drops what lies beyond `allowed` ticks or rows, takes the rest from it, and tells whether it is spent.
+    pub fn keep_ticks(&mut self, allowed: &mut u64) -> bool {
+        let rows = self.rows.len().min(usize::try_from(*allowed).unwrap_or(usize::MAX));
+        self.values.truncate(self.values.len() / self.rows.len().max(1) * rows);
+        self.rows.truncate(rows);
+        *allowed -= rows as u64;
+        self.events.retain(|event| {
+            let kept = *allowed > 0;
+            *allowed -= u64::from(kept && event.last);
+            kept
+        });
+        *allowed == 0
     }
 
     pub fn clear(&mut self) {

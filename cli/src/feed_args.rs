@@ -1,0 +1,53 @@
+//! The arguments that choose a feed, shared by every command that reads one.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use attick_market::{Anomalies, Feed, FeedOptions, Format, Purpose, Simulation};
+
+#[derive(clap::Args, Clone, Debug)]
+pub struct FeedArgs {
+    /// Files or folders, replayed in turn; `-` is standard input. With none, the simulator runs
+    #[arg(value_name = "FEED")]
+    pub feeds: Vec<PathBuf>,
+
+    /// Overrides the recognised format: lobster, dbn, databento-csv, itch, pcap, tardis, binance, csv or parquet
+    #[arg(long, requires = "feeds")]
+    pub format: Option<Format>,
+
+    /// Keeps only this symbol; may be repeated
+    #[arg(long = "symbol", value_name = "NAME")]
+    pub symbols: Vec<String>,
+
+    /// Stops after this many ticks [default: all of a file, 1000000 from the simulator]
+    #[arg(long, value_name = "N")]
+    pub ticks: Option<u64>,
+
+    /// The simulator's seed
+    #[arg(long, default_value_t = 0, conflicts_with = "feeds")]
+    pub seed: u64,
+
+    /// The number of symbols that the simulator trades
+    #[arg(long, value_name = "N", default_value_t = 1, conflicts_with = "feeds",
+          value_parser = clap::value_parser!(u32).range(1..=65_536))]
+    pub simulated_symbols: u32,
+}
+
+impl FeedArgs {
+    pub fn open(&self, purpose: Purpose) -> anyhow::Result<Feed> {
+        let ticks = self.ticks.map_or(Simulation::default().ticks, |_| u64::MAX);
+        let options = FeedOptions {
+            format: self.format,
+            symbols: self.symbols.clone(),
+            purpose,
+            max_ticks: self.ticks,
+            simulation: Simulation { seed: self.seed, symbols: self.simulated_symbols, ticks },
+        };
+        Ok(Feed::open(&self.feeds, options)?)
+    }
+}
+
+/// Says on standard error what was wrong with a feed, if anything was.
+pub fn report_anomalies(anomalies: Anomalies) -> io::Result<()> {
+    if anomalies == Anomalies::default() { Ok(()) } else { writeln!(io::stderr(), "anomalies: {anomalies}") }
+}

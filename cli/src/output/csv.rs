@@ -1,0 +1,140 @@
+//! CSV, written without the formatting machinery: a replay writes millions of numbers a second.
+
+use std::io::{self, Write};
+
+use attick_market::PRICE_SCALE;
+
+const FLUSH_BYTES: usize = 1 << 16;
+
+/// Builds rows cell by cell. Dropping it writes the finished rows, so an error loses none of them.
+pub struct CsvWriter<W: Write> {
+    destination: W,
+    /// Each cell is followed by a comma; ending the row turns the last one into a line break.
+    buffer: Vec<u8>,
+}
+
+impl<W: Write> CsvWriter<W> {
+    pub fn new(destination: W, header: impl IntoIterator<Item = String>) -> io::Result<Self> {
+        let mut writer = Self { destination, buffer: Vec::with_capacity(2 * FLUSH_BYTES) };
+        for name in header {
+            writer.text(&name);
+        }
+        writer.end_row()?;
+        Ok(writer)
+    }
+
+    /// Text that a spreadsheet would run as a formula gets a leading apostrophe, which keeps it text.
+    pub fn text(&mut self, text: &str) -> &mut Self {
+        let formula = text.trim_start_matches([' ', '\'']).starts_with(['=', '+', '-', '@', '\t', '\r']);
+        if !formula && !text.bytes().any(|byte| matches!(byte, b',' | b';' | b'"' | b'\t' | b'\n' | b'\r')) {
+            return self.cell(text);
+        }
+        self.cell(&format!("\"{}{}\"", if formula { "'" } else { "" }, text.replace('"', "\"\"")))
+    }
+
+    pub fn integer(&mut self, value: impl itoa::Integer) -> &mut Self {
+        self.cell(itoa::Buffer::new().format(value))
+    }
+
+    /// The shortest decimals that read back as the same numbers.
+    pub fn floats(&mut self, values: &[f32]) -> &mut Self {
+        let mut digits = zmij::Buffer::new();
+        for &value in values {
+            self.cell(digits.format(value));
+        }
+        self
+    }
+
+    /// The exact decimal in currency units, with no trailing zeros.
+    pub fn price(&mut self, price: i64) -> &mut Self {
+        let (scale, mut digits) = (PRICE_SCALE as u64, itoa::Buffer::new());
+        if price < 0 {
+            self.buffer.push(b'-');
+        }
+        let (whole, fraction) = (price.unsigned_abs() / scale, price.unsigned_abs() % scale);
+        self.buffer.extend_from_slice(digits.format(whole).as_bytes());
+        if fraction != 0 {
+            self.buffer.push(b'.');
+        }
+        // Adding the scale keeps the fraction's leading zeros.
+        self.cell(digits.format(scale + fraction)[1..].trim_end_matches('0'))
+    }
+
+    /// A plain decimal, never with an exponent.
+    pub fn size(&mut self, size: f64) -> &mut Self {
+        if size < 1e15 && size == (size as i64) as f64 {
+            return self.integer(size as i64);
+        }
+        if (1e-4..1e15).contains(&size) {
+            self.cell(zmij::Buffer::new().format(size))
+        } else {
+            self.cell(&size.to_string())
+        }
+    }
+
+    pub fn empty(&mut self, cells: usize) -> &mut Self {
+        self.buffer.resize(self.buffer.len() + cells, b',');
+        self
+    }
+
+    pub fn end_row(&mut self) -> io::Result<()> {
+        self.buffer.pop();
+        self.buffer.push(b'\n');
+        if self.buffer.len() >= FLUSH_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        let written = self.destination.write_all(&self.buffer);
+        self.buffer.clear();
+        written.and_then(|()| self.destination.flush())
+    }
+
+    fn cell(&mut self, text: &str) -> &mut Self {
+        self.buffer.extend_from_slice(text.as_bytes());
+        self.buffer.push(b',');
+        self
+    }
+}
+
+impl<W: Write> Drop for CsvWriter<W> {
+    fn drop(&mut self) {
+        // Anything is left only when another error is already on its way to the user.
+        let _ = self.flush();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn row(fill: impl FnOnce(&mut CsvWriter<&mut Vec<u8>>)) -> String {
+        let mut bytes = Vec::new();
+        let mut csv = CsvWriter::new(&mut bytes, ["header".into()]).unwrap();
+        fill(&mut csv);
+        csv.end_row().unwrap();
+        drop(csv);
+        String::from_utf8(bytes).unwrap().strip_prefix("header\n").unwrap().trim_end().into()
+    }
+
+    #[test]
+    fn prices_and_sizes_are_exact_plain_decimals() {
+        let prices = [0, 290_000_000, -50_000_000, 150_000_010_000_000, 1, 100 * PRICE_SCALE, i64::MIN];
+        assert_eq!(
+            row(|csv| prices.iter().for_each(|&price| _ = csv.price(price))),
+            "0,0.29,-0.05,150000.01,0.000000001,100,-9223372036.854775808"
+        );
+        assert_eq!(
+            row(|csv| [18.0, 1.54698, 1e-8, 2e16].iter().for_each(|&size| _ = csv.size(size))),
+            "18,1.54698,0.00000001,20000000000000000"
+        );
+    }
+
+    #[test]
+    fn text_stays_text() {
+        let texts = ["AAPL", "=1+1", "A,B", "say \"hi\"", "@x", "'=y", "ES-NQ"];
+        assert_eq!(
+            row(|csv| texts.iter().for_each(|text| _ = csv.text(text))),
+            r#"AAPL,"'=1+1","A,B","say ""hi""","'@x","''=y",ES-NQ"#
+        );
+    }
+}
