@@ -1,7 +1,20 @@
 //! An embedded, low-latency inference engine for order-book ticks.
 
 mod atomic_file;
+mod cpu;
+mod error;
+mod history;
+mod model;
+#[cfg(feature = "planted-faults")]
+mod planted;
 pub mod ring;
+mod runner;
+mod stream;
 
 pub use attick_market::{self as market, Event, Status};
+pub use attick_models::{Comparison, State, TOLERANCE, compare};
+pub use error::{Error, StepError};
+pub use model::Model;
 pub use ring::{Prediction, Received, Subscriber, Writer};
+pub use runner::{Device, Options, Runner, Workspace};
+pub use stream::Stream;

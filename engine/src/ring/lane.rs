@@ -36,7 +36,10 @@ impl Checksum {
     #[inline]
     fn new(position: u64, first_word: u64) -> Self {
         let multiplier = 0x9e37_79b9_7f4a_7c15;
-        Self { sum: (position ^ (first_word & PAYLOAD_MASK).rotate_left(24)).wrapping_mul(multiplier), multiplier }
+        Self {
+            sum: (position ^ (first_word & PAYLOAD_MASK).rotate_left(24)).wrapping_mul(multiplier),
+            multiplier,
+        }
     }
 
     /// Each word has its own odd multiplier, so the products overlap in time and swapped words show.

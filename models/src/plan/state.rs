@@ -59,10 +59,10 @@ pub struct State {
 }
 
 impl Plan {
-    /// Collects a device's rings through `read`.
+    /// Collects a device's rings through `read`. A ring that all workers repeat is read from the first.
     pub fn save(&self, position: u64, mut read: impl FnMut(Place) -> f32) -> State {
         let mut rings: Vec<_> = self.owners.iter().map(|owner| vec![0.0; owner.rows * owner.width]).collect();
-        self.visit(position, |place, ring, at| rings[ring][at] = read(place));
+        self.visit(position, |ring| ring.columns.0.len(), |place, ring, at| rings[ring][at] = read(place));
         State { position, rings }
     }
 
@@ -75,16 +75,20 @@ impl Plan {
                 "expected a state with rings of {expected:?} numbers, found {found:?}"
             )));
         }
-        self.visit(state.position, |place, ring, at| write(place, state.rings[ring][at]));
+        self.visit(
+            state.position,
+            |ring| ring.workers,
+            |place, ring, at| write(place, state.rings[ring][at]),
+        );
         Ok(())
     }
 
     /// Calls `visit` with each written place, and its ring and index in a [`State`].
-    fn visit(&self, position: u64, mut visit: impl FnMut(Place, usize, usize)) {
+    fn visit(&self, position: u64, workers: fn(&Ring) -> usize, mut visit: impl FnMut(Place, usize, usize)) {
         let saved: BTreeMap<_, _> = self.owners.iter().zip(0..).collect();
         for (index, ring) in self.rings.iter().enumerate() {
             let saved = saved[&ring.owner];
-            for worker in 0..ring.workers {
+            for worker in 0..workers(ring) {
                 for slot in 0..position.min(ring.rows as u64) as usize {
                     for (column, origin) in ring.columns.of(worker).iter().enumerate() {
                         visit(

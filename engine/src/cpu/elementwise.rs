@@ -1,0 +1,174 @@
+//! Functions of each column on its own.
+
+use super::frame::{Frame, Kernel, Rows, vectors};
+use super::memory::{Packed, Packer};
+use super::simd::{ALL_BITS, Target, Vector};
+use attick_models::graph::{Binary, Unary};
+use attick_models::plan::{self, Span};
+use rten_vecmath as math;
+use std::cell::Cell;
+use std::io;
+
+pub struct Elementwise {
+    output: Span,
+    form: Form,
+}
+
+enum Form {
+    Unary(Unary, Span),
+    Binary(Binary, Option<Unary>, [Operand; 2]),
+    Where([Operand; 3]),
+}
+
+enum Operand {
+    Row(Span),
+    Fixed(Packed<f32>),
+}
+
+impl Operand {
+    #[inline(always)]
+    fn load<T: Target>(&self, target: T, rows: Rows, row: usize, at: usize) -> Vector<T> {
+        match self {
+            Self::Row(span) => target.load(rows.at(row, *span), at),
+            Self::Fixed(numbers) => target.load(numbers, at),
+        }
+    }
+}
+
+impl Elementwise {
+    pub fn new(
+        packer: &mut Packer,
+        stage: &plan::Elementwise,
+        output: Span,
+        worker: usize,
+    ) -> io::Result<Self> {
+        let mut pack = |operand: &plan::Operand| match operand {
+            plan::Operand::Row(span) => Ok(Operand::Row(*span)),
+            plan::Operand::Fixed(numbers) => packer.pack(numbers.of(worker)).map(Operand::Fixed),
+        };
+        let form = match stage {
+            plan::Elementwise::Unary { function, input } => Form::Unary(*function, *input),
+            plan::Elementwise::Binary { function, activation, left, right } => {
+                Form::Binary(*function, *activation, [pack(left)?, pack(right)?])
+            }
+            plan::Elementwise::Where { condition, chosen, otherwise } => {
+                Form::Where([pack(condition)?, pack(chosen)?, pack(otherwise)?])
+            }
+        };
+        Ok(Self { output, form })
+    }
+}
+
+impl<T: Target> Kernel<T> for Elementwise {
+    #[inline(always)]
+    fn run(&self, target: T, frame: &mut Frame) {
+        let (rows, len) = (frame.rows, self.output.len);
+        for row in 0..frame.count {
+            let output = rows.at(row, self.output);
+            match &self.form {
+                Form::Unary(function, input) => {
+                    activate(target, *function, rows.at(row, *input), output, len)
+                }
+                Form::Binary(function, activation, [left, right]) => {
+                    let (activated, mut left) = (Operand::Row(self.output), left);
+                    if let (Some(activation), Operand::Row(input)) = (activation, left) {
+                        activate(target, *activation, rows.at(row, *input), output, len);
+                        left = &activated;
+                    }
+                    for at in vectors::<T>(len) {
+                        binary(
+                            *function,
+                            left.load(target, rows, row, at),
+                            right.load(target, rows, row, at),
+                        )
+                        .store(output, at);
+                    }
+                }
+                Form::Where([condition, chosen, otherwise]) => {
+                    for at in vectors::<T>(len) {
+                        let mask = condition
+                            .load(target, rows, row, at)
+                            .map(|x| if x != 0.0 { ALL_BITS } else { 0.0 });
+                        mask.choose(
+                            chosen.load(target, rows, row, at),
+                            otherwise.load(target, rows, row, at),
+                        )
+                        .store(output, at);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Writes `function` of `len` numbers, and junk up to the end of their last vector.
+pub fn activate<T: Target>(
+    target: T,
+    function: Unary,
+    input: &[Cell<f32>],
+    output: &[Cell<f32>],
+    len: usize,
+) {
+    macro_rules! each {
+        (|$x:ident| $y:expr) => {
+            target.enter(
+                #[inline(always)]
+                || {
+                    for at in vectors::<T>(len) {
+                        let $x = target.load(input, at);
+                        $y.store(output, at);
+                    }
+                },
+            )
+        };
+    }
+    match function {
+        Unary::Abs => each!(|x| x.abs()),
+        Unary::Sign => each!(|x| x.map(|x| if x == 0.0 { 0.0 } else { x.signum() })),
+        Unary::Floor => each!(|x| x.map(f32::floor)),
+        Unary::Sqrt => each!(|x| x.map(f32::sqrt)),
+        Unary::Rsqrt => each!(|x| x.map(|x| 1.0 / x.sqrt())),
+        Unary::Exp => each!(|x| x.apply(math::Exp {})),
+        Unary::Log => each!(|x| x.apply(math::Ln::default())),
+        Unary::Log1p => each!(|x| x.apply(math::Ln1p::default())),
+        Unary::Sin => each!(|x| x.apply(math::Sin::new())),
+        Unary::Cos => each!(|x| x.apply(math::Cos::new())),
+        Unary::Tanh => each!(|x| x.apply(math::Tanh {})),
+        Unary::Sigmoid => each!(|x| x.apply(math::Sigmoid {})),
+        Unary::Erf => each!(|x| x.apply(math::Erf {})),
+        Unary::Relu => each!(|x| x.at_least(target.splat(0.0))),
+        Unary::LeakyRelu(slope) => each!(|x| x.map(|x| if x < 0.0 { x * slope } else { x })),
+        Unary::Elu => each!(|x| x.apply(math::Elu { alpha: 1.0 })),
+        Unary::Gelu => each!(|x| x.apply(math::Gelu {})),
+        Unary::GeluTanh => each!(|x| x.apply(math::ApproxGelu {})),
+        Unary::Silu => each!(|x| x.apply(math::Silu {})),
+        Unary::Softplus => each!(|x| x.apply(math::Softplus {})),
+    }
+}
+
+#[inline(always)]
+fn binary<T: Target>(function: Binary, a: Vector<T>, b: Vector<T>) -> Vector<T> {
+    match function {
+        Binary::Add => a + b,
+        Binary::Sub => a - b,
+        Binary::Mul => a * b,
+        Binary::Div => a / b,
+        Binary::Pow => a.zip(b, f32::powf),
+        Binary::Min => a.zip(b, smaller),
+        Binary::Max => a.zip(b, larger),
+        Binary::Less => a.zip(b, |a, b| f32::from(a < b)),
+        Binary::LessEqual => a.zip(b, |a, b| f32::from(a <= b)),
+        Binary::Equal => a.zip(b, |a, b| f32::from(a == b)),
+    }
+}
+
+/// Unlike `f32::min`, it passes NaN on.
+#[inline(always)]
+pub fn smaller(a: f32, b: f32) -> f32 {
+    if a < b || a.is_nan() { a } else { b }
+}
+
+#[inline(always)]
+pub fn larger(a: f32, b: f32) -> f32 {
+    if a > b || a.is_nan() { a } else { b }
+}

@@ -1,0 +1,108 @@
+//! Aligned memory that is touched when it is made, so that no tick meets a page fault.
+
+use bytemuck::{Pod, Zeroable};
+use memmap2::MmapMut;
+use std::io;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+pub const LINE_BYTES: usize = 64;
+const HUGE_PAGE_BYTES: usize = 2 << 20;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+pub struct Line([u8; LINE_BYTES]);
+
+/// Zeroed bytes that start at a cache line.
+pub enum Memory {
+    Heap(Vec<Line>),
+    Huge { mapping: MmapMut, range: std::ops::Range<usize> },
+}
+
+impl Memory {
+    pub fn new(bytes: usize) -> io::Result<Self> {
+        if bytes < HUGE_PAGE_BYTES {
+            let mut lines = Vec::new();
+            lines.try_reserve_exact(bytes.div_ceil(LINE_BYTES))?;
+            // `black_box` keeps this from becoming a request for lazily zeroed pages.
+            lines.resize(bytes.div_ceil(LINE_BYTES), std::hint::black_box(Line::zeroed()));
+            return Ok(Self::Heap(lines));
+        }
+        let mut mapping = MmapMut::map_anon(bytes + HUGE_PAGE_BYTES)?;
+        let start = mapping.as_ptr().align_offset(HUGE_PAGE_BYTES);
+        // Where huge pages are not on offer, small ones do.
+        #[cfg(target_os = "linux")]
+        let _ = mapping.advise_range(memmap2::Advice::HugePage, start, bytes - bytes % HUGE_PAGE_BYTES);
+        let range = start..start + bytes.next_multiple_of(LINE_BYTES);
+        mapping[range.clone()].fill(0);
+        Ok(Self::Huge { mapping, range })
+    }
+
+    #[inline]
+    pub fn bytes(&mut self) -> &mut [u8] {
+        match self {
+            Self::Heap(lines) => bytemuck::cast_slice_mut(lines),
+            Self::Huge { mapping, range } => &mut mapping[range.clone()],
+        }
+    }
+}
+
+/// Lays constants end to end, in the order in which a tick reads them.
+pub struct Packer {
+    /// Owns the bytes that `free` and every [`Packed`] point to; nothing reads them through it.
+    memory: Arc<Memory>,
+    free: NonNull<[u8]>,
+    expected_bytes: usize,
+}
+
+/// Numbers that a [`Packer`] has placed.
+pub struct Packed<E> {
+    elements: NonNull<[E]>,
+    _memory: Arc<Memory>,
+}
+
+// SAFETY: the elements are never written after `pack`, and `_memory` keeps them alive.
+unsafe impl<E: Sync> Send for Packed<E> {}
+// SAFETY: as above.
+unsafe impl<E: Sync> Sync for Packed<E> {}
+
+impl<E> std::ops::Deref for Packed<E> {
+    type Target = [E];
+
+    #[inline(always)]
+    fn deref(&self) -> &[E] {
+        // SAFETY: the elements are never written after `pack`, and `_memory` keeps them alive.
+        unsafe { self.elements.as_ref() }
+    }
+}
+
+impl Packer {
+    pub fn new(expected_bytes: usize) -> Self {
+        Self { memory: Arc::new(Memory::Heap(Vec::new())), free: NonNull::from(&mut [][..]), expected_bytes }
+    }
+
+    /// Places `len` elements, which `fill` finds zeroed.
+    pub fn pack_with<E: Pod>(&mut self, len: usize, fill: impl FnOnce(&mut [E])) -> io::Result<Packed<E>> {
+        let bytes = (len * size_of::<E>()).max(1).next_multiple_of(LINE_BYTES);
+        if self.free.len() < bytes {
+            // One huge page also keeps a small model's lines from colliding in the second-level cache.
+            self.memory =
+                Arc::new(Memory::new(bytes.max(self.expected_bytes).next_multiple_of(HUGE_PAGE_BYTES))?);
+            self.free = Arc::get_mut(&mut self.memory).expect("just made").bytes().into();
+        }
+        self.expected_bytes = self.expected_bytes.saturating_sub(bytes);
+        // SAFETY: `memory` keeps the free bytes alive, and no `Packed` points into them.
+        let (taken, free) = unsafe { self.free.as_mut() }.split_at_mut(bytes);
+        let elements = &mut bytemuck::cast_slice_mut(taken)[..len];
+        fill(elements);
+        self.free = free.into();
+        Ok(Packed { elements: elements.into(), _memory: self.memory.clone() })
+    }
+
+    /// Places `numbers`, and zeros after them so that a vector can be read from any one.
+    pub fn pack(&mut self, numbers: &[f32]) -> io::Result<Packed<f32>> {
+        self.pack_with(numbers.len() + super::simd::MAX_LANES, |to| {
+            to[..numbers.len()].copy_from_slice(numbers)
+        })
+    }
+}

@@ -1,0 +1,152 @@
+//! Runs a plan on the CPU: one executor for single ticks and bursts, on one core or several.
+
+mod attention;
+mod conv;
+mod elementwise;
+mod exchange;
+mod frame;
+mod general;
+mod instructions;
+mod linear;
+mod memory;
+mod norm;
+mod product;
+mod program;
+mod ring;
+mod rnn;
+mod rope;
+mod simd;
+mod team;
+#[cfg(test)]
+mod tests;
+
+pub use instructions::Instructions;
+pub use memory::Memory;
+
+use attick_models::plan::Place;
+use attick_models::{Plan, Split, State};
+use exchange::Board;
+use program::Program;
+use std::io;
+use std::sync::Arc;
+use team::Team;
+
+/// The ticks of a burst that run together: enough to pay for reading the weights, few enough to stay in cache.
+const BURST_ROWS: usize = 8 * product::TILE_ROWS;
+
+/// An exchange between cores takes about as long as reading half of `min_bytes`.
+pub const fn split(threads: usize) -> Split {
+    Split { workers: threads, min_bytes: 64 << 10 }
+}
+
+pub struct Cpu {
+    plan: Plan,
+    /// The caller's thread runs the first.
+    programs: Vec<Arc<Program>>,
+    team: Option<Team>,
+}
+
+/// One symbol's memory: scratch for one tick, then each worker's rings.
+pub struct Stream {
+    cpu: Arc<Cpu>,
+    memory: Memory,
+    pub position: u64,
+}
+
+impl Cpu {
+    pub fn new(plan: Plan, instructions: Instructions) -> io::Result<Self> {
+        let board = Arc::new(Board::new(&plan));
+        let programs =
+            (0..plan.workers).map(|worker| instructions.program(&plan, worker, &board).map(Arc::new));
+        let programs = programs.collect::<io::Result<Vec<_>>>()?;
+        let team = (plan.workers > 1).then(|| Team::new(&programs[1..])).transpose()?;
+        Ok(Self { plan, programs, team })
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    pub fn burst_scratch_bytes(&self) -> usize {
+        self.programs[0].scratch_bytes(BURST_ROWS)
+    }
+
+    pub fn stream_bytes(&self) -> usize {
+        self.rings_start(self.programs.len())
+    }
+
+    fn rings_start(&self, worker: usize) -> usize {
+        self.programs[0].scratch_bytes(1)
+            + self.programs[..worker].iter().map(|program| program.ring_bytes).sum::<usize>()
+    }
+
+    /// Takes one tick or more, and all workers' rings.
+    #[inline]
+    fn run<'a>(
+        &self,
+        input: &[f32],
+        position: u64,
+        rings: &mut [u8],
+        scratch: &'a mut [u8],
+    ) -> impl Iterator<Item = &'a [f32]> + use<'a> {
+        let lead = &self.programs[0];
+        let (own, others) = rings.split_at_mut(lead.ring_bytes);
+        match &self.team {
+            // SAFETY: the team was made from the other programs, whose rings follow the first's.
+            Some(team) => unsafe {
+                team.together(input, position, others, || lead.run(input, position, own, scratch))
+            },
+            None => lead.run(input, position, own, scratch),
+        }
+    }
+}
+
+impl Stream {
+    pub fn new(cpu: Arc<Cpu>) -> io::Result<Self> {
+        Ok(Self { memory: Memory::new(cpu.stream_bytes())?, cpu, position: 0 })
+    }
+
+    pub fn burst_scratch_bytes(&self) -> usize {
+        self.cpu.burst_scratch_bytes()
+    }
+
+    /// Takes exactly one row.
+    #[inline]
+    pub fn step(&mut self, row: &[f32]) -> &[f32] {
+        let (scratch, rings) = self.memory.bytes().split_at_mut(self.cpu.rings_start(0));
+        self.position += 1;
+        self.cpu.run(row, self.position - 1, rings, scratch).next().expect("one row has one answer")
+    }
+
+    /// Takes whole rows, room for as many answers, and at least `burst_scratch_bytes` of scratch.
+    pub fn run(&mut self, rows: &[f32], answers: &mut [f32], scratch: &mut [u8]) {
+        let rings = &mut self.memory.bytes()[self.cpu.rings_start(0)..];
+        let mut slots = answers.chunks_exact_mut(self.cpu.plan.output.len);
+        for burst in rows.chunks(BURST_ROWS * self.cpu.plan.input.len) {
+            for (answer, slot) in self.cpu.run(burst, self.position, rings, scratch).zip(&mut slots) {
+                slot.copy_from_slice(answer);
+                self.position += 1;
+            }
+        }
+    }
+
+    pub fn state(&mut self) -> State {
+        let (cpu, memory) = (&self.cpu, self.memory.bytes());
+        cpu.plan.save(self.position, |Place { ring, worker, slot, column }| {
+            let layout =
+                cpu.programs[worker].rings[ring].expect("a ring is saved from a worker that keeps it");
+            layout.read(&mut memory[cpu.rings_start(worker)..], slot, column)
+        })
+    }
+
+    pub fn restore(&mut self, state: &State) -> Result<(), attick_models::Error> {
+        let (cpu, memory) = (&self.cpu, self.memory.bytes());
+        cpu.plan.restore(state, |Place { ring, worker, slot, column }, x| {
+            if let Some(layout) = cpu.programs[worker].rings[ring] {
+                layout.write(&mut memory[cpu.rings_start(worker)..], slot, column, x);
+            }
+        })?;
+        self.position = state.position;
+        Ok(())
+    }
+}

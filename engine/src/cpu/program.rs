@@ -1,0 +1,205 @@
+//! One worker's part of a plan, packed and ready to run.
+
+use super::attention::Attention;
+use super::conv::Conv;
+use super::elementwise::Elementwise;
+use super::exchange::{Board, Exchange};
+use super::frame::{Frame, Kernel, Rows, Runnable};
+use super::general::General;
+use super::linear::Linear;
+use super::memory::Packer;
+use super::norm::Norm;
+use super::product::{Product, Streams};
+use super::ring::{Order, RingLayout};
+use super::rnn::Rnn;
+use super::simd::{MAX_LANES, Target};
+use attick_models::plan::{Kind, Span, Stage};
+use attick_models::{Plan, Precision};
+use half::{bf16, f16};
+use std::cell::Cell;
+use std::io;
+use std::sync::Arc;
+
+/// A tick that reads more than this cannot count on the last-level cache.
+const CACHED_BYTES: usize = 12 << 20;
+
+pub struct Program {
+    kernels: Vec<Box<dyn Runnable>>,
+    /// By position in the plan; `None` for a ring that this worker does not keep.
+    pub rings: Vec<Option<RingLayout>>,
+    pub ring_bytes: usize,
+    input: Span,
+    output: Span,
+    row_len: usize,
+    spare_len: usize,
+}
+
+/// Evaluates `$body` with `$element` as the type that stores numbers of `$precision`.
+macro_rules! with_element {
+    ($precision:expr, |$element:ident| $body:expr) => {
+        match $precision {
+            Precision::F16 => with_element!(@ f16, $element, $body),
+            Precision::Bf16 => with_element!(@ bf16, $element, $body),
+            Precision::F32 | Precision::F64 => with_element!(@ f32, $element, $body),
+        }
+    };
+    (@ $type:ty, $element:ident, $body:expr) => {{
+        type $element = $type;
+        $body
+    }};
+}
+
+impl Program {
+    pub fn new<T: Target>(target: T, plan: &Plan, worker: usize, board: &Arc<Board>) -> io::Result<Self> {
+        let mut builder = Builder {
+            target,
+            plan,
+            worker,
+            board,
+            packer: Packer::new(plan.weight_bytes() / plan.workers),
+            streams: if plan.weight_bytes() + plan.ring_bytes() > CACHED_BYTES {
+                Streams::Many
+            } else {
+                Streams::One
+            },
+            program: Self {
+                kernels: Vec::new(),
+                rings: vec![None; plan.rings.len()],
+                ring_bytes: 0,
+                input: plan.input,
+                output: plan.output,
+                row_len: plan.row_len,
+                spare_len: 0,
+            },
+        };
+        // Only the first worker gives the answer, so the others are done at the last exchange.
+        let last_exchange = plan.stages.iter().rposition(|stage| matches!(stage.kind, Kind::Exchange(_)));
+        let needed = last_exchange.filter(|_| worker > 0).map_or(plan.stages.len(), |last| last + 1);
+        for stage in plan.stages[..needed].iter().filter(|stage| worker < stage.workers) {
+            builder.add(stage)?;
+        }
+        Ok(builder.program)
+    }
+
+    /// The scratch that `rows` ticks at once need, in bytes.
+    pub fn scratch_bytes(&self, rows: usize) -> usize {
+        (self.spare_len + rows * self.row_len) * size_of::<f32>()
+    }
+
+    /// Runs the ticks in `input`, and returns their answers.
+    #[inline]
+    pub fn run<'a>(
+        &self,
+        input: &[f32],
+        position: u64,
+        rings: &mut [u8],
+        scratch: &'a mut [u8],
+    ) -> impl Iterator<Item = &'a [f32]> + use<'a> {
+        let (spare, rows) = bytemuck::cast_slice_mut::<u8, f32>(scratch).split_at_mut(self.spare_len);
+        let (mut count, mut rest) = (0, input);
+        while let Some((tick, later)) = rest.split_at_checked(self.input.len) {
+            rows[count * self.row_len..][self.input.range()].copy_from_slice(tick);
+            (count, rest) = (count + 1, later);
+        }
+        let [spare, cells] = [spare, &mut *rows].map(|numbers| Cell::from_mut(numbers).as_slice_of_cells());
+        let mut frame = Frame { rows: Rows { cells, stride: self.row_len }, count, position, rings, spare };
+        for kernel in &self.kernels {
+            kernel.run(&mut frame);
+        }
+        let (rows, row_len, output) = (&*rows, self.row_len, self.output);
+        (0..count).map(move |row| &rows[row * row_len..][output.range()])
+    }
+}
+
+struct Builder<'a, T> {
+    target: T,
+    plan: &'a Plan,
+    worker: usize,
+    board: &'a Arc<Board>,
+    packer: Packer,
+    streams: Streams,
+    program: Program,
+}
+
+impl<T: Target> Builder<'_, T> {
+    fn add(&mut self, stage: &Stage) -> io::Result<()> {
+        let (output, worker) = (stage.output, self.worker);
+        match &stage.kind {
+            Kind::Linear(linear) => with_element!(linear.weights.of(worker).precision, |E| {
+                let (weights, bias) = (linear.weights.of(worker), linear.bias.of(worker));
+                let product = Product::<E>::new::<T>(&mut self.packer, weights, bias, self.streams)?;
+                self.push(Linear {
+                    product,
+                    input: linear.input,
+                    residual: linear.residual,
+                    output,
+                    activation: linear.activation,
+                });
+            }),
+            Kind::Norm(norm) => {
+                let (gain, shift) = (self.packer.pack(&norm.gain)?, self.packer.pack(&norm.shift)?);
+                let attick_models::plan::Norm { input, group, centered, epsilon, .. } = *norm;
+                self.push(Norm { input, output, group, centered, epsilon, gain, shift });
+            }
+            Kind::Attention(stage) => {
+                let tiles = stage.band.div_ceil(T::LANES);
+                let rings = [(stage.key_ring, stage.head_width()), (stage.value_ring, stage.value_width())]
+                    .map(|(ring, head_width)| {
+                        self.ring(ring, Order::Tiles { head_width, lanes: T::LANES, tiles })
+                    });
+                self.need_spare(Attention::<f32>::spare_len(stage));
+                if self.plan.rings[stage.key_ring].precision == Precision::F16 {
+                    let kernel = Attention::<f16>::new::<T>(&mut self.packer, stage, output, worker, rings)?;
+                    self.push(kernel);
+                } else {
+                    let kernel = Attention::<f32>::new::<T>(&mut self.packer, stage, output, worker, rings)?;
+                    self.push(kernel);
+                }
+            }
+            Kind::Rnn(rnn) => with_element!(rnn.weights.precision, |E| {
+                let product =
+                    Product::<E>::new::<T>(&mut self.packer, &rnn.weights, &rnn.bias, self.streams)?;
+                let ring = self.ring(rnn.ring, Order::Rows { run: output.len });
+                self.need_spare(rnn.gates.len + MAX_LANES);
+                self.push(Rnn { cell: rnn.cell, product, gates: rnn.gates, output, ring });
+            }),
+            Kind::Conv(conv) => {
+                let weights = conv.weights.as_ref().map(|weights| self.packer.pack(weights)).transpose()?;
+                let ring = self.ring(conv.ring, Order::Rows { run: conv.input.len });
+                self.push(Conv {
+                    input: conv.input,
+                    output,
+                    taps: conv.taps,
+                    dilation: conv.dilation,
+                    weights,
+                    ring,
+                });
+            }
+            Kind::Elementwise(stage) => {
+                let kernel = Elementwise::new(&mut self.packer, stage, output, worker)?;
+                self.push(kernel);
+            }
+            Kind::General(stage) => self.push(General::new(stage, output, worker)),
+            Kind::Exchange(stage) => {
+                self.push(Exchange { stage: stage.clone(), output, worker, board: self.board.clone() })
+            }
+        }
+        Ok(())
+    }
+
+    fn push(&mut self, kernel: impl Kernel<T>) {
+        self.program.kernels.push(Box::new((self.target, kernel)));
+    }
+
+    fn ring(&mut self, index: usize, order: Order) -> RingLayout {
+        *self.program.rings[index].insert(RingLayout::new(
+            &self.plan.rings[index],
+            order,
+            &mut self.program.ring_bytes,
+        ))
+    }
+
+    fn need_spare(&mut self, len: usize) {
+        self.program.spare_len = self.program.spare_len.max(len.next_multiple_of(MAX_LANES));
+    }
+}

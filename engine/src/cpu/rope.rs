@@ -1,0 +1,72 @@
+//! Rotary positions.
+
+use super::frame::vectors;
+use super::memory::{Packed, Packer};
+use super::simd::{ALL_BITS, Target};
+use rten_vecmath::{Cos, Sin};
+use std::cell::Cell;
+use std::io;
+
+/// For each lane, until heads and vectors line up again: its turn a tick, and where its partner is.
+pub struct Rope {
+    steps: Packed<u64>,
+    partner_follows: Packed<f32>,
+    partner_precedes: Packed<f32>,
+}
+
+impl Rope {
+    pub fn new<T: Target>(
+        packer: &mut Packer,
+        steps: &[u64],
+        head_width: usize,
+        len: usize,
+    ) -> io::Result<Self> {
+        let period = (1..)
+            .map(|count| count * T::LANES)
+            .find(|lanes| lanes % head_width == 0 || *lanes >= len)
+            .expect("len is finite");
+        let columns = || (0..period).map(|lane| lane % head_width);
+        let mask = |side| {
+            columns()
+                .map(|column| if column / 2 < steps.len() && column % 2 == side { ALL_BITS } else { 0.0 })
+                .collect::<Vec<_>>()
+        };
+        // Turning the first of a pair backwards gives both the form x * cos + partner * sin.
+        let step = |column: usize| {
+            steps
+                .get(column / 2)
+                .map_or(0, |&step| if column.is_multiple_of(2) { step.wrapping_neg() } else { step })
+        };
+        Ok(Self {
+            steps: packer.pack_with(period, |to| {
+                to.iter_mut().zip(columns()).for_each(|(to, column)| *to = step(column))
+            })?,
+            partner_follows: packer.pack(&mask(0))?,
+            partner_precedes: packer.pack(&mask(1))?,
+        })
+    }
+
+    /// Each part is `(from, to, len)`, where `from` starts one number before the heads.
+    #[inline(always)]
+    #[expect(clippy::type_complexity, reason = "the parts are described above")]
+    pub fn turn<T: Target>(&self, target: T, position: u64, parts: [(&[Cell<f32>], &[Cell<f32>], usize); 2]) {
+        const RADIANS_PER_UNIT: f32 = std::f32::consts::TAU / (1u64 << 32) as f32;
+        for first in vectors::<T>(self.steps.len()) {
+            let steps = &self.steps[first..][..T::LANES];
+            let phase = target.lanes(|lane| (position.wrapping_mul(steps[lane]) >> 32) as i32 as f32);
+            let angle = phase * target.splat(RADIANS_PER_UNIT);
+            let (cos, sin) = (angle.apply(Cos::new()), angle.apply(Sin::new()));
+            let (follows, precedes) =
+                (target.load(&self.partner_follows, first), target.load(&self.partner_precedes, first));
+            for (from, to, len) in parts {
+                let mut at = first;
+                while at < len {
+                    let from = &from[at..][..T::LANES + 2];
+                    let partner = (follows & target.load(from, 2)) | (precedes & target.load(from, 0));
+                    partner.mul_add(sin, target.load(from, 1) * cos).store(to, at);
+                    at += self.steps.len();
+                }
+            }
+        }
+    }
+}

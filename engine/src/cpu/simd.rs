@@ -1,0 +1,298 @@
+//! One vector type over every instruction set, so that each kernel is written once.
+//!
+//! Code gets an instruction set's features only by being inlined into [`Target::enter`], which is why
+//! everything that touches a [`Vector`] is `#[inline(always)]`.
+
+use half::{bf16, f16};
+use rten_simd::ops::{BitOps, Extend, FloatOps, IntOps, NarrowSaturate, NumOps};
+use rten_simd::{Isa, Simd, SimdUnaryOp, isa};
+use std::cell::Cell;
+
+pub const MAX_LANES: usize = 16;
+
+/// Proof that this CPU has an instruction set.
+pub trait Target: Isa + Send + Sync + 'static {
+    const LANES: usize;
+    const REGISTERS: usize;
+
+    /// Runs `kernel` in a function of its own, compiled for this instruction set.
+    fn enter<R>(self, kernel: impl FnOnce() -> R) -> R;
+
+    #[inline(always)]
+    fn splat(self, x: f32) -> Vector<Self> {
+        Vector(self.f32().splat(x), self)
+    }
+
+    /// The vector that starts at `from[at]`.
+    #[inline(always)]
+    fn load<E: Element>(self, from: &[E], at: usize) -> Vector<Self> {
+        let from = &from[at..at + Self::LANES];
+        // SAFETY: the slice holds a whole vector.
+        unsafe { E::read(self, from.as_ptr()) }
+    }
+
+    #[inline(always)]
+    fn lanes(self, lane: impl Fn(usize) -> f32) -> Vector<Self> {
+        let mut lanes = [0.0; MAX_LANES];
+        for (index, x) in lanes[..Self::LANES].iter_mut().enumerate() {
+            *x = lane(index);
+        }
+        self.load(&lanes, 0)
+    }
+
+    /// All bits set in the first `count` lanes, and none in the rest.
+    #[inline(always)]
+    fn first(self, count: usize) -> Vector<Self> {
+        static EDGE: [[f32; MAX_LANES]; 2] = [[ALL_BITS; MAX_LANES], [0.0; MAX_LANES]];
+        self.load(EDGE.as_flattened(), MAX_LANES - count.min(MAX_LANES))
+    }
+}
+
+pub const ALL_BITS: f32 = f32::from_bits(u32::MAX);
+
+macro_rules! target {
+    ($isa:ty, $lanes:literal, $registers:literal $(, $features:literal)?) => {
+        impl Target for $isa {
+            const LANES: usize = $lanes;
+            const REGISTERS: usize = $registers;
+
+            #[inline(always)]
+            fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
+                #[inline(never)]
+                $(#[target_feature(enable = $features)])?
+                unsafe fn compiled<R>(kernel: impl FnOnce() -> R) -> R {
+                    kernel()
+                }
+                // SAFETY: rten-simd hands out `self` only after detecting these features.
+                unsafe { compiled(kernel) }
+            }
+        }
+    };
+}
+
+#[cfg(target_arch = "x86_64")]
+target!(isa::Avx512Isa, 16, 32, "avx512f,avx512vl,avx512bw,avx512dq,f16c");
+#[cfg(target_arch = "x86_64")]
+target!(isa::Avx2Isa, 8, 16, "avx,avx2,fma,f16c");
+#[cfg(target_arch = "aarch64")]
+target!(isa::ArmNeonIsa, 4, 32);
+target!(isa::GenericIsa, 4, 16);
+
+#[derive(Clone, Copy)]
+pub struct Vector<T: Target>(T::F32, T);
+
+macro_rules! operators {
+    ($($trait:ident $method:ident $op:ident),*) => {$(
+        impl<T: Target> std::ops::$trait for Vector<T> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                Self(self.1.f32().$op(self.0, other.0), self.1)
+            }
+        }
+    )*};
+}
+operators!(Add add add, Sub sub sub, Mul mul mul, Div div div, BitAnd bitand and, BitOr bitor or);
+
+impl<T: Target> Vector<T> {
+    #[inline(always)]
+    pub fn mul_add(self, factor: Self, term: Self) -> Self {
+        Self(self.1.f32().mul_add(self.0, factor.0, term.0), self.1)
+    }
+
+    /// The larger, or `self` if either is NaN.
+    #[inline(always)]
+    pub fn at_least(self, floor: Self) -> Self {
+        let ops = self.1.f32();
+        Self(ops.select(floor.0, self.0, ops.gt(floor.0, self.0)), self.1)
+    }
+
+    /// `chosen` where this mask's bits are set, and `otherwise` elsewhere.
+    #[inline(always)]
+    pub fn choose(self, chosen: Self, otherwise: Self) -> Self {
+        (self & chosen) | (Self(self.1.f32().not(self.0), self.1) & otherwise)
+    }
+
+    #[inline(always)]
+    pub fn apply(self, function: impl SimdUnaryOp<f32>) -> Self {
+        Self(function.eval(self.1, self.0), self.1)
+    }
+
+    #[inline(always)]
+    pub fn lane(self, index: usize) -> f32 {
+        self.0.to_array()[index]
+    }
+
+    /// The compiler turns a simple function of each lane back into vector instructions.
+    #[inline(always)]
+    pub fn map(self, function: impl Fn(f32) -> f32) -> Self {
+        self.zip(self, |x, _| function(x))
+    }
+
+    #[inline(always)]
+    pub fn zip(self, other: Self, function: impl Fn(f32, f32) -> f32) -> Self {
+        let (a, b) = (self.0.to_array(), other.0.to_array());
+        self.1.lanes(|lane| function(a[lane], b[lane]))
+    }
+
+    #[inline(always)]
+    pub fn store(self, to: &[Cell<f32>], at: usize) {
+        let to = &to[at..at + T::LANES];
+        // SAFETY: the slice holds a whole vector, and cells may be written through a shared reference.
+        unsafe { self.1.f32().store_ptr(self.0, to.as_ptr().cast_mut().cast()) }
+    }
+
+    /// Stores the first `count` lanes, and leaves the numbers after them as they are.
+    #[inline(always)]
+    pub fn store_first(self, to: &[Cell<f32>], at: usize, count: usize) {
+        if count >= T::LANES { self } else { self.1.first(count).choose(self, self.1.load(to, at)) }
+            .store(to, at);
+    }
+
+    /// The sum of the lanes.
+    #[inline(always)]
+    pub fn sum(self) -> f32 {
+        self.1.f32().sum(self.0)
+    }
+
+    /// The largest lane, in every lane.
+    #[inline(always)]
+    pub fn peak(mut self) -> Self {
+        for distance in [8, 4, 2, 1] {
+            if distance < T::LANES {
+                let lanes = self.0.to_array();
+                self = self.at_least(self.1.lanes(|lane| lanes[lane ^ distance]));
+            }
+        }
+        self
+    }
+
+    /// The sums of neighbouring lanes: this vector's, then the other's.
+    #[inline(always)]
+    pub fn pair_sums(self, other: Self) -> Self {
+        let both = [self.0.to_array(), other.0.to_array()];
+        let lane = |at: usize| both[at / T::LANES][at % T::LANES];
+        self.1.lanes(|pair| lane(2 * pair)) + self.1.lanes(|pair| lane(2 * pair + 1))
+    }
+
+    /// 2 to the power of a number that is at most 0, within 3e-7 of the result. It stops at 2^-80, so that
+    /// nothing made from it is denormal. NaN stays NaN.
+    #[inline(always)]
+    pub fn exp2_below_one(self) -> Self {
+        // A fit to (2^x - 1) / x on [-0.5, 0.5].
+        const SERIES: [f32; 5] =
+            [1.326_472e-3, 9.671_513e-3, 5.550_733_6e-2, 2.402_224_2e-1, std::f32::consts::LN_2 - 1.8e-7];
+        // Adding this rounds to a whole number, and leaves it in the low bits with the exponent's bias.
+        const ROUNDER: f32 = (3 << 22) as f32 + 127.0;
+        let target = self.1;
+        let x = self.at_least(target.splat(-80.0));
+        let rounded = x + target.splat(ROUNDER);
+        let fraction = x - (rounded - target.splat(ROUNDER));
+        let mut series = target.splat(SERIES[0]);
+        for term in &SERIES[1..] {
+            series = series.mul_add(fraction, target.splat(*term));
+        }
+        let power =
+            Self(target.i32().shift_left::<23>(rounded.0.reinterpret_cast()).reinterpret_cast(), target);
+        series.mul_add(fraction * power, power)
+    }
+
+    #[inline(always)]
+    pub fn abs(self) -> Self {
+        Self(self.1.f32().abs(self.0), self.1)
+    }
+}
+
+/// A way to store numbers that vectors can be read from.
+pub trait Element: Sized {
+    /// # Safety
+    /// `from` points to `T::LANES` readable elements.
+    unsafe fn read<T: Target>(target: T, from: *const Self) -> Vector<T>;
+}
+
+/// An element of a matrix or a cache.
+pub trait Stored: Element + bytemuck::Pod + Send + Sync {
+    fn round(x: f32) -> Self;
+
+    #[inline(always)]
+    fn write<T: Target>(x: Vector<T>, to: &mut [Self]) {
+        for (lane, to) in to[..T::LANES].iter_mut().enumerate() {
+            *to = Self::round(x.lane(lane));
+        }
+    }
+}
+
+impl Element for f32 {
+    #[inline(always)]
+    unsafe fn read<T: Target>(target: T, from: *const Self) -> Vector<T> {
+        // SAFETY: the caller's promise.
+        Vector(unsafe { target.f32().load_ptr(from) }, target)
+    }
+}
+
+impl Element for Cell<f32> {
+    #[inline(always)]
+    unsafe fn read<T: Target>(target: T, from: *const Self) -> Vector<T> {
+        // SAFETY: the caller's promise; a cell is laid out as its content.
+        unsafe { f32::read(target, from.cast()) }
+    }
+}
+
+/// A vector's worth of 16-bit numbers, in the low half of an array that fills a register.
+///
+/// # Safety
+/// `from` points to `T::LANES` readable elements.
+#[inline(always)]
+unsafe fn low_half<T: Target, E: Copy + Default>(from: *const E) -> [E; 2 * MAX_LANES] {
+    let mut elements = [E::default(); 2 * MAX_LANES];
+    // SAFETY: the caller's promise.
+    elements[..T::LANES].copy_from_slice(unsafe { std::slice::from_raw_parts(from, T::LANES) });
+    elements
+}
+
+impl Element for f16 {
+    #[inline(always)]
+    unsafe fn read<T: Target>(target: T, from: *const Self) -> Vector<T> {
+        // SAFETY: the caller's promise; both crates' `f16` are a bare `u16`.
+        let halves = unsafe { low_half::<T, rten_simd::f16>(from.cast()) };
+        Vector(target.f16().extend_low(target.f16().load(&halves)), target)
+    }
+}
+
+impl Element for bf16 {
+    #[inline(always)]
+    unsafe fn read<T: Target>(target: T, from: *const Self) -> Vector<T> {
+        // SAFETY: the caller's promise; a `bf16` is 16 bits of any pattern.
+        let halves = unsafe { low_half::<T, i16>(from.cast()) };
+        let widened = target.i16().extend_low(target.i16().load(&halves));
+        Vector(target.i32().shift_left::<16>(widened).reinterpret_cast(), target)
+    }
+}
+
+impl Stored for f32 {
+    #[inline(always)]
+    fn round(x: f32) -> Self {
+        x
+    }
+}
+
+impl Stored for f16 {
+    fn round(x: f32) -> Self {
+        Self::from_f32(x)
+    }
+
+    #[inline(always)]
+    fn write<T: Target>(x: Vector<T>, to: &mut [Self]) {
+        let halves = x.1.f32().narrow_saturate(x.0, x.0).to_array();
+        for (lane, to) in to[..T::LANES].iter_mut().enumerate() {
+            *to = Self::from_bits(halves[lane].to_bits());
+        }
+    }
+}
+
+impl Stored for bf16 {
+    fn round(x: f32) -> Self {
+        Self::from_f32(x)
+    }
+}

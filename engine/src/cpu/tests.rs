@@ -1,0 +1,196 @@
+use super::*;
+use attick_models::graph::{Op, Unary};
+use attick_models::testing::{Builder, Transformer, random_graph};
+use attick_models::{Graph, compare, reference};
+
+fn fresh(plan: Plan, instructions: Instructions) -> Stream {
+    Stream::new(Arc::new(Cpu::new(plan, instructions).unwrap())).unwrap()
+}
+
+fn stream(plan: Plan, instructions: Instructions) -> Stream {
+    let mut stream = fresh(plan, instructions);
+    // All bits set is NaN in every precision, so anything read before it is written shows.
+    stream.memory.bytes().fill(0xff);
+    stream
+}
+
+fn steps(stream: &mut Stream, rows: &[f32]) -> Vec<f32> {
+    rows.chunks(stream.cpu.plan.input.len).flat_map(|row| stream.step(row).to_vec()).collect()
+}
+
+/// In bursts of 1, 2, 4, 7, 11... rows.
+fn bursts(stream: &mut Stream, mut rows: &[f32]) -> Vec<f32> {
+    let (inputs, outputs) = (stream.cpu.plan.input.len, stream.cpu.plan.output.len);
+    let mut scratch = Memory::new(stream.burst_scratch_bytes()).unwrap();
+    scratch.bytes().fill(0xff);
+    let (mut answers, mut size) = (Vec::new(), 1);
+    while !rows.is_empty() {
+        let burst = rows.split_off(..rows.len().min(size * inputs)).unwrap();
+        let mut answered = vec![f32::NAN; burst.len() / inputs * outputs];
+        stream.run(burst, &mut answered, scratch.bytes());
+        answers.extend(answered);
+        size += size / 2 + 1;
+    }
+    answers
+}
+
+struct Case {
+    graph: Graph,
+    plan: Plan,
+    rows: Vec<f32>,
+    want: Vec<f64>,
+}
+
+impl Case {
+    /// Long enough to wrap each ring of a random graph three times.
+    const TICKS: usize = 170;
+
+    fn new(graph: Graph, ticks: usize) -> Self {
+        let plan = Plan::new(&graph, Split::NONE).unwrap();
+        let rows = plan.random_rows(1, ticks);
+        Self { want: reference::evaluate(&graph, &rows).unwrap().data, graph, plan, rows }
+    }
+
+    fn split(&self, workers: usize) -> Plan {
+        Plan::new(&self.graph, Split { workers, min_bytes: 0 }).unwrap()
+    }
+
+    /// `got` holds the last answers.
+    #[track_caller]
+    fn check(&self, got: &[f32], context: impl std::fmt::Debug) {
+        let worst = compare(got, &self.want[self.want.len() - got.len()..], self.plan.output.len);
+        assert!(worst.passed(), "{context:?}: {worst}\n{}", self.plan);
+    }
+}
+
+fn best() -> Instructions {
+    Instructions::available().next().unwrap()
+}
+
+#[test]
+fn steps_and_bursts_equal_the_reference_on_every_instruction_set() {
+    for seed in 0..200 {
+        let case = Case::new(random_graph(seed), Case::TICKS);
+        for instructions in Instructions::available() {
+            let mut stream = stream(case.plan.clone(), instructions);
+            case.check(&steps(&mut stream, &case.rows), (seed, instructions.name(), "steps"));
+            stream.position = 0;
+            case.check(&bursts(&mut stream, &case.rows), (seed, instructions.name(), "bursts after a reset"));
+        }
+    }
+}
+
+#[test]
+fn answers_are_the_same_from_tick_one_billion() {
+    let mut checked = 0;
+    for seed in 200..260 {
+        let graph = random_graph(seed);
+        let Some(memory) = Plan::new(&graph, Split::NONE).unwrap().memory() else { continue };
+        let case = Case::new(graph, memory as usize + 60);
+        for position in [1_000_000_000, 1 << 62] {
+            let mut stream = fresh(case.plan.clone(), best());
+            stream.restore(&case.plan.save(position, |_| 0.5)).unwrap();
+            case.check(&steps(&mut stream, &case.rows)[(memory as usize - 1) * case.plan.output.len..], seed);
+        }
+        checked += 1;
+    }
+    assert!(checked > 30);
+}
+
+#[test]
+fn threads_equal_the_reference_and_state_moves_between_splits() {
+    let mut split_plans = 0;
+    for seed in 300..360 {
+        let case = Case::new(random_graph(seed), 80);
+        let (early, late) = case.rows.split_at((1 + seed as usize % 60) * case.plan.input.len);
+        let mut first = stream(case.split(2 + seed as usize % 3), best());
+        let mut answers = steps(&mut first, early);
+        let state = first.state();
+        split_plans += usize::from(first.cpu.plan.workers > 1);
+        drop(first);
+        let mut second = fresh(case.split(2), Instructions::available().last().unwrap());
+        second.restore(&state).unwrap();
+        answers.extend(bursts(&mut second, late));
+        case.check(&answers, seed);
+    }
+    assert!(split_plans > 40);
+}
+
+#[test]
+fn a_model_past_the_caches_equals_the_reference() {
+    let case = Case::new(Transformer::LARGE.graph(0), 20);
+    case.check(&steps(&mut stream(case.plan.clone(), best()), &case.rows), "steps");
+    case.check(&bursts(&mut stream(case.plan.clone(), best()), &case.rows), "bursts");
+}
+
+#[test]
+fn half_precision_is_near_the_reference_but_not_equal_to_it() {
+    let case = Case::new(Transformer::SMALL.graph(0), Case::TICKS);
+    for instructions in Instructions::available() {
+        let got = steps(&mut stream(case.plan.clone().into_half().unwrap(), instructions), &case.rows);
+        let error = compare(&got, &case.want, 3).relative_error();
+        assert!((1e-4..2e-2).contains(&error), "{}: {error}", instructions.name());
+    }
+}
+
+#[test]
+fn functions_agree_with_the_reference_at_their_edges() {
+    use Unary::*;
+    let edges = [
+        0.0,
+        -0.0,
+        1e-20,
+        -1e-20,
+        0.3,
+        -0.3,
+        1.0,
+        -1.0,
+        5.0,
+        -5.0,
+        80.0,
+        -80.0,
+        1e4,
+        -1e4,
+        1e12,
+        -1e12,
+        f32::NAN,
+    ];
+    let functions = [
+        Abs,
+        Sign,
+        Floor,
+        Sqrt,
+        Rsqrt,
+        Exp,
+        Log,
+        Log1p,
+        Sin,
+        Cos,
+        Tanh,
+        Sigmoid,
+        Erf,
+        Relu,
+        LeakyRelu(0.1),
+        Elu,
+        Gelu,
+        GeluTanh,
+        Silu,
+        Softplus,
+    ];
+    for (function, instructions) in
+        functions.into_iter().flat_map(|f| Instructions::available().map(move |set| (f, set)))
+    {
+        let mut builder = Builder::new(0, edges.len());
+        builder.graph.push(Op::Unary { function }, &[0]);
+        let mut stream = stream(Plan::new(&builder.graph, Split::NONE).unwrap(), instructions);
+        for (&x, &got) in edges.iter().zip(stream.step(&edges)) {
+            let want = reference::unary(function, x.into()) as f32;
+            let is_near = want.is_finite() && (got - want).abs() <= 1e-6 * want.abs().max(1.0);
+            assert!(
+                is_near || got == want || got.is_nan() && want.is_nan(),
+                "{} {function:?}({x}) = {got}, not {want}",
+                instructions.name()
+            );
+        }
+    }
+}

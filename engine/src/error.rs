@@ -1,0 +1,37 @@
+use std::path::PathBuf;
+
+/// Why a model cannot be loaded or prepared, or a state saved or restored.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("{}: {problem}", path.display())]
+    Load { path: PathBuf, problem: attick_models::Error },
+    #[error(transparent)]
+    Model(#[from] attick_models::Error),
+    #[error(transparent)]
+    Cuda(#[from] attick_cuda::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error(transparent)]
+    Step(#[from] StepError),
+    /// The device cannot do what was asked.
+    #[error("{0}")]
+    Unsupported(String),
+}
+
+/// Why ticks got no answer. All but `Device` leave the stream as it was.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum StepError {
+    #[error("expected {expected} numbers, found {found}")]
+    Length { expected: usize, found: usize },
+    #[error("row {row}, column {column}: expected a finite number, found {found}")]
+    NotFinite { row: usize, column: usize, found: f32 },
+    #[error("row {row}, column {column}: expected a category from 0 to {}, found {found}", entries - 1)]
+    Category { row: usize, column: usize, entries: usize, found: f32 },
+    #[error("the workspace was made by the runner of a smaller model")]
+    Workspace,
+    /// The stream keeps failing until it is reset.
+    #[error(transparent)]
+    Device(#[from] attick_cuda::Fault),
+}

@@ -1,0 +1,143 @@
+//! A loaded model.
+
+use crate::{Device, Error, Options, Runner, Stream};
+use attick_models::{Comparison, ModelFile, Plan, Split, compare, reference};
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+
+/// Immutable, and cheap to clone and to share between threads.
+#[derive(Clone)]
+pub struct Model {
+    pub(crate) definition: Arc<Definition>,
+    /// The runners behind [`Model::stream`], so that its streams share one copy of the weights.
+    runners: Arc<Mutex<Vec<(Device, Runner)>>>,
+}
+
+pub(crate) struct Definition {
+    pub file: ModelFile,
+    pub plan: Plan,
+    pub version: u64,
+}
+
+impl Model {
+    /// Reads and checks a model file. The file may change or vanish afterwards.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        ModelFile::read(path)
+            .and_then(Self::new)
+            .map_err(|problem| Error::Load { path: path.into(), problem })
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        Ok(ModelFile::from_bytes(bytes).and_then(Self::new)?)
+    }
+
+    pub fn from_file(file: &ModelFile) -> Result<Self, Error> {
+        Self::from_bytes(&file.to_bytes())
+    }
+
+    fn new((file, version): (ModelFile, u64)) -> Result<Self, attick_models::Error> {
+        let plan = Plan::new(&file.graph, Split::NONE)?;
+        let (inputs, outputs) = (plan.input.len, plan.output.len);
+        let expect = |what: &str, expected: usize, found: usize| match expected == found {
+            true => Ok(()),
+            false => Err(attick_models::Error::Model(format!("expected {expected} {what}, found {found}"))),
+        };
+        expect("output names", outputs, file.output_names.len())?;
+        let ticks = (file.check.input.len() / inputs).max(1);
+        expect("numbers in the stored input", ticks * inputs, file.check.input.len())?;
+        expect("numbers in the stored answer", ticks * outputs, file.check.answer.len())?;
+        if let Some(recipe) = &file.recipe {
+            let recipe = attick_market::Recipe::from_json(recipe)
+                .map_err(|error| attick_models::Error::Model(error.to_string()))?;
+            expect("columns from the feature recipe", inputs, recipe.width())?;
+        }
+        Ok(Self { definition: Arc::new(Definition { file, plan, version }), runners: Arc::default() })
+    }
+
+    /// The numbers in one row of input.
+    pub fn inputs(&self) -> usize {
+        self.plan().input.len
+    }
+
+    /// The numbers in one answer.
+    pub fn outputs(&self) -> usize {
+        self.plan().output.len
+    }
+
+    pub fn output_names(&self) -> &[String] {
+        &self.file().output_names
+    }
+
+    /// The feature recipe as JSON, or `None` for a model that takes plain vectors.
+    pub fn recipe(&self) -> Option<&str> {
+        self.file().recipe.as_deref()
+    }
+
+    /// The checksum of everything in the model file.
+    pub fn version(&self) -> u64 {
+        self.definition.version
+    }
+
+    /// The tick of this number, counted from 1, is the first whose answer has all the history that it needs.
+    pub fn warm_up(&self) -> u64 {
+        self.plan().reach.max(self.file().warm_up.unwrap_or(0))
+    }
+
+    /// The ticks on which an answer depends; `None` if recurrent state carries all of them.
+    pub fn memory(&self) -> Option<u64> {
+        self.plan().memory()
+    }
+
+    /// Near enough the memory of one stream to budget by.
+    pub fn stream_bytes(&self) -> usize {
+        self.plan().ring_bytes() + self.plan().row_len * size_of::<f32>()
+    }
+
+    pub fn file(&self) -> &ModelFile {
+        &self.definition.file
+    }
+
+    /// The plan for one worker in full precision.
+    pub fn plan(&self) -> &Plan {
+        &self.definition.plan
+    }
+
+    /// Seeded rows that this model accepts.
+    pub fn random_rows(&self, seed: u64, ticks: usize) -> Vec<f32> {
+        self.plan().random_rows(seed, ticks)
+    }
+
+    /// The float64 answer to each of `rows`, which are a stream's whole history.
+    pub fn reference(&self, rows: &[f32]) -> Result<Vec<f64>, Error> {
+        Ok(reference::evaluate(&self.file().graph, rows)?.data)
+    }
+
+    /// Steps a new stream through the input stored at export, and compares with PyTorch's stored answer.
+    pub fn check(&self, runner: &Runner) -> Result<Comparison, Error> {
+        let check = &self.file().check;
+        Ok(compare(&runner.stream()?.step_through(&check.input)?, &check.answer, self.outputs()))
+    }
+
+    /// Packs the weights for a device.
+    pub fn runner(&self, options: Options) -> Result<Runner, Error> {
+        Runner::new(self.definition.clone(), options)
+    }
+
+    /// A new stream with default options.
+    pub fn stream(&self, device: Device) -> Result<Stream, Error> {
+        let mut runners = self.runners.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, runner)) = runners.iter().find(|(known, _)| *known == device) {
+            return runner.stream();
+        }
+        let runner = self.runner(Options { device, ..Options::default() })?;
+        runners.push((device, runner.clone()));
+        runner.stream()
+    }
+}
+
+impl std::fmt::Debug for Model {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Model({:016x}, {} inputs, {} outputs)", self.version(), self.inputs(), self.outputs())
+    }
+}
