@@ -9,6 +9,7 @@ mod model;
 mod planted;
 pub mod ring;
 mod runner;
+mod serving;
 mod stream;
 
 pub use attick_market::{self as market, Event, Status};
@@ -17,4 +18,5 @@ pub use error::{Error, StepError};
 pub use model::Model;
 pub use ring::{Prediction, Received, Subscriber, Writer};
 pub use runner::{Device, Options, Runner, Workspace};
+pub use serving::{Config, Control, Counters, Engine, EngineError, SavedState, Shadow, TickError};
 pub use stream::Stream;

@@ -40,9 +40,12 @@ pub enum Writer {
 }
 
 /// One reader of a ring. Polling takes no lock, allocates nothing and makes no system call.
+///
+/// A clone is another reader, at the same place.
+#[derive(Clone)]
 pub struct Subscriber {
     memory: Arc<Memory>,
-    file: Option<RingFile>,
+    file: Option<Arc<RingFile>>,
     /// The next position in each lane.
     cursors: Box<[u64]>,
     next_lane: usize,
@@ -62,10 +65,10 @@ impl Subscriber {
         let path = path.as_ref();
         let (file, memory) =
             RingFile::attach(path).map_err(|cause| RingError::File { path: path.into(), cause })?;
-        Ok(Self::join(Arc::new(memory), Some(file)))
+        Ok(Self::join(Arc::new(memory), Some(Arc::new(file))))
     }
 
-    pub(super) fn join(memory: Arc<Memory>, file: Option<RingFile>) -> Self {
+    pub(super) fn join(memory: Arc<Memory>, file: Option<Arc<RingFile>>) -> Self {
         let shape = memory.layout.shape;
         let mut record: Box<[u64]> = vec![0; record_words(shape.outputs)].into();
         // From a damaged head a reader starts at 0, and catches up once the writer has repaired it.
@@ -149,6 +152,11 @@ impl Subscriber {
     /// A symbol's name. That of a removed symbol lasts until another takes its slot.
     pub fn symbol_name(&self, symbol: u32) -> Option<String> {
         self.entry(self.slot_of(symbol)?).filter(|entry| entry.0 == symbol).map(|entry| entry.1)
+    }
+
+    /// A symbol's name or, if that is gone, its id after a `#`.
+    pub fn symbol_label(&self, symbol: u32) -> String {
+        self.symbol_name(symbol).unwrap_or_else(|| format!("#{symbol}"))
     }
 
     /// The ids and names of the symbols that the writer has now.

@@ -3,7 +3,7 @@
 use std::env;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 
 const ROLE: &str = "ATTICK_TEST_CHILD";
 
@@ -37,8 +37,8 @@ impl Child {
         assert_eq!(unsafe { libc::kill(self.0.id() as i32, libc::SIGSTOP) }, 0);
     }
 
-    pub fn succeeded(mut self) -> bool {
-        self.0.wait().unwrap().success()
+    pub fn wait(mut self) -> ExitStatus {
+        self.0.wait().unwrap()
     }
 }
 

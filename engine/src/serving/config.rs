@@ -1,0 +1,101 @@
+//! How an engine is set up.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use attick_market::Limits;
+use attick_models::TOLERANCE;
+
+use super::EngineError;
+use crate::{Model, Options};
+
+/// The memory that symbols' streams may take when [`Config::max_symbols`] is not given.
+const STREAM_BUDGET_BYTES: usize = 4 << 30;
+
+/// The settings of an [`Engine`](crate::Engine).
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// Where and how the model runs. The engine sets `max_streams` itself.
+    pub options: Options,
+    /// By default as many as fit in 4 GiB, up to 1,024. A stream's memory is taken when its symbol is added.
+    pub max_symbols: Option<usize>,
+    /// Resting orders, and slots for price levels, in each worker's books. By default [`Limits::for_symbols`].
+    pub max_orders: Option<usize>,
+    pub max_levels: Option<usize>,
+    /// Touch the books' memory at the start, so that no event waits for a page. Turn it off with vast limits.
+    pub prefault: bool,
+    /// How many predictions a reader may fall behind before it misses some.
+    pub ring_capacity: usize,
+    /// A file through which other processes read the predictions, best in `/dev/shm`.
+    pub publish: Option<PathBuf>,
+    /// A core for each worker thread. With none, events are handled on the caller's thread.
+    pub worker_cores: Vec<usize>,
+    /// How many events may wait for each worker.
+    pub queue_capacity: usize,
+    /// The most ticks that are worked off as one batch.
+    pub max_batch: usize,
+    pub shadow: Option<Shadow>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            options: Options::default(),
+            max_symbols: None,
+            max_orders: None,
+            max_levels: None,
+            prefault: true,
+            ring_capacity: 1 << 16,
+            publish: None,
+            worker_cores: Vec::new(),
+            queue_capacity: 1 << 14,
+            max_batch: 64,
+            shadow: None,
+        }
+    }
+}
+
+impl Config {
+    /// How many of a model's streams fit in the default budget of 4 GiB.
+    pub fn symbols_in_budget(model: &Model) -> usize {
+        (STREAM_BUDGET_BYTES / model.stream_bytes().max(1)).max(1)
+    }
+
+    pub(super) fn check(&self) -> Result<(), EngineError> {
+        if self.options.threads > 1 && self.worker_cores.len() > 1 {
+            return Err(EngineError::WorkersAndThreads);
+        }
+        let sizes =
+            [("queue_capacity", self.queue_capacity, 1 << 22), ("max_batch", self.max_batch, 1 << 16)];
+        match sizes.into_iter().find(|&(_, found, most)| !(1..=most).contains(&found)) {
+            Some((setting, found, most)) => Err(EngineError::Setting { setting, most, found }),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn book_limits(&self, symbols: usize) -> Limits {
+        let usual = Limits::for_symbols(symbols);
+        Limits {
+            symbols,
+            orders: self.max_orders.unwrap_or(usual.orders),
+            levels: self.max_levels.unwrap_or(usual.levels),
+        }
+    }
+}
+
+/// The settings of the thread that recomputes samples of live predictions on the float64 reference.
+#[derive(Clone, Copy, Debug)]
+pub struct Shadow {
+    /// The rest between two samples.
+    pub pause: Duration,
+    /// The error allowed, as a share of an output's root mean square. Half precision needs more than the default.
+    pub tolerance: f64,
+    /// Without one, the thread may run wherever the thread that made the engine may.
+    pub core: Option<usize>,
+}
+
+impl Default for Shadow {
+    fn default() -> Self {
+        Self { pause: Duration::from_millis(100), tolerance: TOLERANCE, core: None }
+    }
+}

@@ -1,0 +1,132 @@
+//! A day's operations on a running engine.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Release;
+
+use super::edition::SymbolFeatures;
+use super::orders::Order;
+use super::registry::{Entry, Place, Registry, Shared, SwapProgress, VACANT};
+use super::shard::Seat;
+use super::{Counters, EngineError, SavedState, swap};
+use crate::ring::MAX_NAME_BYTES;
+use crate::{Model, Subscriber};
+
+/// A handle on an [`Engine`](crate::Engine), for any thread.
+///
+/// Its methods allocate and may wait for each other, but never hold up a tick on another thread. A change takes
+/// effect after the events that were handed in before the call, and before those handed in after it.
+#[derive(Clone)]
+pub struct Control(pub(super) Arc<Shared>);
+
+impl Control {
+    /// Adds a symbol and gives its id. Ids count from 0, and that of a removed symbol is not given out again.
+    pub fn add_symbol(&self, name: &str) -> Result<u32, EngineError> {
+        if name.len() > MAX_NAME_BYTES {
+            return Err(EngineError::NameLength(name.len()));
+        }
+        self.0.with_registry(|registry| {
+            if registry.ids_by_name.contains_key(name) {
+                return Err(EngineError::DuplicateSymbol(name.into()));
+            }
+            let full = || EngineError::TooManySymbols { name: name.into(), limit: self.0.shape.max_symbols };
+            let symbol = *registry.vacant_ids.front().ok_or_else(full)?;
+            let Place { shard, seat } = self.0.place(symbol);
+            registry.outboxes[shard].make_room(1)?;
+            let scorer = registry.edition.scorer(registry.watchlist.as_ref())?;
+            registry.vacant_ids.pop_front();
+            registry.ids_by_name.insert(name.into(), symbol);
+            registry.entries.insert(symbol, Entry { name: name.into(), swapping: false });
+            registry.ring.name_symbol(symbol, name, false);
+            registry.outboxes[shard].send(Order::Seat(seat, Some(Seat::new(symbol, scorer))));
+            self.0.ids[self.0.shape.slot_of(symbol)].store(symbol.into(), Release);
+            Ok(symbol)
+        })
+    }
+
+    /// Removes a symbol, with its book and stream.
+    pub fn remove_symbol(&self, symbol: u32) -> Result<(), EngineError> {
+        self.order(symbol, |registry, place| {
+            let entry = registry.entries.remove(&symbol).ok_or(EngineError::UnknownSymbol(symbol))?;
+            registry.ids_by_name.remove(&entry.name);
+            registry.vacant_ids.push_back(symbol.wrapping_add(self.0.shape.id_stride() as u32));
+            registry.ring.name_symbol(symbol, &entry.name, true);
+            self.0.ids[self.0.shape.slot_of(symbol)].store(VACANT, Release);
+            Ok(Order::Seat(place.seat, None))
+        })
+    }
+
+    /// Makes the model and the features forget a symbol's past. Its book and its sequence go on.
+    pub fn reset_symbol(&self, symbol: u32) -> Result<(), EngineError> {
+        self.order(symbol, |_, place| Ok(Order::Reset(place.seat)))
+    }
+
+    /// Gives a symbol a state saved under the engine's newest model. Its book and its sequence go on.
+    pub fn restore(&self, symbol: u32, saved: &SavedState) -> Result<(), EngineError> {
+        self.order(symbol, |registry, Place { seat, .. }| {
+            let mut scorer = registry.edition.scorer(registry.watchlist.as_ref())?;
+            saved.restore_stream(scorer.model_version, &mut scorer.stream)?;
+            if let (Some(features), Some(state)) = (&mut scorer.features.0, saved.features()) {
+                features.restore(SymbolFeatures::SLOT, state)?;
+            }
+            registry.entry(symbol)?.swapping = false;
+            Ok(Order::Replace { seat, scorer, successor: None })
+        })
+    }
+
+    /// Starts a change of model, and returns once the new one is prepared.
+    ///
+    /// A background thread feeds it each symbol's ticks. A symbol changes over, between two ticks, when the new
+    /// model is warm for it; until then the old one answers. The outputs must have the same names, and the
+    /// recipe may differ unless rows are given directly.
+    pub fn swap(&self, model: &Model) -> Result<(), EngineError> {
+        swap::begin(&self.0, model)
+    }
+
+    /// Makes the symbols that a swap is still warming change over now. They will be `warming`.
+    pub fn hurry_swap(&self) -> Result<(), EngineError> {
+        self.0.with_registry(|registry| {
+            if registry.swap == SwapProgress::Warming {
+                registry.swap = SwapProgress::Hurried;
+            }
+            Ok(())
+        })
+    }
+
+    /// How many symbols the old model still serves, or `None` when no swap is under way.
+    pub fn swap_remaining(&self) -> Option<usize> {
+        let remaining = |registry: &mut Registry| {
+            Ok((registry.swap != SwapProgress::Done).then(|| registry.symbols_swapping()))
+        };
+        self.0.with_registry(remaining).ok()?
+    }
+
+    /// A reader of the predictions, which starts with the next one.
+    pub fn subscribe(&self) -> Result<Subscriber, EngineError> {
+        self.0.with_registry(|registry| Ok(registry.ring.subscribe()))
+    }
+
+    /// The counts so far. This takes no lock, and still works once the engine is dropped.
+    pub fn counters(&self) -> Counters {
+        let mut counters = Counters::sum(self.0.tallies.iter().map(Arc::as_ref));
+        counters.queue_full = self.0.queue_full.get();
+        counters.shadow_checked = self.0.findings.checked.get();
+        counters.shadow_disagreements = self.0.findings.disagreements.get();
+        counters
+    }
+
+    /// Sends the order that `prepare` makes for a known symbol.
+    pub(super) fn order(
+        &self,
+        symbol: u32,
+        prepare: impl FnOnce(&mut Registry, Place) -> Result<Order, EngineError>,
+    ) -> Result<(), EngineError> {
+        self.0.with_registry(|registry| {
+            registry.entry(symbol)?;
+            let place = self.0.place(symbol);
+            registry.outboxes[place.shard].make_room(1)?;
+            let order = prepare(registry, place)?;
+            registry.outboxes[place.shard].send(order);
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,126 @@
+//! Running rows through a stream, and deciding what each answer is worth.
+
+use attick_market::Status;
+
+use super::shadow::Tap;
+use crate::{Model, StepError, Stream, Workspace};
+
+/// The buffers with which one thread runs one model's streams.
+pub struct Desk {
+    pub inputs: usize,
+    outputs: usize,
+    warm_up: u64,
+    workspace: Workspace,
+    /// A row for each tick of the backlog, whatever its symbol.
+    staged: Box<[f32]>,
+    /// One symbol's rows, side by side, with their answers and verdicts.
+    rows: Box<[f32]>,
+    answers: Box<[f32]>,
+    verdicts: Box<[Status]>,
+}
+
+#[inline]
+pub fn all_finite(values: &[f32]) -> bool {
+    // With no early exit this is a few vector instructions.
+    values.iter().fold(true, |finite, value| finite & value.is_finite())
+}
+
+impl Desk {
+    pub fn new(model: &Model, workspace: Workspace, warm_up: u64, max_batch: usize) -> Self {
+        let (inputs, outputs) = (model.inputs(), model.outputs());
+        // Not zeros, which would leave the pages untouched.
+        let rows_of = |width| vec![f32::NAN; max_batch * width].into();
+        let verdicts = vec![Status::Fault; max_batch].into();
+        let (staged, rows, answers) = (rows_of(inputs), rows_of(inputs), rows_of(outputs));
+        Self { inputs, outputs, warm_up, workspace, staged, rows, answers, verdicts }
+    }
+
+    pub fn max_batch(&self) -> usize {
+        self.verdicts.len()
+    }
+
+    /// Whether a stream's next tick will not be `warming`.
+    pub fn is_warm(&self, stream: &Stream) -> bool {
+        stream.position() + 1 >= self.warm_up
+    }
+
+    /// Keeps the row of the backlog's tick number `tick`.
+    #[inline]
+    pub fn stage(&mut self, tick: usize, row: &[f32]) {
+        self.staged[tick * self.inputs..][..self.inputs].copy_from_slice(row);
+    }
+
+    /// Makes a staged row number `index` of the next batch.
+    #[inline]
+    pub fn gather(&mut self, index: usize, tick: usize) {
+        let row = &self.staged[tick * self.inputs..][..self.inputs];
+        self.rows[index * self.inputs..][..self.inputs].copy_from_slice(row);
+    }
+
+    /// Makes `rows` the next batch.
+    pub fn load(&mut self, rows: &[f32]) {
+        self.rows[..rows.len()].copy_from_slice(rows);
+    }
+
+    /// The status and answer of row number `index` of the last batch.
+    #[inline]
+    pub fn result(&self, index: usize) -> (Status, &[f32]) {
+        (self.verdicts[index], &self.answers[index * self.outputs..][..self.outputs])
+    }
+
+    /// Runs the batch's first `count` rows. Every one gets a verdict, also when the device fails.
+    #[inline]
+    pub fn run(
+        &mut self,
+        stream: &mut Stream,
+        count: usize,
+        mut tap: Option<&mut Tap>,
+    ) -> Result<(), StepError> {
+        let (inputs, outputs) = (self.inputs, self.outputs);
+        let (mut done, mut singly) = (0, false);
+        while done < count {
+            let (first, end, position) = (done, if singly { done + 1 } else { count }, stream.position());
+            let rows = &self.rows[first * inputs..end * inputs];
+            let answers = &mut self.answers[first * outputs..end * outputs];
+            let outcome = match end - first {
+                1 => stream.step(rows).map(|answer| answers.copy_from_slice(answer)),
+                _ => stream.run_with(&mut self.workspace, rows, answers),
+            };
+            match outcome {
+                Ok(()) => {}
+                Err(fault @ StepError::Device(_)) => {
+                    // Nobody knows which of these rows the cache has taken.
+                    stream.reset();
+                    self.verdicts[first..count].fill(Status::Fault);
+                    return Err(fault);
+                }
+                // A refused row changes no state, so single steps can find out which it was.
+                Err(_) if end - first > 1 => {
+                    singly = true;
+                    continue;
+                }
+                Err(_) => {
+                    self.verdicts[first] = Status::Invalid;
+                    done += 1;
+                    continue;
+                }
+            }
+            let results = rows.chunks_exact(inputs).zip(answers.chunks_exact(outputs));
+            for ((row, answer), position) in results.zip(position..) {
+                done += 1;
+                if !all_finite(answer) {
+                    // The cache may now hold infinities, which could turn into finite, wrong answers.
+                    stream.reset();
+                    self.verdicts[done - 1] = Status::Overflow;
+                    break;
+                }
+                self.verdicts[done - 1] =
+                    if position + 1 < self.warm_up { Status::Warming } else { Status::Ok };
+                if let Some(tap) = &mut tap {
+                    tap.record(position, row, answer);
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,36 @@
+//! The [`Engine`]: market events for many symbols in, predictions out.
+//!
+//! A `Shard` owns some symbols' books and streams, and is all that a tick touches. Whatever allocates or waits
+//! is done by a [`Control`], on its caller's thread, which sends the finished thing to the shard as an `Order`.
+//! The shard swaps it in between two ticks and sends back what it replaced, to be freed there too.
+
+mod backlog;
+mod config;
+mod control;
+mod counters;
+mod desk;
+mod edition;
+mod engine;
+mod error;
+mod orders;
+mod registry;
+mod saved;
+mod shadow;
+mod shard;
+mod swap;
+mod worker;
+
+pub use config::{Config, Shadow};
+pub use control::Control;
+pub use counters::Counters;
+pub use engine::Engine;
+pub use error::{EngineError, TickError};
+pub use saved::SavedState;
+
+/// A queue whose pages are already mapped, so that no tick waits for one.
+fn touched_queue<T: Copy>(capacity: usize, filler: T) -> (rtrb::Producer<T>, rtrb::Consumer<T>) {
+    let (mut producer, mut consumer) = rtrb::RingBuffer::new(capacity);
+    while producer.push(filler).is_ok() {}
+    while consumer.pop().is_ok() {}
+    (producer, consumer)
+}

@@ -1,0 +1,104 @@
+//! The queues by which a `Control` changes a shard without the shard ever allocating, freeing or waiting.
+
+use std::sync::Arc;
+use std::sync::mpsc::SyncSender;
+
+use crossbeam_utils::CachePadded;
+use rtrb::{Consumer, Producer, RingBuffer};
+
+use super::counters::Count;
+use super::desk::Desk;
+use super::edition::Scorer;
+use super::shard::Seat;
+use super::swap::Successor;
+use super::{EngineError, SavedState};
+
+/// A change to a shard. It goes back holding whatever it displaced.
+pub enum Order {
+    /// Adds a symbol or, with `None`, removes it.
+    Seat(usize, Option<Box<Seat>>),
+    Reset(usize),
+    /// Gives a symbol another state, and ends its part in a swap.
+    Replace {
+        seat: usize,
+        scorer: Box<Scorer>,
+        successor: Option<Box<Successor>>,
+    },
+    Save(usize, SyncSender<Result<SavedState, EngineError>>),
+    Desk(usize, Option<Box<Desk>>),
+    /// Starts copying a symbol's rows for the next model.
+    Succeed(usize, Option<Box<Successor>>),
+    /// Puts a warmed scorer in place, once it has caught up on the last of `rows`.
+    Promote {
+        seat: usize,
+        scorer: Box<Scorer>,
+        rows: Consumer<f32>,
+        successor: Option<Box<Successor>>,
+    },
+}
+
+/// The control's end.
+pub struct Outbox {
+    orders: Producer<(u64, Order)>,
+    returns: Consumer<Order>,
+    /// Orders sent and not yet back. Both queues can hold them all, so the shard's push never fails.
+    in_flight: usize,
+    /// The events given to a worker so far; always 0 with no worker.
+    pub events_queued: Arc<CachePadded<Count>>,
+}
+
+/// The shard's end.
+pub struct Inbox {
+    orders: Consumer<(u64, Order)>,
+    returns: Producer<Order>,
+}
+
+pub fn connect(capacity: usize) -> (Outbox, Inbox) {
+    let (orders, returns) = (RingBuffer::new(capacity), RingBuffer::new(capacity));
+    let outbox = Outbox { orders: orders.0, returns: returns.1, in_flight: 0, events_queued: Arc::default() };
+    (outbox, Inbox { orders: orders.1, returns: returns.0 })
+}
+
+impl Outbox {
+    /// Frees what has come back, and gives the number of orders still out.
+    pub fn collect(&mut self) -> usize {
+        while self.returns.pop().is_ok() {
+            self.in_flight -= 1;
+        }
+        self.in_flight
+    }
+
+    pub fn make_room(&mut self, orders: usize) -> Result<(), EngineError> {
+        if self.collect() + orders <= self.orders.buffer().capacity() {
+            Ok(())
+        } else {
+            Err(EngineError::Busy)
+        }
+    }
+
+    /// Sends an order for which room has been made.
+    pub fn send(&mut self, order: Order) {
+        // What a user asks for takes effect after the events handed in before it. A swap's steps need not wait.
+        let after_events = match order {
+            Order::Desk(..) | Order::Succeed(..) | Order::Promote { .. } => 0,
+            _ => self.events_queued.get(),
+        };
+        assert!(self.orders.push((after_events, order)).is_ok(), "room was made");
+        self.in_flight += 1;
+    }
+}
+
+impl Inbox {
+    /// How many events must have been handled before the next order, if there is one.
+    #[inline]
+    pub fn next_due(&self) -> Option<u64> {
+        self.orders.peek().ok().map(|order| order.0)
+    }
+
+    pub fn carry_out_next(&mut self, carry_out: impl FnOnce(&mut Order)) {
+        if let Ok((_, mut order)) = self.orders.pop() {
+            carry_out(&mut order);
+            assert!(self.returns.push(order).is_ok(), "both queues can hold every order in flight");
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! A stream's state apart from any engine or device, and the file that keeps it.
+
+use std::io::{self, Read};
+use std::path::Path;
+
+use attick_market::FeatureState;
+use attick_models::State;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::EngineError;
+use crate::{Model, Stream, atomic_file};
+
+const MAGIC: [u8; 8] = *b"attickST";
+const FORMAT_VERSION: u64 = 1;
+
+/// What a model and its features remember of one symbol. A book is not part of it: that comes from the venue.
+///
+/// The file holds the magic, then as little-endian words the format version, the checksum of all that follows
+/// it and the length of a JSON description; then that description, and the rings as float32.
+#[derive(Clone, Debug)]
+pub struct SavedState {
+    model_version: u64,
+    stream: State,
+    features: Option<FeatureState>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Description {
+    model_version: u64,
+    position: u64,
+    ring_lengths: Vec<usize>,
+    features: Option<FeatureState>,
+}
+
+impl SavedState {
+    pub(super) fn new(
+        model_version: u64,
+        stream: &mut Stream,
+        features: Option<FeatureState>,
+    ) -> Result<Self, EngineError> {
+        Ok(Self { model_version, stream: stream.state()?, features })
+    }
+
+    /// The state of a bare stream of `model`.
+    pub fn of(model: &Model, stream: &mut Stream) -> Result<Self, EngineError> {
+        Self::new(model.version(), stream, None)
+    }
+
+    /// Puts the state into a bare stream of `model`, on any device.
+    pub fn restore(&self, model: &Model, stream: &mut Stream) -> Result<(), EngineError> {
+        self.restore_stream(model.version(), stream)
+    }
+
+    pub(super) fn restore_stream(&self, model_version: u64, stream: &mut Stream) -> Result<(), EngineError> {
+        if model_version != self.model_version {
+            return Err(EngineError::OtherModel { expected: model_version, found: self.model_version });
+        }
+        Ok(stream.restore(&self.stream)?)
+    }
+
+    pub(super) fn features(&self) -> Option<&FeatureState> {
+        self.features.as_ref()
+    }
+
+    /// Replaces `path`. After a failure or a crash it still holds what it held before.
+    pub fn write(&self, path: impl AsRef<Path>) -> Result<(), EngineError> {
+        let path = path.as_ref();
+        self.encode()
+            .and_then(|bytes| atomic_file::write(path, &bytes))
+            .map_err(|cause| EngineError::File { path: path.into(), cause })
+    }
+
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, EngineError> {
+        let path = path.as_ref();
+        std::fs::File::open(path)
+            .and_then(decode)
+            .map_err(|cause| EngineError::File { path: path.into(), cause })
+    }
+
+    fn encode(&self) -> io::Result<Vec<u8>> {
+        let State { position, rings } = &self.stream;
+        let description = serde_json::to_vec(&Description {
+            model_version: self.model_version,
+            position: *position,
+            ring_lengths: rings.iter().map(Vec::len).collect(),
+            features: self.features.clone(),
+        })?;
+        let mut body = [&(description.len() as u64).to_le_bytes()[..], &description].concat();
+        body.extend(rings.iter().flatten().flat_map(|value| value.to_le_bytes()));
+        Ok([&MAGIC[..], &FORMAT_VERSION.to_le_bytes(), &xxh3_64(&body).to_le_bytes(), &body].concat())
+    }
+}
+
+fn decode(mut file: std::fs::File) -> io::Result<SavedState> {
+    let invalid = |message: String| io::Error::new(io::ErrorKind::InvalidData, message);
+    let mut header = Vec::new();
+    (&mut file).take(24).read_to_end(&mut header)?;
+    let &[MAGIC, format, checksum] = header.as_chunks().0 else {
+        return Err(invalid("expected a saved attick state, found another kind of file".into()));
+    };
+    let (format, checksum) = (u64::from_le_bytes(format), u64::from_le_bytes(checksum));
+    if format != FORMAT_VERSION {
+        return Err(invalid(format!("expected state format {FORMAT_VERSION}, found {format}")));
+    }
+    let mut body = Vec::new();
+    file.read_to_end(&mut body)?;
+    let found = xxh3_64(&body);
+    if found != checksum {
+        return Err(invalid(format!("damaged: expected checksum {checksum:016x}, found {found:016x}")));
+    }
+    decode_body(&body).ok_or_else(|| invalid("the state's description does not fit its contents".into()))
+}
+
+fn decode_body(body: &[u8]) -> Option<SavedState> {
+    let (length, rest) = body.split_first_chunk()?;
+    let (description, values) = rest.split_at_checked(u64::from_le_bytes(*length) as usize)?;
+    let Description { model_version, position, ring_lengths, features } =
+        serde_json::from_slice(description).ok()?;
+    let mut values = values.as_chunks().0;
+    let ring =
+        |length| Some(values.split_off(..length)?.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect());
+    let rings = ring_lengths.into_iter().map(ring).collect::<Option<_>>()?;
+    values.is_empty().then_some(SavedState { model_version, stream: State { position, rings }, features })
+}

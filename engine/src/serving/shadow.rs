@@ -1,0 +1,137 @@
+//! Shadow checking: samples of live ticks, recomputed on the float64 reference by a thread of their own.
+//!
+//! Each symbol has one buffer. Its shard fills it with a run of rows and answers, and the checker gives it back.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant};
+
+use attick_models::compare;
+use rtrb::{Consumer, Producer, RingBuffer};
+
+use super::counters::Count;
+use super::worker::{Joined, spawn_pinned};
+use super::{EngineError, Shadow};
+use crate::Model;
+
+/// How many answers of a sample have all the rows that they depend on in it.
+const CHECKED_TICKS: usize = 64;
+const IDLE_PAUSE: Duration = Duration::from_millis(5);
+
+#[derive(Default)]
+pub struct Findings {
+    pub checked: Count,
+    pub disagreements: Count,
+}
+
+/// Consecutive ticks of one stream.
+struct Sample {
+    first_position: u64,
+    filled: usize,
+    rows: Box<[f32]>,
+    answers: Box<[f32]>,
+}
+
+/// The shard's end of one symbol's sampling.
+pub struct Tap {
+    sample: Option<Sample>,
+    full: Producer<Sample>,
+    emptied: Consumer<Sample>,
+    /// A recurrent model's answers depend on every row, so only a stream's first ticks can be checked.
+    from_start_only: bool,
+}
+
+impl Tap {
+    #[inline]
+    pub fn record(&mut self, position: u64, row: &[f32], answer: &[f32]) {
+        if self.sample.is_none() {
+            self.sample = self.emptied.pop().ok();
+        }
+        let Some(sample) = &mut self.sample else { return };
+        if sample.filled == 0 || position != sample.first_position + sample.filled as u64 {
+            (sample.first_position, sample.filled) = (position, 0);
+            if self.from_start_only && position > 0 {
+                return;
+            }
+        }
+        sample.rows[sample.filled * row.len()..][..row.len()].copy_from_slice(row);
+        sample.answers[sample.filled * answer.len()..][..answer.len()].copy_from_slice(answer);
+        sample.filled += 1;
+        if let Some(sample) = self.sample.take_if(|sample| sample.filled * row.len() == sample.rows.len()) {
+            assert!(self.full.push(sample).is_ok(), "a symbol has one sample");
+        }
+    }
+}
+
+/// The checker's end of one symbol's sampling.
+struct Watch {
+    model: Model,
+    full: Consumer<Sample>,
+    emptied: Producer<Sample>,
+}
+
+/// Makes taps. Dropping it stops the checker, and waits for that.
+pub struct Watchlist {
+    additions: Sender<Watch>,
+    /// Last, so that the channel is closed before the wait.
+    _thread: Joined,
+}
+
+impl Watchlist {
+    pub fn start(settings: Shadow, findings: Arc<Findings>) -> Result<Self, EngineError> {
+        let (additions, added) = mpsc::channel();
+        let thread =
+            spawn_pinned("attick-shadow", settings.core, move || watch(&added, settings, &findings))?;
+        Ok(Self { additions, _thread: Joined(Some(thread)) })
+    }
+
+    pub fn tap(&self, model: &Model) -> Tap {
+        let ticks = model.memory().unwrap_or(model.warm_up()) as usize + CHECKED_TICKS - 1;
+        let rows_of = |width| vec![f32::NAN; ticks * width].into();
+        let (rows, answers) = (rows_of(model.inputs()), rows_of(model.outputs()));
+        let (full, emptied) = (RingBuffer::new(1), RingBuffer::new(1));
+        let _ = self.additions.send(Watch { model: model.clone(), full: full.1, emptied: emptied.0 });
+        let sample = Some(Sample { first_position: 0, filled: 0, rows, answers });
+        Tap { sample, full: full.0, emptied: emptied.1, from_start_only: model.memory().is_none() }
+    }
+}
+
+fn watch(added: &Receiver<Watch>, settings: Shadow, findings: &Findings) {
+    let (mut watches, mut turn) = (Vec::<Watch>::new(), 0);
+    loop {
+        watches.retain(|watch| !watch.full.is_abandoned());
+        let count = watches.len();
+        let next = (0..count).map(|offset| (turn + offset) % count).find(|&at| !watches[at].full.is_empty());
+        if let Some(at) = next
+            && let Ok(mut sample) = watches[at].full.pop()
+        {
+            check(&watches[at].model, &sample, settings.tolerance, findings);
+            sample.filled = 0;
+            let _ = watches[at].emptied.push(sample);
+            turn = at + 1;
+        }
+        let (start, pause) = (Instant::now(), if next.is_some() { settings.pause } else { IDLE_PAUSE });
+        loop {
+            match added.recv_timeout(pause.saturating_sub(start.elapsed())) {
+                Ok(watch) => watches.push(watch),
+                Err(RecvTimeoutError::Timeout) => break,
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+        }
+    }
+}
+
+fn check(model: &Model, sample: &Sample, tolerance: f64, findings: &Findings) {
+    let outputs = model.outputs();
+    let right = model.reference(&sample.rows).expect("a stream has accepted these rows");
+    let first = if sample.first_position == 0 { 0 } else { sample.filled - CHECKED_TICKS };
+    // One tick at a time among right answers, so that each is judged on the whole sample's scale.
+    let mut mixed = right.clone();
+    for cells in (first..sample.filled).map(|tick| tick * outputs..(tick + 1) * outputs) {
+        cells.clone().for_each(|cell| mixed[cell] = sample.answers[cell].into());
+        let agrees = compare(&mixed, &right, outputs).tolerance_needed() <= tolerance;
+        mixed[cells.clone()].copy_from_slice(&right[cells]);
+        findings.disagreements.add(u64::from(!agrees));
+        findings.checked.add(1);
+    }
+}

@@ -1,0 +1,135 @@
+//! The threaded front: a queue to a pinned thread that owns a shard.
+
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+
+use attick_market::{Event, Kind};
+use crossbeam_utils::CachePadded;
+use rtrb::{Consumer, Producer};
+
+use super::backlog::Times;
+use super::counters::Count;
+use super::shard::Shard;
+use super::{EngineError, TickError, touched_queue};
+
+/// Rows wait in a queue of at most this many values, or one row.
+const MAX_QUEUED_VALUES: usize = 1 << 24;
+
+/// One cache line.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+pub struct Message {
+    pub event: Event,
+    pub received_ns: i64,
+    pub place: u32,
+    /// The event gives only the symbol and time of a row, which is in the other queue.
+    pub is_row: bool,
+}
+
+/// Starts a thread, on `core` if there is one.
+pub fn spawn_pinned(
+    name: &str,
+    core: Option<usize>,
+    work: impl FnOnce() + Send + 'static,
+) -> Result<JoinHandle<()>, EngineError> {
+    let (report, reports) = mpsc::sync_channel(1);
+    let start = move || {
+        // The system's set of cores has 1,024 bits, and `core_affinity` does not check the index.
+        let pin = |id| id < 1024 && core_affinity::set_for_current(core_affinity::CoreId { id });
+        let refused = core.filter(|&id| !pin(id));
+        let _ = report.send(refused);
+        if refused.is_none() {
+            work();
+        }
+    };
+    let thread = thread::Builder::new().name(name.into()).spawn(start).map_err(EngineError::Thread)?;
+    match reports.recv() {
+        Ok(Some(core)) => Err(EngineError::Core(core)),
+        _ => Ok(thread),
+    }
+}
+
+/// Joins its thread when dropped.
+pub struct Joined(pub Option<JoinHandle<()>>);
+
+impl Drop for Joined {
+    fn drop(&mut self) {
+        self.0.take().map(JoinHandle::join);
+    }
+}
+
+/// The caller's end of a worker. Dropping it lets the worker finish its queue, and waits for that.
+pub struct Worker {
+    messages: Producer<Message>,
+    rows: Producer<f32>,
+    events_queued: Arc<CachePadded<Count>>,
+    /// Last, so that the queues are closed before the wait.
+    _thread: Joined,
+}
+
+impl Worker {
+    pub fn spawn(
+        shard: Shard,
+        core: usize,
+        capacity: usize,
+        inputs: usize,
+        events_queued: Arc<CachePadded<Count>>,
+    ) -> Result<Self, EngineError> {
+        let filler =
+            Message { event: Event::new(Kind::Nothing, 0, 0), received_ns: 0, place: 0, is_row: false };
+        let messages = touched_queue(capacity, filler);
+        // A whole number of rows, so that none is split by the queue's end.
+        let rows = touched_queue(capacity.min(MAX_QUEUED_VALUES.div_ceil(inputs)) * inputs, 0.0);
+        let thread =
+            spawn_pinned("attick-worker", Some(core), move || work(shard, messages.1, rows.1, inputs))?;
+        Ok(Self { messages: messages.0, rows: rows.0, events_queued, _thread: Joined(Some(thread)) })
+    }
+
+    /// Queues a message with its row, which is empty for an event, or takes neither.
+    #[inline]
+    pub fn send(&mut self, message: Message, row: &[f32]) -> Result<(), TickError> {
+        if self.has_stopped() {
+            return Err(TickError::WorkerStopped);
+        }
+        if self.messages.is_full() || (message.is_row && self.rows.push_entire_slice(row).is_err()) {
+            return Err(TickError::QueueFull);
+        }
+        self.messages.push(message).map_err(|_| TickError::QueueFull)?;
+        self.events_queued.add(1);
+        Ok(())
+    }
+
+    #[inline]
+    pub fn has_stopped(&self) -> bool {
+        self.messages.is_abandoned()
+    }
+}
+
+/// Spins while idle: waking a sleeping thread takes a system call on the tick's own thread.
+fn work(mut shard: Shard, mut messages: Consumer<Message>, mut rows: Consumer<f32>, inputs: usize) {
+    let mut handled = 0;
+    loop {
+        // Counted before the orders are read, so that no order sent ahead of these events is overlooked.
+        let waiting = messages.slots() as u64;
+        let count = waiting.min(shard.obey(handled) - handled);
+        if count == 0 {
+            if messages.is_abandoned() && messages.is_empty() {
+                return;
+            }
+            std::hint::spin_loop();
+            continue;
+        }
+        // There is no caller to tell of an error here: each shows as a status and in the counters.
+        for Message { event, received_ns, place, is_row } in (0..count).map_while(|_| messages.pop().ok()) {
+            if !is_row {
+                let _ = shard.push_event(place as usize, &event, received_ns);
+            } else if let Ok(row) = rows.read_chunk(inputs) {
+                let times = Times { event_ns: event.time_ns, received_ns };
+                let _ = shard.push_row(place as usize, event.symbol, row.as_slices().0, times);
+                row.commit_all();
+            }
+        }
+        handled += count;
+        let _ = shard.flush();
+    }
+}

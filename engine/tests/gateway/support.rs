@@ -1,0 +1,147 @@
+//! Models, engines and right answers for the tests.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use attick::market::{Features, Limits, Market, Recipe, Simulation, Simulator};
+use attick::{Config, Engine, Event, Model, Received, Status, Subscriber, TickError, compare};
+use attick_models::testing::{Transformer, model_file};
+
+pub const TOP: Option<&str> = Some(r#"{"levels": 1}"#);
+pub const DEEPER: Option<&str> = Some(r#"{"levels": 2}"#);
+
+/// A transformer that is warm after 15 ticks, and takes four plain inputs if it has no recipe.
+pub fn model_bytes(seed: u64, recipe: Option<&str>) -> Vec<u8> {
+    let inputs = recipe.map_or(4, |recipe| Recipe::from_json(recipe).unwrap().width());
+    model_file(Transformer { inputs, ..Transformer::new(8, 2, 2, 16, 8) }.graph(seed), recipe).to_bytes()
+}
+
+pub fn model(seed: u64, recipe: Option<&str>) -> Model {
+    Model::from_bytes(&model_bytes(seed, recipe)).unwrap()
+}
+
+pub fn inline() -> Config {
+    Config { max_symbols: Some(5), max_orders: Some(5000), max_levels: Some(20_000), ..Config::default() }
+}
+
+pub fn threaded() -> Config {
+    let cores = core_affinity::get_core_ids().unwrap();
+    Config { worker_cores: vec![cores[0].id, cores[cores.len() - 1].id], ..inline() }
+}
+
+/// An engine with the symbols `0..symbols`, and a subscriber.
+pub fn start(model: &Model, config: Config, symbols: u32) -> (Engine, Subscriber) {
+    let engine = Engine::new(model, config).unwrap();
+    for symbol in 0..symbols {
+        assert_eq!(engine.control().add_symbol(&format!("S{symbol}")).unwrap(), symbol);
+    }
+    let subscriber = engine.control().subscribe().unwrap();
+    (engine, subscriber)
+}
+
+pub fn simulate(symbols: u32, ticks: u64) -> Vec<Event> {
+    Simulator::new(Simulation { seed: 3, symbols, ticks }).collect()
+}
+
+/// Hands in events as one backlog, waiting whenever a worker's queue is full.
+pub fn feed(engine: &mut Engine, events: &[Event]) {
+    for event in events {
+        while let Err(error) = engine.push_event(event) {
+            assert!(matches!(error, TickError::QueueFull), "{error}");
+            std::thread::yield_now();
+        }
+    }
+    engine.flush().unwrap();
+}
+
+pub fn feed_rows(engine: &mut Engine, symbol: u32, rows: &[f32]) {
+    rows.chunks(4).for_each(|row| engine.push_row(symbol, 0, row).unwrap());
+    engine.flush().unwrap();
+}
+
+/// Repeats `step` until it gives true. The limit only turns a hang into a failure.
+pub fn eventually(mut step: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !step() {
+        assert!(start.elapsed() < Duration::from_secs(300));
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tick {
+    pub status: Status,
+    pub model_version: u64,
+    pub outputs: Vec<f64>,
+}
+
+pub type BySymbol = BTreeMap<u32, Vec<Tick>>;
+
+/// Everything published so far, which must be every tick of each symbol from its first.
+pub fn published(subscriber: &mut Subscriber) -> BySymbol {
+    let mut symbols = BySymbol::new();
+    loop {
+        match subscriber.poll() {
+            Received::Prediction(prediction) => {
+                let ticks = symbols.entry(prediction.symbol).or_default();
+                assert_eq!(prediction.sequence, ticks.len() as u64);
+                let outputs = prediction.outputs.iter().map(|&output| output.into()).collect();
+                ticks.push(Tick {
+                    status: prediction.status,
+                    model_version: prediction.model_version,
+                    outputs,
+                });
+            }
+            Received::Missed(count) => panic!("missed {count}"),
+            Received::Empty => return symbols,
+        }
+    }
+}
+
+pub fn unanswered(model: &Model, status: Status) -> Tick {
+    Tick { status, model_version: model.version(), outputs: Vec::new() }
+}
+
+/// The reference's ticks for rows that a fresh stream gets.
+pub fn answers(model: &Model, rows: &[f32]) -> Vec<Tick> {
+    let recipe = model.recipe().map(|recipe| Recipe::from_json(recipe).unwrap());
+    let warm_up = model.warm_up() + recipe.map_or(0, |recipe| recipe.warm_up());
+    let tick = |(outputs, number): (&[f64], u64)| {
+        let status = if number < warm_up { Status::Warming } else { Status::Ok };
+        Tick { outputs: outputs.to_vec(), ..unanswered(model, status) }
+    };
+    model.reference(rows).unwrap().chunks(model.outputs()).zip(1..).map(tick).collect()
+}
+
+/// What one symbol's events should give, worked out with no engine.
+pub fn expected(model: &Model, events: &[Event], symbol: u32) -> Vec<Tick> {
+    let mut market = Market::new(Limits::for_symbols(5)).unwrap();
+    let mut features = Features::new(&Recipe::from_json(model.recipe().unwrap()).unwrap(), 5).unwrap();
+    let (mut statuses, mut runs) = (Vec::new(), vec![Vec::new()]);
+    for event in events.iter().filter(|event| event.symbol == symbol) {
+        let Some(mut tick) = market.apply(event).unwrap() else { continue };
+        let input = features.update(&mut tick);
+        runs.extend(input.reset_model.then(Vec::new));
+        runs.last_mut().unwrap().extend(input.values);
+        statuses.push(input.status);
+    }
+    let mut answers = runs.iter().filter(|rows| !rows.is_empty()).flat_map(|rows| answers(model, rows));
+    let tick = |status: Status| match status.reaches_model() {
+        true => answers.next().map(|tick| Tick { status: tick.status.max(status), ..tick }).unwrap(),
+        false => unanswered(model, status),
+    };
+    statuses.into_iter().map(tick).collect()
+}
+
+#[track_caller]
+pub fn assert_agree(got: &[Tick], want: &[Tick]) {
+    assert_eq!(got.len(), want.len());
+    let label = |tick: &Tick| (tick.status, tick.model_version, tick.outputs.len());
+    for (sequence, (got, want)) in got.iter().zip(want).enumerate() {
+        assert_eq!(label(got), label(want), "tick {sequence}");
+    }
+    let [got, want] =
+        [got, want].map(|ticks| ticks.iter().flat_map(|tick| tick.outputs.clone()).collect::<Vec<_>>());
+    let worst = compare(&got, &want, 3);
+    assert!(worst.passed(), "{worst}");
+}
