@@ -131,6 +131,11 @@ impl Recipe {
         names.collect()
     }
 
+    /// Whether the rows depend on the ticks' times.
+    pub fn needs_time(&self) -> bool {
+        self.0.columns.contains(&Column::TimeGap)
+    }
+
     pub(super) fn watched_levels(&self) -> usize {
         if let Sampling::Changes(levels) = self.0.sampling { levels } else { 0 }
     }

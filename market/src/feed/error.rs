@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+const SHOWN_BYTES: usize = 60;
+
 /// One line that names the file, the place, what was expected and what was found.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -10,6 +12,15 @@ pub struct FeedError(Box<str>);
 impl FeedError {
     #[cold]
     pub(super) fn new(place: impl Display, problem: impl Display) -> Self {
-        Self(format!("{place}: {problem}").into())
+        Self(format!("{place}: {problem}").replace(char::is_control, " ").into())
+    }
+}
+
+/// A piece of a file, quoted and cut short, to show in a message.
+pub(super) fn shown(bytes: &[u8]) -> String {
+    match bytes.len() {
+        0 => "nothing".into(),
+        1..=SHOWN_BYTES => format!("{:?}", String::from_utf8_lossy(bytes)),
+        _ => format!("{}...", shown(&bytes[..SHOWN_BYTES])),
     }
 }

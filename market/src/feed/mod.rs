@@ -2,15 +2,23 @@
 
 mod error;
 mod format;
+mod open;
+mod readers;
 mod replay;
-mod simulated;
 mod sink;
+mod source;
+mod symbols;
+mod table;
+mod text;
 
 use std::collections::VecDeque;
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
 
 pub use error::FeedError;
 pub use format::Format;
+use readers::Reader;
 use sink::Sink;
 pub use sink::{Batch, Row};
 
@@ -18,7 +26,7 @@ use crate::{Recipe, Simulation};
 
 type Result<T> = std::result::Result<T, FeedError>;
 
-/// What a feed is read for. A feed that cannot serve it is refused when it is opened.
+/// What a feed is read for. A file that cannot serve it is refused when it is opened.
 #[derive(Clone, Debug, Default)]
 pub enum Purpose {
     /// Books, of any depth.
@@ -34,7 +42,7 @@ pub enum Purpose {
 pub struct FeedOptions {
     /// Overrides the format recognised from each file's content.
     pub format: Option<Format>,
-    /// Keeps only these symbols. Empty keeps all.
+    /// Keeps only these symbols, in any letter case. Empty keeps all.
     pub symbols: Vec<String>,
     pub purpose: Purpose,
     /// Ends the feed after this many ticks or ready rows.
@@ -51,51 +59,67 @@ pub struct Progress {
     pub total: Option<u64>,
 }
 
-/// One format's decoder.
-trait Reader: Send {
-    /// Adds a little more to the sink, and tells whether there may be more after that.
-    fn read(&mut self, sink: &mut Sink) -> Result<bool>;
-
-    /// The depth recorded, for formats that keep only the top of the book.
-    fn levels(&self) -> Option<usize> {
-        None
-    }
-}
-
 /// Files read one after another, or the simulator.
 pub struct Feed {
-    reader: Option<Box<dyn Reader>>,
+    options: FeedOptions,
+    paths: Vec<PathBuf>,
     waiting: VecDeque<PathBuf>,
+    /// `None` between two files and at the end.
+    reader: Option<Box<dyn Reader>>,
+    /// Of the current file.
+    name: String,
+    files_opened: u32,
     sink: Sink,
     total: Option<u64>,
-    options: FeedOptions,
+    /// Met while filling the last batch, and due after it.
+    failure: Option<FeedError>,
 }
 
 impl Feed {
-    /// Opens `paths` (`-` is standard input), or the simulator if there are none.
+    /// Opens files and folders (`-` is standard input), or the simulator if there are none.
     pub fn open(paths: &[impl AsRef<Path>], options: FeedOptions) -> Result<Self> {
-        if let Some(path) = paths.first() {
-            return Err(FeedError::new(path.as_ref().display(), "not a known feed format"));
+        let waiting = open::list_files(paths.iter().map(AsRef::as_ref))?;
+        let paths = open::with_partners(&waiting);
+        let size =
+            |path: &PathBuf| path.metadata().ok().filter(|found| found.is_file()).map(|found| found.len());
+        let mut feed = Self {
+            sink: Sink::new(&options.symbols),
+            total: paths.iter().map(size).sum(),
+            options,
+            paths,
+            waiting,
+            reader: None,
+            name: "the simulator".into(),
+            files_opened: 0,
+            failure: None,
+        };
+        if !feed.open_next_file()? {
+            feed.total = Some(feed.options.simulation.ticks.min(feed.options.max_ticks.unwrap_or(u64::MAX)));
+            feed.reader =
+                Some(readers::simulated::open(&feed.options).map_err(|problem| feed.error(problem))?);
         }
-        let reader = Some(simulated::open(&options));
-        let total = Some(options.simulation.ticks.min(options.max_ticks.unwrap_or(u64::MAX)));
-        Ok(Self { reader, waiting: VecDeque::new(), sink: Sink::new(&options.symbols), total, options })
+        Ok(feed)
     }
 
     /// The next events or rows, in file order. An error comes after everything before it has been given.
     pub fn next_batch(&mut self) -> Result<Option<Batch<'_>>> {
         self.sink.clear();
         while self.sink.is_empty() {
-            let Some(reader) = &mut self.reader else { return Ok(None) };
-            if !reader.read(&mut self.sink)? {
-                self.reader = None;
-                self.waiting.pop_front();
+            if let Some(failure) = &self.failure {
+                return Err(failure.clone());
+            }
+            match self.fill() {
+                Ok(true) => {}
+                Ok(false) => return Ok(None),
+                Err(failure) => self.failure = Some(failure),
             }
         }
-        if let Some(left) = &mut self.options.max_ticks
-            && self.sink.keep_ticks(left)
-        {
-            self.reader = None;
+        if self.files_opened > 1 || !self.waiting.is_empty() {
+            self.sink.restart_symbols_that_go_back(self.files_opened);
+        }
+        if let Some(allowed) = &mut self.options.max_ticks {
+            self.sink.keep_ticks(allowed);
+            self.failure.take_if(|_| *allowed == 0);
         }
         Ok(Some(self.sink.batch()))
     }
@@ -110,16 +134,45 @@ impl Feed {
         self.reader.as_ref()?.levels()
     }
 
-    fn error(&self, problem: impl std::fmt::Display) -> FeedError {
-        FeedError::new("the simulator", problem)
-    }
-
-    /// Whether the feed reads this file, so that writing to it would destroy input.
+    /// Whether the feed reads this file, under any name, so that writing to it would destroy input.
     pub fn reads(&self, path: &Path) -> bool {
-        self.waiting.iter().any(|own| own == path)
+        open::is_among(path, &self.paths)
     }
 
     pub fn progress(&self) -> Progress {
-        Progress { done: self.sink.progress.load(std::sync::atomic::Ordering::Relaxed), total: self.total }
+        let done = self.sink.progress.load(Ordering::Relaxed);
+        Progress { done: done.min(self.total.unwrap_or(u64::MAX)), total: self.total }
+    }
+
+    /// Reads on, and tells whether there was anything left to read.
+    fn fill(&mut self) -> Result<bool> {
+        if self.options.max_ticks == Some(0) {
+            return Ok(false);
+        }
+        match &mut self.reader {
+            Some(reader) => {
+                if !reader.read_batch(&mut self.sink)? {
+                    reader.finish(&mut self.sink)?;
+                    self.reader = None;
+                }
+                Ok(true)
+            }
+            None if self.waiting.is_empty() => {
+                self.sink.symbols.check_filter().map(|()| false).map_err(|problem| self.error(problem))
+            }
+            None => self.open_next_file(),
+        }
+    }
+
+    fn open_next_file(&mut self) -> Result<bool> {
+        let Some(path) = self.waiting.pop_front() else { return Ok(false) };
+        self.name = source::name_of(&path);
+        self.files_opened += 1;
+        self.reader = Some(open::open(&path, &mut self.waiting, &self.options, &mut self.sink)?);
+        Ok(true)
+    }
+
+    fn error(&self, problem: impl Display) -> FeedError {
+        FeedError::new(&self.name, problem)
     }
 }

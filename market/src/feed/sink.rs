@@ -1,11 +1,11 @@
-//! Where readers put what they decode, and the table of symbols.
+//! Where readers put what they decode.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use super::{FeedError, Result};
-use crate::{Event, Limits};
+use super::readers::Carried;
+use super::symbols::Symbols;
+use crate::{Event, Kind};
 
 /// A batch stays in the second-level cache.
 const BATCH_ITEMS: usize = 1024;
@@ -46,36 +46,32 @@ pub(super) struct Sink {
     /// Rows without their values, which are all in `values`.
     rows: Vec<Row<'static>>,
     values: Vec<f32>,
-    names: Vec<String>,
-    slots: HashMap<String, u32>,
-    filter: Vec<String>,
+    pub symbols: Symbols,
+    pub carried: Carried,
+    /// By slot, the time of the last event or row and the number of the file that it came from.
+    last_seen: Vec<(i64, u32)>,
     /// See [`Progress::done`](super::Progress::done). Shared with the readers under each decompressor.
     pub progress: Arc<AtomicU64>,
 }
 
 impl Sink {
     pub fn new(filter: &[String]) -> Self {
-        Self { filter: filter.to_vec(), ..Self::default() }
+        Self { symbols: Symbols::new(filter), ..Self::default() }
     }
 
-    /// The slot of a symbol, or `None` if the filter leaves it out.
-    pub fn symbol(&mut self, name: &str) -> Result<Option<u32>> {
-        if !self.filter.is_empty() && !self.filter.iter().any(|kept| kept.eq_ignore_ascii_case(name)) {
-            return Ok(None);
-        }
-        if let Some(&slot) = self.slots.get(name) {
-            return Ok(Some(slot));
-        }
-        let (slot, limit) = (self.names.len(), Limits::default().symbols);
-        if slot == limit {
-            return Err(FeedError::new(
-                name,
-                format!("more than {limit} symbols; choose some with --symbol"),
-            ));
-        }
-        self.names.push(name.into());
-        self.slots.insert(name.into(), slot as u32);
-        Ok(Some(slot as u32))
+    /// State carries over from one file to the next, except for a symbol whose time goes backwards there.
+    pub fn restart_symbols_that_go_back(&mut self, file: u32) {
+        self.last_seen.resize(self.symbols.names.len(), (i64::MIN, 0));
+        let mut goes_back = |symbol: u32, time_ns: i64| {
+            let (last_ns, last_file) =
+                std::mem::replace(&mut self.last_seen[symbol as usize], (time_ns, file));
+            last_file != file && time_ns < last_ns
+        };
+        self.rows.iter_mut().for_each(|row| row.reset_model = goes_back(row.symbol, row.time_ns));
+        let restarts = self.events.iter().filter(|event| goes_back(event.symbol, event.time_ns));
+        let resets: Vec<_> =
+            restarts.map(|event| Event::new(Kind::Reset, event.symbol, event.time_ns).more()).collect();
+        self.events.splice(..0, resets);
     }
 
     pub fn push_row(&mut self, symbol: u32, time_ns: i64, values: impl IntoIterator<Item = f32>) {
@@ -92,8 +88,8 @@ impl Sink {
         self.events.is_empty() && self.rows.is_empty()
     }
 
-    /// Drops what lies beyond `allowed` ticks or rows, takes the rest from it, and tells whether it is spent.
-    pub fn keep_ticks(&mut self, allowed: &mut u64) -> bool {
+    /// Drops what lies beyond `allowed` ticks or rows, and takes the rest from it.
+    pub fn keep_ticks(&mut self, allowed: &mut u64) {
         let rows = self.rows.len().min(usize::try_from(*allowed).unwrap_or(usize::MAX));
         self.values.truncate(self.values.len() / self.rows.len().max(1) * rows);
         self.rows.truncate(rows);
@@ -103,7 +99,6 @@ impl Sink {
             *allowed -= u64::from(kept && event.last);
             kept
         });
-        *allowed == 0
     }
 
     pub fn clear(&mut self) {
@@ -113,6 +108,6 @@ impl Sink {
     }
 
     pub fn batch(&self) -> Batch<'_> {
-        Batch { events: &self.events, symbols: &self.names, rows: &self.rows, values: &self.values }
+        Batch { events: &self.events, symbols: &self.symbols.names, rows: &self.rows, values: &self.values }
     }
 }

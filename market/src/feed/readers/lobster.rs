@@ -1,0 +1,202 @@
+//! LOBSTER: a message file and an orderbook file, row for row.
+//!
+//! Messages alone cannot rebuild the book, as orders beyond the recorded depth come and go unseen. So the
+//! book is copied from the orderbook file, and messages give only the time and the trading state.
+
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
+
+use super::{Reader, plain};
+use crate::feed::open::is_among;
+use crate::feed::source::Source;
+use crate::feed::table::{LevelColumns, Table};
+use crate::feed::text::{Clock, Expected, Lines, Number, TimeUnit};
+use crate::feed::{FeedError, Purpose, Result, Sink};
+use crate::{Event, Kind, PRICE_SCALE};
+
+const HALVES: [&str; 2] = ["message", "orderbook"];
+const MESSAGE_COLUMNS: usize = 6;
+const PRICE_UNIT: i64 = PRICE_SCALE / 10_000;
+const ABSENT_PRICE: u64 = 9_999_999_999;
+const HALT: i64 = 7;
+
+struct Lobster {
+    messages: Table,
+    books: Table,
+    /// 1 if an index column comes before the messages' own.
+    time_column: usize,
+    levels: LevelColumns,
+    clock: Clock,
+    symbol: Option<u32>,
+}
+
+/// The file's name in lower case, and which half it says that it is and where.
+fn half_in_name(path: &Path) -> Option<(String, usize, usize)> {
+    let name = path.file_name()?.to_str()?.to_ascii_lowercase();
+    let (at, half) = (0..2).filter_map(|half| Some((name.rfind(HALVES[half])?, half))).max()?;
+    Some((name, half, at))
+}
+
+/// The other file of the pair, by its name. Either may be compressed.
+pub fn partner_of(path: &Path) -> Option<PathBuf> {
+    let (mut wanted, half, at) = half_in_name(path)?;
+    wanted.replace_range(at..at + HALVES[half].len(), HALVES[1 - half]);
+    let uncompressed = |name: &str| name.trim_end_matches(".gz").trim_end_matches(".zst").to_owned();
+    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    let names = folder.read_dir().ok()?.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+    let matching = names.filter(|name| uncompressed(&name.to_ascii_lowercase()) == uncompressed(&wanted));
+    matching
+        .min_by_key(|name| (!name.eq_ignore_ascii_case(&wanted), name.clone()))
+        .map(|name| path.with_file_name(name))
+}
+
+/// LOBSTER writes no header, but people add one. Then the name, or the file beside it, must tell.
+pub fn recognises(table: &Table, path: &Path, purpose: &Purpose) -> bool {
+    let has_levels = !matches!(LevelColumns::from_header(table), Ok(None));
+    let dated_name = half_in_name(path)
+        .is_some_and(|(name, _, at)| name[..at].split('_').any(|part| part.matches('-').count() == 2));
+    match () {
+        () if matches!(purpose, Purpose::Vectors(_)) && partner_of(path).is_none() => false,
+        () if table.names.iter().all(|name| name.bytes().all(|byte| byte.is_ascii_digit())) => {
+            table.width >= 4
+        }
+        () if has_levels => {
+            table.find(&plain::TIME_NAMES).is_none() && (dated_name || partner_of(path).is_some())
+        }
+        () => partner_of(path).is_some() || is_message_width(table) && table.find(&["direction"]).is_some(),
+    }
+}
+
+fn is_message_width(table: &Table) -> bool {
+    (MESSAGE_COLUMNS..=MESSAGE_COLUMNS + 2).contains(&table.width)
+}
+
+/// The column of the time, if the first row is a message: it has a type from 1 to 7 and a side of ±1.
+fn message_start(table: &mut Table) -> Result<Option<usize>> {
+    if !is_message_width(table) || !table.advance()? {
+        return Ok(None);
+    }
+    table.hold();
+    let whole = |column| table.number(column, |number| Ok(number.whole())).ok().flatten();
+    let fits = |&at: &usize| matches!((whole(at + 1), whole(at + 5)), (Some(1..=HALT), Some(-1 | 1)));
+    // No book has 6 or 7 columns, so a damaged first message is still reported as a message.
+    Ok((0..=table.width - MESSAGE_COLUMNS).find(fits).or((table.width < 8).then_some(0)))
+}
+
+pub fn open(
+    mut first: Table,
+    path: &Path,
+    waiting: &mut VecDeque<PathBuf>,
+    sink: &mut Sink,
+) -> Result<Box<dyn Reader>> {
+    let first_start = message_start(&mut first)?;
+    let missing = HALVES[usize::from(first_start.is_some())];
+    let partner = match partner_of(path) {
+        Some(partner) => {
+            let named = waiting.iter().position(|other| is_among(&partner, std::slice::from_ref(other)));
+            named.and_then(|at| waiting.remove(at)).unwrap_or(partner)
+        }
+        None => waiting.pop_front().ok_or_else(|| {
+            let problem = format!("expected LOBSTER's {missing} file beside this one or named after it, found none (any other table needs a header that names its columns)");
+            FeedError::new(first.name(), problem)
+        })?,
+    };
+    let mut second = Table::from_text(Lines::new(Source::open(&partner, &sink.progress)?))?;
+    let (messages, time_column, books) = match (first_start, message_start(&mut second)?) {
+        (Some(time_column), None) => (first, time_column, second),
+        (None, Some(time_column)) => (second, time_column, first),
+        _ => {
+            let problem = format!(
+                "expected LOBSTER's {missing} file to go with {}, found {} columns beside its {}",
+                first.name(),
+                second.width,
+                first.width
+            );
+            return Err(FeedError::new(second.name(), problem));
+        }
+    };
+    let levels = level_columns(&books)?;
+    let name = [path, &partner].into_iter().find_map(ticker).unwrap_or_else(|| sink.symbols.unnamed(path));
+    let symbol =
+        sink.symbols.slot(name.as_bytes()).map_err(|problem| FeedError::new(books.name(), problem))?;
+    Ok(Box::new(Lobster {
+        messages,
+        books,
+        time_column,
+        levels,
+        clock: Clock::new(Some(TimeUnit::Seconds)),
+        symbol,
+    }))
+}
+
+/// The columns are counted: the depth in a file's name is often wrong.
+fn level_columns(books: &Table) -> Result<LevelColumns> {
+    if let Some(named) = LevelColumns::from_header(books)? {
+        return Ok(named);
+    }
+    let index_columns = books.width % 4;
+    if books.width < 4 || index_columns > 1 {
+        return Err(FeedError::new(
+            books.name(),
+            format_args!("expected four columns for each level, found {}", books.width),
+        ));
+    }
+    Ok(LevelColumns::in_book_order(index_columns, books.width / 4))
+}
+
+fn ticker(path: &Path) -> Option<String> {
+    let (_, _, at) = half_in_name(path)?;
+    let ticker = path.file_name()?.to_str()?[..at].split('_').next()?;
+    (!ticker.is_empty()).then(|| ticker.into())
+}
+
+fn price(number: Number) -> std::result::Result<Option<i64>, Expected> {
+    let units = number.whole().ok_or("a price times 10000, as a whole number")?;
+    Ok((units.unsigned_abs() < ABSENT_PRICE).then(|| units * PRICE_UNIT))
+}
+
+impl Reader for Lobster {
+    fn read_record(&mut self, sink: &mut Sink) -> Result<bool> {
+        let Some(symbol) = self.symbol else { return Ok(false) };
+        let Self { messages, books, time_column, .. } = self;
+        match (messages.advance()?, books.advance()?) {
+            (true, true) => {}
+            (false, false) => return Ok(false),
+            (more_messages, _) => {
+                let (longer, shorter) = if more_messages { (messages, books) } else { (books, messages) };
+                return Err(
+                    longer.error(format_args!("expected as many rows as in {}, found more", shorter.name()))
+                );
+            }
+        }
+        let time_ns = messages.time(*time_column, &mut self.clock)?;
+        let whole = |column, allowed: fn(&i64) -> bool, expected| {
+            messages.number(*time_column + column, |number| number.whole().filter(allowed).ok_or(expected))
+        };
+        let kind = whole(1, |kind| (1..=HALT).contains(kind), "a message type from 1 to 7")?;
+        messages.number(*time_column + 2, |_| Ok(()))?;
+        messages.number(*time_column + 3, Number::size)?;
+        let state = messages.number(*time_column + 4, |number| Ok(number.whole()))?;
+        whole(5, |side| (-1..=1).contains(side), "a side of 1 or -1")?;
+        let change = match (kind, state) {
+            // 0 resumes quoting, but not trading.
+            (HALT, Some(-1 | 0)) => Kind::Halt,
+            (HALT, Some(1)) => Kind::Resume,
+            (HALT, _) => return Err(messages.cell_error(*time_column + 4, "a trading state of -1, 0 or 1")),
+            _ => Kind::Nothing,
+        };
+        let base = Event::new(change, symbol, time_ns);
+        sink.events.push(Event::clear(symbol, time_ns).more());
+        self.levels.read(books, base, &mut sink.events, price)?;
+        sink.events.push(base);
+        Ok(true)
+    }
+
+    fn is_drained(&self) -> bool {
+        self.messages.is_drained() || self.books.is_drained()
+    }
+
+    fn levels(&self) -> Option<usize> {
+        Some(self.levels.levels())
+    }
+}

@@ -1,0 +1,195 @@
+//! A file's bytes, decompressed, through a buffer that can be looked into.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, BufRead, ErrorKind, Read};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::{FeedError, Result};
+
+const BUFFER_BYTES: usize = 1 << 16;
+
+/// The longest line, packet or header. A Binance snapshot of 5,000 levels is a line of 300 kB.
+pub(super) const MAX_RECORD_BYTES: usize = 1 << 24;
+
+pub(super) fn name_of(path: &Path) -> String {
+    if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
+}
+
+struct Counted<R> {
+    reader: R,
+    bytes_read: Arc<AtomicU64>,
+}
+
+impl<R: Read> Read for Counted<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.reader
+            .read(buffer)
+            .inspect(|&count| _ = self.bytes_read.fetch_add(count as u64, Ordering::Relaxed))
+    }
+}
+
+pub(super) struct Source {
+    pub name: String,
+    /// The file itself, if it is a regular one that is not compressed, for a format that must seek.
+    pub seekable: Option<File>,
+    reader: Box<dyn Read + Send>,
+    buffer: Vec<u8>,
+    start: usize,
+    end: usize,
+    /// Of `buffer[0]` in the decompressed bytes.
+    buffer_offset: u64,
+
+    ended: bool,
+    /// Given again whenever more is asked for: a decompressor that has failed may go on to report a clean end.
+    failure: Option<(ErrorKind, String)>,
+}
+
+impl Source {
+    /// Opens a path, or standard input for `-`, and adds the bytes read from it to `bytes_read`.
+    pub fn open(path: &Path, bytes_read: &Arc<AtomicU64>) -> Result<Self> {
+        let bytes_read = Arc::clone(bytes_read);
+        let mut source = if path == Path::new("-") {
+            Self::new(name_of(path), Counted { reader: io::stdin(), bytes_read })
+        } else {
+            let reader = File::open(path).map_err(|error| FeedError::new(path.display(), error))?;
+            let seekable = reader.try_clone().ok().filter(|_| path.is_file());
+            Self { seekable, ..Self::new(name_of(path), Counted { reader, bytes_read }) }
+        };
+        let name = source.name.clone();
+        match source.peek(4)? {
+            [0x1f, 0x8b, ..] => Ok(Self::new(name, flate2::bufread::MultiGzDecoder::new(source))),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+                let decoder =
+                    zstd::Decoder::with_buffer(source).map_err(|error| FeedError::new(&name, error))?;
+                Ok(Self::new(name, decoder))
+            }
+            _ => Ok(source),
+        }
+    }
+
+    fn new(name: String, reader: impl Read + Send + 'static) -> Self {
+        let (reader, buffer) = (Box::new(reader), vec![0; BUFFER_BYTES]);
+        Self {
+            name,
+            seekable: None,
+            reader,
+            buffer,
+            start: 0,
+            end: 0,
+            buffer_offset: 0,
+            ended: false,
+            failure: None,
+        }
+    }
+
+    /// The same file as UTF-8, with no byte-order mark.
+    pub fn into_text(self) -> Self {
+        let name = self.name.clone();
+        let mut decoding = encoding_rs_io::DecodeReaderBytesBuilder::new();
+        Self::new(name, decoding.utf8_passthru(true).strip_bom(true).build(self))
+    }
+
+    /// The bytes not yet consumed: at least `count`, unless the file ends first.
+    #[inline]
+    pub fn peek(&mut self, count: usize) -> Result<&[u8]> {
+        if self.end - self.start < count {
+            self.read_ahead(count).map_err(|error| self.read_error(&error))?;
+        }
+        Ok(self.buffered())
+    }
+
+    /// As `peek`, but a failure waits until the bytes before it have been used.
+    pub fn look_ahead(&mut self, count: usize) -> &[u8] {
+        _ = self.peek(count);
+        self.buffered()
+    }
+
+    /// The next `count` bytes, which are all or part of `what`.
+    #[inline]
+    pub fn require(&mut self, count: usize, what: &str) -> Result<&[u8]> {
+        if count > MAX_RECORD_BYTES {
+            return Err(self
+                .error(format_args!("expected {what} of at most {MAX_RECORD_BYTES} bytes, found {count}")));
+        }
+        let found = self.peek(count)?.len();
+        if found < count {
+            return Err(self.error(format_args!(
+                "the file is cut short: expected {count} bytes of {what}, found {found}"
+            )));
+        }
+        Ok(&self.buffered()[..count])
+    }
+
+    /// The bytes that have been read and not yet consumed.
+    #[inline]
+    pub fn buffered(&self) -> &[u8] {
+        &self.buffer[self.start..self.end]
+    }
+
+    #[inline]
+    pub fn advance(&mut self, count: usize) {
+        self.start += count;
+    }
+
+    /// An error at the first byte not yet consumed.
+    #[cold]
+    pub fn error(&self, problem: impl Display) -> FeedError {
+        FeedError::new(
+            format_args!("{}: byte {}", self.name, self.buffer_offset + self.start as u64),
+            problem,
+        )
+    }
+
+    fn read_error(&self, error: &io::Error) -> FeedError {
+        let place = format!("{}: byte {}", self.name, self.buffer_offset + self.end as u64);
+        match error.kind() {
+            ErrorKind::UnexpectedEof => FeedError::new(place, "the compressed file is cut short"),
+            _ => FeedError::new(place, format_args!("cannot read further: {error}")),
+        }
+    }
+
+    #[cold]
+    fn read_ahead(&mut self, count: usize) -> io::Result<()> {
+        if self.start > 0 {
+            self.buffer.copy_within(self.start..self.end, 0);
+            self.buffer_offset += self.start as u64;
+            (self.start, self.end) = (0, self.end - self.start);
+        }
+        if count > self.buffer.len() {
+            self.buffer.resize(count.next_power_of_two(), 0);
+        }
+        while self.end < count && !self.ended {
+            match self.reader.read(&mut self.buffer[self.end..]) {
+                Ok(read) => (self.end, self.ended) = (self.end + read, read == 0),
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => (self.failure, self.ended) = (Some((error.kind(), error.to_string())), true),
+            }
+        }
+        self.failure.clone().map_or(Ok(()), |(kind, message)| Err(io::Error::new(kind, message)))
+    }
+}
+
+impl Read for Source {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.buffered().is_empty() && !self.ended && buffer.len() >= BUFFER_BYTES / 2 {
+            return self.reader.read(buffer);
+        }
+        self.fill_buf()?.read(buffer).inspect(|&count| self.advance(count))
+    }
+}
+
+impl BufRead for Source {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if self.buffered().is_empty() {
+            self.read_ahead(1)?;
+        }
+        Ok(self.buffered())
+    }
+
+    fn consume(&mut self, count: usize) {
+        self.advance(count);
+    }
+}

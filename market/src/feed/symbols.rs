@@ -1,0 +1,105 @@
+//! The slots of a feed's symbols, and the filter on them.
+
+use std::path::Path;
+
+use foldhash::HashMap;
+
+use super::error::shown;
+use crate::Limits;
+
+const MAX_NAME_BYTES: usize = 256;
+const EXAMPLES_SHOWN: usize = 5;
+
+/// A slot, or `None` for a symbol that the filter leaves out, or what is wrong with the name.
+pub(super) type Slot = Result<Option<u32>, String>;
+
+#[derive(Default)]
+pub(super) struct Symbols {
+    pub names: Vec<String>,
+    slots: HashMap<Box<[u8]>, u32>,
+    /// Each name to keep, and whether it has been seen.
+    filter: Vec<(String, bool)>,
+    /// A few of the names left out, to show if the filter matches nothing.
+    left_out: Vec<Box<[u8]>>,
+    /// For each name, the venue that was the first to use it.
+    first_venues: HashMap<Box<[u8]>, Box<[u8]>>,
+    unnamed: Option<String>,
+}
+
+impl Symbols {
+    pub fn new(filter: &[String]) -> Self {
+        Self { filter: filter.iter().map(|name| (name.clone(), false)).collect(), ..Self::default() }
+    }
+
+    #[inline]
+    pub fn slot(&mut self, name: &[u8]) -> Slot {
+        self.qualified_slot(name, name)
+    }
+
+    /// As `slot`, for a `name` that has been extended to `full_name`. The filter matches either.
+    #[inline]
+    pub fn qualified_slot(&mut self, name: &[u8], full_name: &[u8]) -> Slot {
+        match self.slots.get(full_name) {
+            Some(&slot) => Ok(Some(slot)),
+            None => self.add(name, full_name),
+        }
+    }
+
+    /// A book of one name at a second venue is another book, named `NAME@venue`.
+    pub fn name_at(&mut self, name: &[u8], venue: &[u8]) -> Vec<u8> {
+        if !self.first_venues.contains_key(name) {
+            self.first_venues.insert(name.into(), venue.into());
+        }
+        if *self.first_venues[name] == *venue { name.into() } else { [name, b"@", venue].concat() }
+    }
+
+    /// The name for files that name no symbol: that of the first such file, so that state carries over.
+    pub fn unnamed(&mut self, path: &Path) -> String {
+        let stem = || {
+            path.file_prefix()
+                .filter(|stem| *stem != "-")
+                .unwrap_or("stdin".as_ref())
+                .to_string_lossy()
+                .into()
+        };
+        self.unnamed.get_or_insert_with(stem).clone()
+    }
+
+    /// Fails if a name in the filter has not been seen: it is more likely a slip than a quiet symbol.
+    pub fn check_filter(&self) -> Result<(), String> {
+        let Some((wanted, _)) = self.filter.iter().find(|(_, seen)| !seen) else { return Ok(()) };
+        let others = self.left_out.iter().map(|name| &**name).chain(self.names.iter().map(String::as_bytes));
+        let others: Vec<_> = others.take(EXAMPLES_SHOWN).map(shown).collect();
+        Err(format!("expected the symbol {wanted:?}, found only others: [{}]", others.join(", ")))
+    }
+
+    fn add(&mut self, name: &[u8], full_name: &[u8]) -> Slot {
+        let text = str::from_utf8(full_name).ok().filter(|text| (1..=MAX_NAME_BYTES).contains(&text.len()));
+        let text = text.ok_or_else(|| {
+            format!("expected a symbol of 1 to {MAX_NAME_BYTES} bytes of UTF-8, found {}", shown(full_name))
+        })?;
+        let mut kept = self.filter.is_empty();
+        for (wanted, seen) in &mut self.filter {
+            if [name, full_name].iter().any(|name| name.eq_ignore_ascii_case(wanted.as_bytes())) {
+                (kept, *seen) = (true, true);
+            }
+        }
+        if !kept {
+            if self.left_out.len() < EXAMPLES_SHOWN
+                && !self.left_out.iter().any(|known| **known == *full_name)
+            {
+                self.left_out.push(full_name.into());
+            }
+            return Ok(None);
+        }
+        let (slot, limit) = (self.names.len(), Limits::default().symbols);
+        if slot == limit {
+            return Err(format!(
+                "expected at most {limit} symbols, found one more, {text:?}; choose some with --symbol"
+            ));
+        }
+        self.names.push(text.into());
+        self.slots.insert(full_name.into(), slot as u32);
+        Ok(Some(slot as u32))
+    }
+}

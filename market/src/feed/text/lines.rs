@@ -1,0 +1,89 @@
+//! A text file's lines, whichever way they end.
+
+use std::fmt::Display;
+
+use crate::feed::source::{MAX_RECORD_BYTES, Source};
+use crate::feed::{FeedError, Result};
+
+pub struct Lines {
+    source: Source,
+    /// The current line is this many bytes at the front of the source's buffer.
+    length: usize,
+    /// Line breaks passed so far.
+    breaks: u64,
+    after_carriage_return: bool,
+    /// The next call to `advance` stays on the current line.
+    held: bool,
+}
+
+impl Lines {
+    pub fn new(source: Source) -> Self {
+        Self { source: source.into_text(), length: 0, breaks: 0, after_carriage_return: false, held: false }
+    }
+
+    /// Moves to the next line that is not empty, if there is one.
+    #[inline]
+    pub fn advance(&mut self) -> Result<bool> {
+        if std::mem::take(&mut self.held) {
+            return Ok(true);
+        }
+        self.source.advance(std::mem::take(&mut self.length));
+        loop {
+            let Some(&byte) = self.source.peek(1)?.first() else { return Ok(false) };
+            let after_carriage_return = std::mem::replace(&mut self.after_carriage_return, byte == b'\r');
+            if byte != b'\n' && byte != b'\r' {
+                break;
+            }
+            self.breaks += u64::from(byte == b'\r' || !after_carriage_return);
+            self.source.advance(1);
+        }
+        loop {
+            let unsearched = &self.source.peek(self.length + 1)?[self.length..];
+            let end = memchr::memchr2(b'\n', b'\r', unsearched);
+            let complete = end.is_some() || unsearched.is_empty();
+            self.length += end.unwrap_or(unsearched.len());
+            if self.length > MAX_RECORD_BYTES {
+                return Err(self.error(format_args!(
+                    "expected a line of at most {MAX_RECORD_BYTES} bytes, found a longer one"
+                )));
+            }
+            if complete {
+                return Ok(true);
+            }
+        }
+    }
+
+    /// Makes the next `advance` give the current line again.
+    pub fn hold(&mut self) {
+        self.held = true;
+    }
+
+    #[inline]
+    pub fn line(&self) -> &[u8] {
+        &self.source.buffered()[..self.length]
+    }
+
+    /// The text from the current line on: at least `count` bytes, unless the file ends first.
+    pub fn look_ahead(&mut self, count: usize) -> &[u8] {
+        self.source.look_ahead(count)
+    }
+
+    /// Whether the next line may have to be waited for.
+    #[inline]
+    pub fn is_drained(&self) -> bool {
+        self.source.buffered().len() <= self.length + b"\r\n".len()
+    }
+
+    pub fn name(&self) -> &str {
+        &self.source.name
+    }
+
+    pub fn place(&self) -> String {
+        format!("{}: line {}", self.source.name, self.breaks + 1)
+    }
+
+    #[cold]
+    pub fn error(&self, problem: impl Display) -> FeedError {
+        FeedError::new(self.place(), problem)
+    }
+}

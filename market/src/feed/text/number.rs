@@ -1,0 +1,264 @@
+//! Decimal numbers, read exactly.
+
+/// What a cell should have held, for a message of the form "expected ..., found ...".
+pub type Expected = &'static str;
+
+/// Digits that always fit in a `u64`.
+const MAX_DIGITS: usize = 19;
+const POWERS_OF_TEN: [u64; MAX_DIGITS + 1] = {
+    let mut powers = [1; MAX_DIGITS + 1];
+    let mut exponent = 1;
+    while exponent <= MAX_DIGITS {
+        powers[exponent] = 10 * powers[exponent - 1];
+        exponent += 1;
+    }
+    powers
+};
+/// A number with this many digits was printed from a float, and its last digits are noise.
+const FLOAT_DIGITS: u32 = 16;
+
+/// `digits` times ten to the `exponent`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Number {
+    digits: u64,
+    exponent: i32,
+    negative: bool,
+    scientific: bool,
+}
+
+impl Number {
+    /// Reads the first `length` bytes of `text`. Having eight more after them makes it faster.
+    #[inline(always)]
+    pub fn parse(text: &[u8], length: usize, point: u8) -> Option<Self> {
+        Self::parse_plain(text, length, point).or_else(|| Self::parse_any(&text[..length], point))
+    }
+
+    /// Digits with at most one point, eight at a time.
+    #[inline(always)]
+    fn parse_plain(text: &[u8], length: usize, point: u8) -> Option<Self> {
+        let (mut digits, mut count) = (0u64, 0);
+        let mut run = |from: usize| {
+            let mut at = from;
+            loop {
+                let (value, taken) = leading_digits(text.get(at..)?.first_chunk()?);
+                digits = digits.wrapping_mul(POWERS_OF_TEN[taken]).wrapping_add(value);
+                at += taken;
+                if taken < 8 || at >= length {
+                    count += at - from;
+                    return Some(at);
+                }
+            }
+        };
+        let whole_end = run(0)?;
+        let mut exponent = 0;
+        if whole_end != length {
+            if text[whole_end] != point || run(whole_end + 1)? != length {
+                return None;
+            }
+            exponent = -((length - whole_end - 1) as i32);
+        }
+        (1..=MAX_DIGITS).contains(&count).then_some(Self {
+            digits,
+            exponent,
+            negative: false,
+            scientific: false,
+        })
+    }
+
+    /// Also takes spaces around, a sign and an exponent. Digits beyond what 64 bits hold are dropped.
+    #[inline(never)]
+    fn parse_any(text: &[u8], point: u8) -> Option<Self> {
+        let (negative, text) = match text.trim_ascii() {
+            [b'-', rest @ ..] | [0xe2, 0x88, 0x92, rest @ ..] => (true, rest),
+            [b'+', rest @ ..] | rest => (false, rest),
+        };
+        let mut number = Self { digits: 0, exponent: 0, negative, scientific: false };
+        let (mut any_digit, mut after_point, mut full) = (false, false, false);
+        for (at, &byte) in text.iter().enumerate() {
+            match byte {
+                b'0'..=b'9' => {
+                    let longer =
+                        number.digits.checked_mul(10).and_then(|tens| tens.checked_add((byte - b'0').into()));
+                    full |= longer.is_none();
+                    number.digits = longer.filter(|_| !full).unwrap_or(number.digits);
+                    number.exponent += i32::from(full) - i32::from(after_point);
+                    any_digit = true;
+                }
+                b'e' | b'E' => {
+                    number.exponent += i32::from(str::from_utf8(&text[at + 1..]).ok()?.parse::<i16>().ok()?);
+                    number.scientific = true;
+                    break;
+                }
+                _ if byte == point && !after_point => after_point = true,
+                _ => return None,
+            }
+        }
+        any_digit.then_some(number)
+    }
+
+    /// The magnitude times ten to `decimals`, to the nearest whole number, and whether that is exact.
+    #[inline(always)]
+    fn scaled(self, decimals: i32) -> Option<(u64, bool)> {
+        let shift = self.exponent + decimals;
+        match POWERS_OF_TEN.get(shift.unsigned_abs() as usize) {
+            Some(&power) if shift >= 0 => Some((self.digits.checked_mul(power)?, true)),
+            Some(&power) => {
+                let rest = self.digits % power;
+                Some((self.digits / power + u64::from(rest >= power / 2), rest == 0))
+            }
+            None => (shift < 0 || self.digits == 0).then_some((0, self.digits == 0)),
+        }
+    }
+
+    #[inline(always)]
+    fn signed(self, magnitude: u64) -> Option<i64> {
+        if self.negative { 0i64.checked_sub_unsigned(magnitude) } else { magnitude.try_into().ok() }
+    }
+
+    /// The number times ten to `decimals`, rounded.
+    #[inline(always)]
+    pub fn rounded(self, decimals: i32) -> Option<i64> {
+        self.signed(self.scaled(decimals)?.0)
+    }
+
+    /// The number, if it is whole.
+    #[inline(always)]
+    pub fn whole(self) -> Option<i64> {
+        self.signed(self.scaled(0).filter(|&(_, exact)| exact)?.0)
+    }
+
+    /// Whether it is written with exactly this many decimals.
+    pub fn has_decimals(self, decimals: i32) -> bool {
+        self.exponent == -decimals && !self.scientific
+    }
+
+    /// Refuses a long id or time that a spreadsheet has cut down to six digits, such as 1.58570E+15.
+    #[inline(always)]
+    pub fn unabridged(self) -> Result<Self, Expected> {
+        let abridged = self.scientific && self.digits < 1_000_000 && self.float().abs() >= 1e11;
+        if abridged { Err("all of the number's digits (a spreadsheet has dropped some)") } else { Ok(self) }
+    }
+
+    #[inline(always)]
+    pub fn id(self) -> Result<u64, Expected> {
+        match self.unabridged()?.scaled(0) {
+            Some((id, true)) if !self.negative => Ok(id),
+            _ => Err("a whole number that is not negative"),
+        }
+    }
+
+    /// A price in currency units, as billionths.
+    #[inline(always)]
+    pub fn price(self) -> Result<i64, Expected> {
+        let too_large = "a price within ±9223372036";
+        match self.scaled(9).ok_or(too_large)? {
+            (_, false) if !self.is_float_noise() => Err("a price with at most 9 decimals"),
+            (billionths, _) => self.signed(billionths).ok_or(too_large),
+        }
+    }
+
+    /// Whether rounding to billionths loses only what printing a float added, as in 585.3299999999999.
+    #[cold]
+    fn is_float_noise(self) -> bool {
+        let rounded = self.scaled(9).map_or(0.0, |(billionths, _)| billionths as f64 / 1e9);
+        self.digits >= POWERS_OF_TEN[FLOAT_DIGITS as usize - 1]
+            && (rounded / self.float().abs() - 1.0).abs() < 1e-7
+    }
+
+    #[inline(always)]
+    pub fn size(self) -> Result<f64, Expected> {
+        let size = self.float();
+        if (0.0..f64::INFINITY).contains(&size) {
+            Ok(size)
+        } else {
+            Err("a size that is finite and not negative")
+        }
+    }
+
+    /// The nearest float64.
+    #[inline(always)]
+    pub fn float(self) -> f64 {
+        let magnitude = match POWERS_OF_TEN.get(self.exponent.wrapping_neg() as usize) {
+            Some(1) => self.digits as f64,
+            // Both numbers are exact in float64, so the one rounding gives the nearest.
+            Some(&power) if self.digits < 1 << 53 => self.digits as i64 as f64 / power as f64,
+            _ => self.long_float(),
+        };
+        if self.negative { -magnitude } else { magnitude }
+    }
+
+    #[inline(never)]
+    fn long_float(self) -> f64 {
+        let (mut digits, mut exponent) = (itoa::Buffer::new(), itoa::Buffer::new());
+        let text = [digits.format(self.digits), "e", exponent.format(self.exponent)].concat();
+        text.parse().unwrap_or(f64::NAN)
+    }
+}
+
+/// The value and the count of the digits at the start of eight bytes.
+#[inline(always)]
+fn leading_digits(bytes: &[u8; 8]) -> (u64, usize) {
+    const ONES: u64 = 0x0101_0101_0101_0101;
+    let word = u64::from_le_bytes(*bytes) ^ (0x30 * ONES);
+    // Adding 0x76 sets the top bit of a byte above 9. A carry spoils only the bytes after such a one.
+    let others = (word.wrapping_add(0x76 * ONES) | word) & (0x80 * ONES);
+    let count = others.trailing_zeros() / 8;
+    let digits = word.unbounded_shl(64 - 8 * count);
+    let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    (fours.wrapping_mul(10_000 << 32 | 1) >> 32, count as usize)
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{Rng, SeedableRng};
+
+    use super::*;
+
+    fn number(text: &str) -> Number {
+        Number::parse(format!("{text},99999999").as_bytes(), text.len(), b'.').unwrap()
+    }
+
+    #[test]
+    fn prices_are_exact() {
+        for (text, billionths) in [
+            ("0.29", 290_000_000),
+            ("150000.01", 150_000_010_000_000),
+            ("-37.63", -37_630_000_000),
+            (" 5.8533E+02 ", 585_330_000_000),
+            ("585.3299999999999", 585_330_000_000),
+            ("585.330000000000040927261579782", 585_330_000_000),
+            (".000000001", 1),
+            ("0e999", 0),
+        ] {
+            assert_eq!(number(text).price(), Ok(billionths), "{text}");
+        }
+        for text in ["0.0000000012", "1.2345678901234567e-9", "9223372037", "1e30"] {
+            assert!(number(text).price().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn ids_keep_all_64_bits() {
+        assert_eq!(number("18446744073709551615").id(), Ok(u64::MAX));
+        assert!(number("18446744073709551616").id().is_err());
+        assert!(number("6.41236E+12").id().is_err());
+        assert_eq!(number("8.17593e5").id(), Ok(817_593));
+    }
+
+    #[test]
+    fn both_parsers_agree_with_the_standard_library() {
+        let mut random = rand_pcg::Pcg64Mcg::seed_from_u64(1);
+        for _ in 0..200_000 {
+            let length = random.random_range(0..19);
+            let alphabet = b"01234567890123456789012345678901234567890123456789....-e/:";
+            let text: String =
+                (0..length).map(|_| alphabet[random.random_range(0..alphabet.len())] as char).collect();
+            let fast = Number::parse(format!("{text},12345678").as_bytes(), length, b'.');
+            assert_eq!(fast, Number::parse_any(text.as_bytes(), b'.'), "{text}");
+            if fast.is_some() || !text.contains('e') {
+                assert_eq!(fast.map(Number::float), text.parse().ok(), "{text}");
+            }
+        }
+    }
+}
