@@ -1,9 +1,13 @@
 //! The `attick` command. Each subcommand is a module with an `Args` struct and a `run` function.
 
+mod bench;
 mod book;
 mod features;
 mod feed_args;
+mod inspect;
+mod model_args;
 mod output;
+mod verify;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -20,6 +24,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Checks a device against the float64 reference, and exits with 1 beyond the tolerance
+    Verify(verify::Args),
+    /// Times one warm tick, beside the hardware's floor
+    Bench(bench::Args),
+    /// Prints a model's graph, plan, memory and warm-up
+    Inspect(inspect::Args),
     /// Prints the rebuilt order book as CSV, a row a tick
     Book(book::Args),
     /// Prints the rows that a model would get, as CSV
@@ -28,6 +38,9 @@ enum Command {
 
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
+        Command::Verify(args) => verify::run(args),
+        Command::Bench(args) => bench::run(args),
+        Command::Inspect(args) => inspect::run(args),
         Command::Book(args) => book::run(args),
         Command::Features(args) => features::run(args),
     }

@@ -14,6 +14,7 @@ mod stream;
 
 pub use attick_market::{self as market, Event, Status};
 pub use attick_models::{Comparison, State, TOLERANCE, compare};
+pub use cpu::CpuDetails;
 pub use error::{Error, StepError};
 pub use model::Model;
 pub use ring::{Prediction, Received, Subscriber, Writer};

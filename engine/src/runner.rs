@@ -1,6 +1,6 @@
 //! A model prepared for one device.
 
-use crate::cpu::{self, Cpu, Instructions, Memory};
+use crate::cpu::{self, Cpu, CpuDetails, Instructions, Memory};
 use crate::model::Definition;
 use crate::stream::{self, Stream};
 use crate::{Error, history};
@@ -133,9 +133,9 @@ impl Runner {
         Workspace::new(if let Backend::Cpu(cpu) = &self.backend { cpu.burst_scratch_bytes() } else { 0 })
     }
 
-    /// The plan that a CPU runner follows.
-    pub fn cpu_plan(&self) -> Option<&Plan> {
-        if let Backend::Cpu(cpu) = &self.backend { Some(cpu.plan()) } else { None }
+    /// `None` on other devices.
+    pub fn cpu(&self) -> Option<CpuDetails<'_>> {
+        if let Backend::Cpu(cpu) = &self.backend { Some(cpu.details()) } else { None }
     }
 }
 

@@ -41,9 +41,19 @@ pub const fn split(threads: usize) -> Split {
 
 pub struct Cpu {
     plan: Plan,
+    instructions: Instructions,
     /// The caller's thread runs the first.
     programs: Vec<Arc<Program>>,
     team: Option<Team>,
+}
+
+/// How a runner uses the CPU.
+pub struct CpuDetails<'a> {
+    pub plan: &'a Plan,
+    /// `avx512`, `avx2`, `neon` or `portable`.
+    pub instructions: &'static str,
+    /// One stream's cache and scratch.
+    pub stream_bytes: usize,
 }
 
 /// One symbol's memory: scratch for one tick, then each worker's rings.
@@ -60,18 +70,22 @@ impl Cpu {
             (0..plan.workers).map(|worker| instructions.program(&plan, worker, &board).map(Arc::new));
         let programs = programs.collect::<io::Result<Vec<_>>>()?;
         let team = (plan.workers > 1).then(|| Team::new(&programs[1..])).transpose()?;
-        Ok(Self { plan, programs, team })
+        Ok(Self { plan, instructions, programs, team })
     }
 
-    pub fn plan(&self) -> &Plan {
-        &self.plan
+    pub fn details(&self) -> CpuDetails<'_> {
+        CpuDetails {
+            plan: &self.plan,
+            instructions: self.instructions.name(),
+            stream_bytes: self.stream_bytes(),
+        }
     }
 
     pub fn burst_scratch_bytes(&self) -> usize {
         self.programs[0].scratch_bytes(BURST_ROWS)
     }
 
-    pub fn stream_bytes(&self) -> usize {
+    fn stream_bytes(&self) -> usize {
         self.rings_start(self.programs.len())
     }
 

@@ -203,3 +203,6 @@ fn repeated_name(bytes: &[u8]) -> Option<String> {
     }
     serde_json::Deserializer::from_slice(bytes.get(size_of::<u64>()..)?).deserialize_map(Names).ok()?
 }
+
+#[cfg(test)]
+mod tests;

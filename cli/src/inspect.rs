@@ -1,0 +1,82 @@
+//! `attick inspect`: what a model file holds, and how it will run.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use attick::{Model, Options};
+use attick_models::graph::Op;
+
+use crate::model_args::load;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A file written by attick.export [default: the embedded demonstration model]
+    file: Option<PathBuf>,
+
+    /// Prints the CUDA kernel's source, and nothing else
+    #[arg(long)]
+    cuda: bool,
+
+    /// Shows the plan for this many CPU cores
+    #[arg(long, value_name = "N", default_value_t = 1, conflicts_with = "cuda")]
+    threads: usize,
+
+    /// Shows the plan or the kernel for float16 matrices and cache
+    #[arg(long)]
+    half: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let model = load(args.file.as_deref())?;
+    let mut out = io::stdout().lock();
+    if args.cuda {
+        return Ok(write!(out, "{}", attick_cuda::source(&model.file().graph, args.half)?)?);
+    }
+    let runner = model.runner(Options { threads: args.threads, half: args.half, ..Options::default() })?;
+    let cpu = runner.cpu().expect("the default device is the CPU");
+    let memory = model.memory().map_or("all earlier ticks".into(), |ticks| format!("the last {ticks} ticks"));
+    let kilobytes = |bytes: usize| format!("{:.1} kB", bytes as f64 / 1e3);
+    writeln!(out, "version   {:016x}", model.version())?;
+    writeln!(out, "mode      {}", format!("{:?}", model.file().mode).to_lowercase())?;
+    writeln!(out, "inputs    {}, {}", model.inputs(), model.recipe().unwrap_or("plain vectors"))?;
+    writeln!(out, "outputs   {:?}", model.output_names())?;
+    writeln!(out, "warm-up   {} ticks; an answer depends on {memory}", model.warm_up())?;
+    writeln!(out, "matrices  {}", kilobytes(cpu.plan.weight_bytes()))?;
+    writeln!(
+        out,
+        "a stream  {}, of which the cache is {}",
+        kilobytes(cpu.stream_bytes),
+        kilobytes(cpu.plan.ring_bytes())
+    )?;
+    writeln!(out, "\ngraph, with shapes for one tick")?;
+    write_graph(&mut out, &model)?;
+    Ok(writeln!(out, "\nplan for {}, with scratch as offset+length\n{}", cpu.instructions, cpu.plan)?)
+}
+
+fn write_graph(out: &mut impl Write, model: &Model) -> anyhow::Result<()> {
+    let graph = &model.file().graph;
+    let shapes = graph.shapes(1)?;
+    let name = |&input: &usize| match graph.constant(input) {
+        Some(constant) => format!("{:?}{:?}", constant.precision(), constant.shape()).to_lowercase(),
+        None => format!("%{input}"),
+    };
+    for (id, node) in graph.nodes.iter().enumerate().filter(|(id, _)| graph.constant(*id).is_none()) {
+        let op = match &node.op {
+            Op::Unary { function } => format!("{function:?}"),
+            Op::Binary { function } => format!("{function:?}"),
+            Op::Rope { rates } => format!("rope of {} pairs", rates.len()),
+            Op::Input { .. } | Op::Reshape { .. } => node.op.name().into(),
+            op => format!("{op:?}"),
+        };
+        let inputs: Vec<_> = node.inputs.iter().map(name).collect();
+        writeln!(
+            out,
+            "{:>5} = {} ({}) -> {:?}",
+            name(&id),
+            op.to_lowercase(),
+            inputs.join(", "),
+            shapes[id]
+        )?;
+    }
+    Ok(())
+}

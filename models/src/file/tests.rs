@@ -1,0 +1,70 @@
+use super::*;
+use crate::graph::Op;
+use crate::testing::{Builder, model_file, random_graph};
+
+/// Two layers that share one matrix.
+fn tied() -> ModelFile {
+    let mut builder = Builder::new(0, 2);
+    let weights = builder.weights(&[2, 2]);
+    let first = builder.graph.push(Op::Matmul, &[0, weights]);
+    builder.graph.push(Op::Matmul, &[first, weights]);
+    model_file(builder.graph, Some("{}"))
+}
+
+fn with_header(bytes: &[u8], change: impl Fn(&str) -> String) -> Vec<u8> {
+    let (len, rest) = bytes.split_first_chunk().unwrap();
+    let (header, data) = rest.split_at(u64::from_le_bytes(*len) as usize);
+    let header = change(str::from_utf8(header).unwrap());
+    [&(header.len() as u64).to_le_bytes(), header.as_bytes(), data].concat()
+}
+
+#[test]
+fn every_model_comes_back_as_it_was() {
+    for file in (0..30).map(|seed| model_file(random_graph(seed), None)).chain([tied()]) {
+        assert_eq!(ModelFile::from_bytes(&file.to_bytes()).unwrap().0, file);
+    }
+}
+
+#[test]
+fn a_flipped_bit_is_refused_or_changes_nothing_and_a_cut_is_refused() {
+    let bytes = tied().to_bytes();
+    let original = ModelFile::from_bytes(&bytes).unwrap();
+    for bit in 0..8 * bytes.len() {
+        let mut flipped = bytes.clone();
+        flipped[bit / 8] ^= 1 << (bit % 8);
+        assert!(ModelFile::from_bytes(&flipped).map_or(true, |read| read == original), "bit {bit}");
+    }
+    assert!((0..bytes.len()).all(|len| ModelFile::from_bytes(&bytes[..len]).is_err()));
+}
+
+#[test]
+fn tensors_need_not_be_aligned() {
+    for spaces in 0..8 {
+        let bytes =
+            with_header(&tied().to_bytes(), |header| header.trim_end().to_owned() + &" ".repeat(spaces));
+        assert_eq!(ModelFile::from_bytes(&bytes).unwrap().0, tied());
+    }
+}
+
+#[test]
+fn refusals_name_their_cause() {
+    let refusal = |from: &str, to: &str| {
+        ModelFile::from_bytes(&with_header(&tied().to_bytes(), |header| header.replace(from, to)))
+            .unwrap_err()
+            .to_string()
+    };
+    assert_eq!(refusal(CHECK_INPUT, "constant.1"), "two tensors are named \"constant.1\"");
+    assert!(refusal(r#"format":"1""#, r#"format":"2""#).contains("expected model format 1, found \"2\""));
+    assert!(refusal(FORMAT_KEY, "other").contains("expected a model written by attick.export"));
+    assert!(refusal("F32", "I32").contains("expected floats, found I32"));
+}
+
+#[test]
+fn a_file_may_be_cut_after_it_is_read() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("model.safetensors");
+    tied().write(&path).unwrap();
+    let (read, _) = ModelFile::read(&path).unwrap();
+    std::fs::write(&path, b"").unwrap();
+    assert_eq!(read, tied());
+}
