@@ -8,7 +8,7 @@ use crate::feed::text::DAY_NS;
 use crate::{Event, Kind, Side};
 
 pub const SCHEMAS: &str = "a schema that holds a book (mbo, mbp-10 or mbp-1)";
-pub const LAST: u8 = 128;
+const LAST: u8 = 128;
 const TOP_OF_BOOK: u8 = 64;
 const SNAPSHOT: u8 = 32;
 const MAYBE_BAD_BOOK: u8 = 4;
@@ -49,12 +49,14 @@ struct Instrument {
     valid_ns: std::ops::Range<i64>,
     /// The time of the snapshot that is being read, and whether its tick is still owed.
     snapshot: Option<(i64, bool)>,
+/// The receive time and the venue's time of the last mbp record, if it did not end its event.
+open_event: Option<(i64, i64)>,
 }
 
 #[derive(Default)]
 pub struct Instruments {
     known: HashMap<u64, Instrument>,
-    any_record: bool,
+    any_order: bool,
     any_tick: bool,
 }
 
@@ -69,7 +71,9 @@ impl Instruments {
         sink: &mut Sink,
     ) -> Result<(), String> {
         let Header { time_ns, flags, .. } = header;
-        let side = match record.side {
+self.any_order = true;
+self.any_tick |= flags & (LAST | SNAPSHOT) != 0;
+let side = match record.side {
             b'B' => Some(Side::Bid),
             b'A' => Some(Side::Ask),
             b'N' => None,
@@ -109,31 +113,35 @@ impl Instruments {
     }
 
     /// Starts an mbp record. The caller adds its levels, and then the event that this gives.
-    #[inline]
-    pub fn start_levels(
-        &mut self,
-        header: Header,
+///
+/// If an event's last change lies below the recorded levels, no record has its last flag. Then the
+/// next record's other `venue_ns` shows that it has ended.
+#[inline]
+pub fn start_levels(&mut self, header: Header, venue_ns: i64,
         name: impl FnOnce() -> Option<Vec<u8>>,
         sink: &mut Sink,
     ) -> Result<Option<Event>, String> {
-        let Some(symbol) = self.instrument(header, name, sink)?.slot else { return Ok(None) };
+        let instrument = self.instrument(header, name, sink)?;
+let Some(symbol) = instrument.slot else { return Ok(None) };
+let last = header.flags & (LAST | SNAPSHOT) != 0;
+let before = std::mem::replace(&mut instrument.open_event, (!last).then_some((header.time_ns, venue_ns)));
+if let Some((time_ns, _)) = before.filter(|&(_, before_ns)| before_ns != venue_ns) {
+    sink.events.push(Event::new(Kind::Nothing, symbol, time_ns));
+}
         let in_gap = header.flags & MAYBE_BAD_BOOK != 0;
         let end = Event::new(if in_gap { Kind::Gap } else { Kind::Nothing }, symbol, header.time_ns);
         start_copied_levels(end, in_gap, &mut sink.events);
-        Ok(Some(Event { last: header.flags & (LAST | SNAPSHOT) != 0, ..end }))
+        Ok(Some(Event { last, ..end }))
     }
 
-    /// Gives the ticks of snapshots that run to the end of the file.
+    /// Gives the ticks that are still owed at the end of the file.
     pub fn finish(&mut self, sink: &mut Sink) -> Result<(), &'static str> {
-        let owed = self
-            .known
-            .values()
-            .filter_map(|known| Some((known.snapshot.filter(|&(_, owed)| owed)?.0, known.slot?)));
-        let mut owed: Vec<_> = owed.collect();
+        let owed_ns = |known: &Instrument| known.snapshot.filter(|&(_, owed)| owed).map(|(time_ns, _)| time_ns).or(known.open_event.map(|(time_ns, _)| time_ns));
+let mut owed: Vec<_> = self.known.values().filter_map(|known| Some((owed_ns(known)?, known.slot?))).collect();
         owed.sort_unstable();
         sink.events
             .extend(owed.into_iter().map(|(time_ns, symbol)| Event::new(Kind::Nothing, symbol, time_ns)));
-        if self.any_record && !self.any_tick {
+        if self.any_order && !self.any_tick {
             Err("expected flag 128 on the last record of each event, found it on none")
         } else {
             Ok(())
@@ -147,8 +155,7 @@ impl Instruments {
         name: impl FnOnce() -> Option<Vec<u8>>,
         sink: &mut Sink,
     ) -> Result<&mut Instrument, String> {
-        self.any_record = true;
-        self.any_tick |= header.flags & (LAST | SNAPSHOT) != 0;
+        
         let instrument = self.known.entry(key(header.publisher, header.instrument)).or_default();
         if !instrument.valid_ns.contains(&header.time_ns) {
             instrument.find_slot(header, name(), sink)?;

@@ -52,7 +52,8 @@ struct DatabentoCsv {
     schema: Schema,
     /// The columns of the time, instrument and flags.
     columns: [usize; 3],
-    publisher_column: Option<usize>,
+    venue_time_column: Option<usize>,
+publisher_column: Option<usize>,
     symbol_column: Option<usize>,
     clock: Clock,
     prices: Prices,
@@ -86,7 +87,8 @@ pub fn open(table: Table) -> Result<Box<dyn Reader>> {
     Ok(Box::new(DatabentoCsv {
         schema,
         columns: table.require_all([time, "instrument_id", "flags"])?,
-        publisher_column: table.find(&["publisher_id"]),
+        venue_time_column: table.find(&["ts_event"]),
+publisher_column: table.find(&["publisher_id"]),
         symbol_column: table.find(&["symbol"]),
         table,
         clock: Clock::new(Some(TimeUnit::Nanoseconds)),
@@ -135,9 +137,8 @@ impl Reader for DatabentoCsv {
                 self.instruments.order(header, record, name, sink).map_err(|problem| table.error(problem))?;
             }
             Schema::Levels(levels) => {
-                if let Some(end) = self
-                    .instruments
-                    .start_levels(header, name, sink)
+                let venue_ns = self.venue_time_column.map_or(Ok(header.time_ns), |column| table.time(column, &mut self.clock))?;
+if let Some(end) = self.instruments.start_levels(header, venue_ns,  name, sink)
                     .map_err(|problem| table.error(problem))?
                 {
                     levels.read(table, end, &mut sink.events, |number| prices.read(number))?;
