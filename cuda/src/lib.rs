@@ -1,67 +1,42 @@
 //! Runs attick plans on NVIDIA GPUs.
+//!
+//! A [`Runner`] turns a model's plan into CUDA C++ and compiles it with NVRTC. Single ticks go through a mailbox
+//! in mapped memory to a kernel that stays on the card; many at once go through a CUDA graph of launches.
+//! The driver and NVRTC are loaded when first needed, so building takes no CUDA toolkit.
 
+mod cache;
+mod device;
+mod driver;
+#[cfg(feature = "emulation")]
+mod emulator;
 mod error;
+mod mailbox;
+pub mod nvrtc;
+mod program;
+mod runner;
+mod session;
+mod stream;
+mod supervisor;
+mod team;
+mod watch;
 
-use attick_models::{Graph, State};
+#[cfg(feature = "emulation")]
+pub use emulator::{Condition, Emulator};
 pub use error::{Error, Fault};
+pub use runner::{Options, Runner};
+pub use stream::Stream;
+pub use team::{Link, Team};
 
-#[derive(Clone)]
-enum Absent {}
-
-/// One model on one GPU.
-#[derive(Clone)]
-pub struct Runner(Absent);
-
-/// One symbol's state on the GPU.
-pub struct Stream(Absent);
-
-fn unavailable() -> Error {
-    Error::Unavailable("expected an NVIDIA driver (libcuda.so.1), found none".into())
-}
-
-impl Runner {
-    pub fn new(_graph: &Graph, _half: bool, _max_streams: usize) -> Result<Self, Error> {
-        Err(unavailable())
-    }
-
-    /// Runs the same kernel source on the CPU.
-    #[cfg(feature = "emulation")]
-    pub fn emulated(_graph: &Graph, _half: bool, _max_streams: usize) -> Result<Self, Error> {
-        Err(unavailable())
-    }
-
-    pub fn stream(&self) -> Result<Stream, Error> {
-        match self.0 {}
-    }
-}
-
-impl Stream {
-    pub fn step(&mut self, _row: &[f32], _out: &mut [f32]) -> Result<(), Fault> {
-        match self.0 {}
-    }
-
-    pub fn run(&mut self, _rows: &[f32], _out: &mut [f32]) -> Result<(), Fault> {
-        match self.0 {}
-    }
-
-    pub fn reset(&mut self) {
-        match self.0 {}
-    }
-
-    pub fn position(&self) -> u64 {
-        match self.0 {}
-    }
-
-    pub fn state(&self) -> Result<State, Error> {
-        match self.0 {}
-    }
-
-    pub fn restore(&mut self, _state: &State) -> Result<(), Error> {
-        match self.0 {}
-    }
-}
+use attick_models::Graph;
+use device::Card;
+use program::Program;
 
 /// The CUDA C++ that runs `graph` on an H100.
-pub fn source(_graph: &Graph, _half: bool) -> Result<String, Error> {
-    Err(unavailable())
+pub fn source(graph: &Graph, half: bool) -> Result<String, Error> {
+    source_for(graph, half, None)
+}
+
+/// As [`source`], for a chosen team.
+pub fn source_for(graph: &Graph, half: bool, team: Option<Team>) -> Result<String, Error> {
+    Ok(Program::choose(graph, half, team, Card::H100, |program| Ok(program.source()))?.1)
 }

@@ -1,0 +1,214 @@
+//! The host's end of the mailbox: ticks and answers as stamped words in mapped memory.
+//!
+//! Each team has a few boxes. A thread claims any free one for the length of a call, so a paused thread holds
+//! up no other. A box's requests are numbered one after another, and none is written until the last has been
+//! answered. Each word carries that number, so a reader needs no flag or fence to know that it has all of them.
+
+use crate::Fault;
+use crate::device::Mapped;
+use crate::program::HEADER_LEN;
+use crate::watch::Wait;
+use crossbeam_utils::CachePadded;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+const BOXES: usize = 8;
+/// What different writers write is this many words apart: a cache line of the card.
+const LINE_WORDS: usize = 16;
+/// Box 0 is always watched and needs no bell, so the first word is the team's [`Control`].
+const CONTROL_AT: usize = 0;
+const LEASE_AT: usize = LINE_WORDS;
+const REQUESTS_AT: usize = 2 * LINE_WORDS;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Command {
+    Tick,
+    /// Makes the rings safe to read or change from outside the resident kernel.
+    Settle,
+    /// Only the first block gives this order, to the others.
+    Leave,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Control {
+    Unused,
+    Used,
+    Stop,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct MailboxLayout {
+    pub order_len: usize,
+    request_stride: usize,
+    answers_at: usize,
+    answer_stride: usize,
+    /// The size of one team's mailbox.
+    pub words: usize,
+}
+
+impl MailboxLayout {
+    pub const fn new(inputs: usize, outputs: usize) -> Self {
+        let order_len = HEADER_LEN + inputs.next_multiple_of(4);
+        let (request_stride, answer_stride) =
+            (order_len.next_multiple_of(LINE_WORDS), outputs.next_multiple_of(LINE_WORDS));
+        let answers_at = REQUESTS_AT + BOXES * request_stride;
+        Self {
+            order_len,
+            request_stride,
+            answers_at,
+            answer_stride,
+            words: answers_at + BOXES * answer_stride,
+        }
+    }
+
+    /// What resident.cuh has to know.
+    pub const fn constants(&self) -> [(&'static str, usize); 12] {
+        [
+            ("BOXES", BOXES),
+            ("ORDER_LEN", self.order_len),
+            ("LEASE_AT", LEASE_AT),
+            ("REQUESTS_AT", REQUESTS_AT),
+            ("REQUEST_STRIDE", self.request_stride),
+            ("ANSWERS_AT", self.answers_at),
+            ("ANSWER_STRIDE", self.answer_stride),
+            ("MAILBOX_WORDS", self.words),
+            ("COMMAND_SETTLE", Command::Settle as usize),
+            ("COMMAND_LEAVE", Command::Leave as usize),
+            ("CONTROL_UNUSED", Control::Unused as usize),
+            ("CONTROL_STOP", Control::Stop as usize),
+        ]
+    }
+}
+
+/// A stream's place on the card. Its team is always the same, and so are the caches that its rings pass through.
+#[derive(Clone, Copy)]
+pub(crate) struct Slot {
+    pub index: u32,
+    pub team: usize,
+    /// The box in which a request missed its deadline. The card may yet act on it, so the slot's next request
+    /// has to queue behind it there.
+    late_box: Option<usize>,
+}
+
+impl Slot {
+    pub const fn new(index: usize, teams: usize) -> Self {
+        Self { index: index as u32, team: index % teams, late_box: None }
+    }
+}
+
+/// The first numbers of an order or a burst.
+pub(crate) const fn header(first: u32, slot: &Slot, position: u64) -> [u32; HEADER_LEN] {
+    [first, slot.index, position as u32, (position >> 32) as u32]
+}
+
+struct Claim {
+    is_taken: AtomicBool,
+    /// Of the last request. Only the holder touches it.
+    sequence: AtomicU32,
+}
+
+pub(crate) struct Mailboxes {
+    memory: Mapped,
+    layout: MailboxLayout,
+    claims: Vec<[CachePadded<Claim>; BOXES]>,
+}
+
+const fn stamped(bits: u32, sequence: u32) -> u64 {
+    (sequence as u64) << 32 | bits as u64
+}
+
+const fn stamp_of(word: u64) -> u32 {
+    (word >> 32) as u32
+}
+
+impl Mailboxes {
+    /// Starts as if request `sequence` had just been answered in every box.
+    ///
+    /// # Safety
+    /// The memory must outlive the mailboxes, and be used for nothing else.
+    pub unsafe fn new(memory: Mapped, layout: MailboxLayout, sequence: u32) -> Self {
+        let claim = |_| CachePadded::new(Claim { is_taken: false.into(), sequence: sequence.into() });
+        let claims = (0..memory.bytes / 8 / layout.words).map(|_| std::array::from_fn(claim)).collect();
+        let mailboxes = Self { memory, layout, claims };
+        for team in 0..mailboxes.teams() {
+            mailboxes.words(team).iter().for_each(|word| word.store(stamped(0, sequence), Relaxed));
+        }
+        mailboxes
+    }
+
+    pub fn teams(&self) -> usize {
+        self.claims.len()
+    }
+
+    #[inline]
+    fn words(&self, team: usize) -> &[AtomicU64] {
+        // SAFETY: the promise made to `new`.
+        let all = unsafe { self.memory.words() };
+        &all[team * self.layout.words..][..self.layout.words]
+    }
+
+    pub fn control(&self, team: usize, control: Control) {
+        self.words(team)[CONTROL_AT].store(control as u64, Relaxed);
+    }
+
+    /// Whether every team has started this lease.
+    pub fn have_started(&self, lease: u32) -> bool {
+        (0..self.teams()).all(|team| self.words(team)[LEASE_AT].load(Relaxed) as u32 == lease)
+    }
+
+    /// Sends one request and waits for the first `out.len()` numbers of its answer, at least one.
+    #[inline]
+    pub fn call(
+        &self,
+        wait: &mut Wait,
+        slot: &mut Slot,
+        (command, position): (Command, u64),
+        row: &[f32],
+        out: &mut [f32],
+    ) -> Result<(), Fault> {
+        let claims = &self.claims[slot.team];
+        let allowed = slot.late_box.map_or(0..BOXES, |index| index..index + 1);
+        let is_claimed = |&index: &usize| !claims[index].is_taken.swap(true, Acquire);
+        let index = wait.until(|| allowed.clone().find(is_claimed))?;
+        let outcome = self.converse(wait, slot, index, header(command as u32, slot, position), row, out);
+        claims[index].is_taken.store(false, Release);
+        outcome
+    }
+
+    #[inline]
+    fn converse(
+        &self,
+        wait: &mut Wait,
+        slot: &mut Slot,
+        index: usize,
+        header: [u32; HEADER_LEN],
+        row: &[f32],
+        out: &mut [f32],
+    ) -> Result<(), Fault> {
+        let (layout, words, counter) =
+            (&self.layout, self.words(slot.team), &self.claims[slot.team][index].sequence);
+        let request = &words[REQUESTS_AT + index * layout.request_stride..][..layout.order_len];
+        let answer = &words[layout.answers_at + index * layout.answer_stride..][..layout.answer_stride];
+        let mut read = |word: &AtomicU64, sequence: u32| {
+            wait.until(|| Some(word.load(Acquire)).filter(|&word| stamp_of(word) == sequence))
+        };
+        let last = counter.load(Relaxed);
+        read(&answer[0], last)?;
+
+        let sequence = last.wrapping_add(1);
+        let numbers =
+            header.into_iter().chain(row.iter().map(|value| value.to_bits())).chain(std::iter::repeat(0));
+        request.iter().zip(numbers).for_each(|(word, bits)| word.store(stamped(bits, sequence), Relaxed));
+        if index > 0 {
+            words[index].store(stamped(0, sequence), Release);
+        }
+        counter.store(sequence, Relaxed);
+
+        slot.late_box = Some(index);
+        for (word, value) in answer.iter().zip(out) {
+            *value = f32::from_bits(read(word, sequence)? as u32);
+        }
+        slot.late_box = None;
+        Ok(())
+    }
+}

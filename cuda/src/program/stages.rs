@@ -1,0 +1,333 @@
+//! The statements that run each stage, the same in both kernels, and the weights and vectors that they read.
+
+use super::matrix::{self, PACK_BYTES, Tiling};
+use super::{Rings, THREADS};
+use attick_models::Plan;
+use attick_models::graph::{Binary, Cell, Reduce, Unary};
+use attick_models::plan::{
+    Attention, Conv, Elementwise, General, Kind, Linear, Matrix, Norm, Operand, Rnn, Shards, Span, Stage,
+};
+
+#[derive(Default)]
+pub(super) struct Code {
+    pub stages: Vec<StageCode>,
+    /// Statements that fill `turns` for the tick's position.
+    pub turns: Vec<String>,
+    pub turns_len: usize,
+    pub spare_len: usize,
+    pub weights: Vec<u8>,
+    /// One list for each worker, all of one length.
+    pub vectors: Vec<Vec<f32>>,
+}
+
+#[derive(Default)]
+pub(super) struct StageCode {
+    pub product: Option<Product>,
+    /// For an exchange, just what is done with each sum.
+    pub run: String,
+    /// Puts the tick's row into the rings. `run` does not need it to have been done, nor the reverse.
+    pub store: Option<String>,
+    pub rings: Vec<String>,
+}
+
+/// A matrix whose first batch has to be fetched before its stage runs.
+pub(super) struct Product {
+    pub declaration: String,
+    pub fetch: String,
+    pub packs: usize,
+}
+
+pub(super) fn write(plan: &Plan, rings: &Rings) -> Code {
+    let code = Code { vectors: vec![Vec::new(); plan.workers], ..Code::default() };
+    let mut writer = Writer { rings, code, rates: Vec::new() };
+    for stage in &plan.stages {
+        let code = writer.stage(stage);
+        writer.code.stages.push(code);
+    }
+    writer.code
+}
+
+struct Writer<'a> {
+    rings: &'a Rings,
+    code: Code,
+    /// Each distinct list of RoPE rates, and where its turns are.
+    rates: Vec<(Vec<u64>, usize)>,
+}
+
+impl Writer<'_> {
+    fn stage(&mut self, stage: &Stage) -> StageCode {
+        let output = stage.output;
+        let plain = |run| StageCode { run, ..StageCode::default() };
+        match &stage.kind {
+            Kind::Linear(linear) => self.linear(linear, output),
+            Kind::Norm(norm) => plain(self.norm(norm, output)),
+            Kind::Attention(attention) => self.attention(attention, output),
+            Kind::Rnn(rnn) => self.rnn(rnn, output),
+            Kind::Conv(conv) => self.conv(conv, output),
+            Kind::Elementwise(elementwise) => plain(for_each(output, &self.elementwise(elementwise))),
+            Kind::General(general) => plain(self.general(general, output)),
+            Kind::Exchange(exchange) => plain(finish(&number(output), &plus("sum", exchange.residual))),
+        }
+    }
+
+    /// Appends a list to each worker's vectors, and returns its offset. Workers past the shards get zeros.
+    fn vector(&mut self, shards: &[Vec<f32>]) -> usize {
+        let at = self.code.vectors[0].len();
+        for (worker, vectors) in self.code.vectors.iter_mut().enumerate() {
+            vectors.extend(shards.get(if shards.len() == 1 { 0 } else { worker }).into_iter().flatten());
+            // The spare quad lets a kernel read whole quads from any place in the list.
+            vectors.resize(at + shards[0].len().next_multiple_of(4) + 4, 0.0);
+        }
+        at
+    }
+
+    fn shared_vector(&mut self, numbers: &[f32]) -> String {
+        format!("vectors + {}", self.vector(&[numbers.to_vec()]))
+    }
+
+    /// Packs the matrices, and returns the name of the variable that holds them.
+    fn product(&mut self, matrices: &[Matrix]) -> (String, Product) {
+        let (tiling, name) = (Tiling::new(matrices), format!("product_{}", self.code.stages.len()));
+        let at = self.code.weights.len() / PACK_BYTES;
+        matrices.iter().for_each(|matrix| tiling.pack(matrix, &mut self.code.weights));
+        let Tiling { precision, lanes, columns, steps, .. } = tiling;
+        let (format, inputs, outputs) =
+            (matrix::format(precision), matrices[0].rows(), matrices[0].columns());
+        let own = if matrices.len() > 1 { format!(" + worker * {}", tiling.packs()) } else { String::new() };
+        let product = Product {
+            declaration: format!(
+                "Linear<{format}, {inputs}, {outputs}, {lanes}, {columns}, {steps}> {name};"
+            ),
+            fetch: format!("{name}.fetch(weights + {at}{own});"),
+            packs: tiling.batch_packs(),
+        };
+        (name, product)
+    }
+
+    fn linear(&mut self, linear: &Linear, output: Span) -> StageCode {
+        let (name, product) = self.product(&linear.weights.0);
+        let sum = plus(&format!("sum + vectors[{} + i]", self.vector(&linear.bias.0)), linear.residual);
+        let finish = finish(&number(output), &activated(linear.activation, sum));
+        let run =
+            format!("{name}.run<{}>({}, {finish});", is_aligned(&[linear.input], &[]), start(linear.input));
+        StageCode { product: Some(product), run, ..StageCode::default() }
+    }
+
+    fn norm(&mut self, norm: &Norm, output: Span) -> String {
+        let &Norm { input, group, centered, epsilon, .. } = norm;
+        let aligned =
+            is_aligned(&[input], if group == input.len { &[] } else { std::slice::from_ref(&group) });
+        let (gain, shift) = (self.shared_vector(&norm.gain), self.shared_vector(&norm.shift));
+        let (len, input, epsilon, output) = (input.len, start(input), literal(epsilon), start(output));
+        format!("norm<{len}, {group}, {centered}, {aligned}>({input}, {gain}, {shift}, {epsilon}, {output});")
+    }
+
+    /// Where the turns for these rates are, padded with no turn at all to a head's whole quads.
+    fn turns(&mut self, rates: &[u64], head_width: usize) -> usize {
+        let mut rates = rates.to_vec();
+        rates.resize(2 * head_width.div_ceil(4), 0);
+        if let Some((_, at)) = self.rates.iter().find(|(known, _)| *known == rates) {
+            return *at;
+        }
+        let (pairs, at, vector) =
+            (rates.len(), self.code.turns_len, self.shared_vector(bytemuck::cast_slice(&rates)));
+        self.code.turns.push(format!("find_turns<{pairs}>({vector}, tick.position, turns + {at});"));
+        self.code.turns_len += 2 * pairs;
+        self.rates.push((rates, at));
+        at
+    }
+
+    fn attention(&mut self, attention: &Attention, output: Span) -> StageCode {
+        let &Attention { query, key, value, heads, band, scale, .. } = attention;
+        let widths = [attention.head_width(), attention.value_width()];
+        let ticks_at_once = 32 / widths[0].max(widths[1]).div_ceil(4).next_power_of_two().min(32);
+        let parts = (THREADS / 32 / heads).clamp(1, band.div_ceil(ticks_at_once));
+        self.code.spare_len = self.code.spare_len.max(heads * parts * (widths[1].next_multiple_of(4) + 4));
+        let (has_rope, has_bias) = (!attention.rope.is_empty(), attention.bias.is_some());
+        let turns = if has_rope { self.turns(&attention.rope, widths[0]) } else { 0 };
+        let bias = attention.bias.as_ref().map_or(0, |bias| self.vector(&bias.0));
+        let aligned = is_aligned(&[query, key, value], &widths);
+        let spans = [query, key, value].map(start).join(", ");
+        let this = format!(
+            "Attention<{heads}, {parts}, {has_rope}, {has_bias}, {aligned}>{{{spans}, turns + {turns}}}"
+        );
+        let rings = vec![self.rings.ring(attention.key_ring), self.rings.ring(attention.value_ring)];
+        let (both, scale, output) = (rings.join(", "), literal(scale), start(output));
+        StageCode {
+            product: None,
+            run: format!("{this}.attend({both}, {scale}, vectors + {bias}, spare, {output});"),
+            store: Some(format!("{this}.store({both});")),
+            rings,
+        }
+    }
+
+    fn rnn(&mut self, rnn: &Rnn, output: Span) -> StageCode {
+        let (name, product) = self.product(std::slice::from_ref(&rnn.weights));
+        let (width, ring) = (rnn.weights.rows(), self.rings.memory(rnn.ring));
+        // The state comes first in `spare`, then its product with the weights.
+        let gates_at = (2 * width).next_multiple_of(4);
+        self.code.spare_len = self.code.spare_len.max(gates_at + rnn.weights.columns());
+        let bias = self.vector(std::slice::from_ref(&rnn.bias));
+        let finish = finish(&format!("spare[{gates_at} + i]"), &format!("sum + vectors[{bias} + i]"));
+        let cell = match rnn.cell {
+            Cell::Lstm => "lstm",
+            Cell::Gru => "gru",
+        };
+        let steps = [
+            format!("recall({ring}, spare);"),
+            format!("{name}.run<true>(spare, {finish});"),
+            format!("{cell}<{width}>({}, spare + {gates_at}, spare, {});", start(rnn.gates), start(output)),
+            format!("remember<true>({ring}, spare);"),
+        ];
+        StageCode { product: Some(product), run: steps.join("\nblock_sync();\n"), ..StageCode::default() }
+    }
+
+    fn conv(&mut self, conv: &Conv, output: Span) -> StageCode {
+        let Conv { taps, dilation, .. } = conv;
+        let (ring, aligned, is_weighted) =
+            (self.rings.ring(conv.ring), is_aligned(&[conv.input], &[]), conv.weights.is_some());
+        let weights = conv.weights.as_ref().map_or("nullptr".into(), |weights| self.shared_vector(weights));
+        let (input, output) = (start(conv.input), start(output));
+        StageCode {
+            product: None,
+            run: format!(
+                "conv<{taps}, {dilation}, {is_weighted}, {aligned}>({ring}, {input}, {weights}, {output});"
+            ),
+            store: Some(format!("remember<{aligned}>({ring}, {input});")),
+            rings: vec![ring],
+        }
+    }
+
+    fn operand(&mut self, operand: &Operand) -> String {
+        match operand {
+            Operand::Row(span) => number(*span),
+            Operand::Fixed(numbers) => format!("vectors[{} + i]", self.vector(&numbers.0)),
+        }
+    }
+
+    fn elementwise(&mut self, elementwise: &Elementwise) -> String {
+        match elementwise {
+            Elementwise::Unary { function, input } => activated(Some(*function), number(*input)),
+            Elementwise::Binary { function, activation, left, right } => {
+                binary(*function, &activated(*activation, self.operand(left)), &self.operand(right))
+            }
+            Elementwise::Where { condition, chosen, otherwise } => {
+                let [condition, chosen, otherwise] =
+                    [condition, chosen, otherwise].map(|side| self.operand(side));
+                format!("{condition} != 0 ? {chosen} : {otherwise}")
+            }
+        }
+    }
+
+    fn general(&mut self, general: &General, output: Span) -> String {
+        let to = start(output);
+        match general {
+            General::Gather { inputs, sources } => {
+                let offset = |&(input, column): &(usize, usize)| {
+                    f32::from_bits((inputs[input].offset + column) as u32)
+                };
+                let offsets: Shards<Vec<f32>> = sources.map(|sources| sources.iter().map(offset).collect());
+                for_each(output, &format!("row[as_bits(vectors[{} + i])]", self.vector(&offsets.0)))
+            }
+            General::Lookup { indices, table } => {
+                let (format, at) = (matrix::format(table.precision), self.code.weights.len() / PACK_BYTES);
+                matrix::pack_table(table, &mut self.code.weights);
+                let (count, entries, width) = (indices.len, table.rows(), table.columns());
+                format!(
+                    "lookup<{format}, {count}, {entries}, {width}>({}, weights + {at}, {to});",
+                    start(*indices)
+                )
+            }
+            &General::Reduce { function, input, group } => {
+                let (neutral, combine) = match function {
+                    Reduce::Sum | Reduce::Mean => (0.0, Binary::Add),
+                    Reduce::Max => (f32::NEG_INFINITY, Binary::Max),
+                    Reduce::Min => (f32::INFINITY, Binary::Min),
+                };
+                let scale = literal(if function == Reduce::Mean { 1.0 / group as f32 } else { 1.0 });
+                let combine = format!("[](float a, float b) {{ return {}; }}", binary(combine, "a", "b"));
+                format!(
+                    "reduce<{}, {group}>({}, {}, {combine}, {scale}, {to});",
+                    input.len,
+                    start(input),
+                    literal(neutral)
+                )
+            }
+            General::Softmax { input, group } => {
+                format!("softmax<{}, {group}>({}, {to});", input.len, start(*input))
+            }
+        }
+    }
+}
+
+pub(super) fn start(span: Span) -> String {
+    format!("row + {}", span.offset)
+}
+
+/// Column `i` of the span.
+fn number(span: Span) -> String {
+    format!("row[{} + i]", span.offset)
+}
+
+/// Whether the spans, and their parts of these widths, start on whole quads.
+fn is_aligned(spans: &[Span], widths: &[usize]) -> bool {
+    spans.iter().map(|span| &span.offset).chain(widths).all(|count| count.is_multiple_of(4))
+}
+
+fn for_each(output: Span, value: &str) -> String {
+    format!("each<{}>([&](int i) {{ {} = {value}; }});", output.len, number(output))
+}
+
+fn finish(place: &str, value: &str) -> String {
+    format!("[&](int i, float sum) {{ {place} = {value}; }}")
+}
+
+fn plus(sum: &str, residual: Option<Span>) -> String {
+    residual.map_or(sum.into(), |residual| format!("{sum} + {}", number(residual)))
+}
+
+fn literal(value: f32) -> String {
+    if value.is_finite() { format!("{value:e}f") } else { format!("as_float({:#x})", value.to_bits()) }
+}
+
+fn activated(function: Option<Unary>, x: String) -> String {
+    let name = match function {
+        None => return x,
+        Some(Unary::LeakyRelu(slope)) => return format!("leaky_relu({x}, {})", literal(slope)),
+        Some(Unary::Abs) => "fabsf",
+        Some(Unary::Sign) => "sign",
+        Some(Unary::Floor) => "floorf",
+        Some(Unary::Sqrt) => "sqrtf",
+        Some(Unary::Rsqrt) => "rsqrtf",
+        Some(Unary::Exp) => "expf",
+        Some(Unary::Log) => "logf",
+        Some(Unary::Log1p) => "log1pf",
+        Some(Unary::Sin) => "sinf",
+        Some(Unary::Cos) => "cosf",
+        Some(Unary::Tanh) => "tanhf",
+        Some(Unary::Sigmoid) => "sigmoid",
+        Some(Unary::Erf) => "erff",
+        Some(Unary::Relu) => "relu",
+        Some(Unary::Elu) => "elu",
+        Some(Unary::Gelu) => "gelu",
+        Some(Unary::GeluTanh) => "gelu_tanh",
+        Some(Unary::Silu) => "silu",
+        Some(Unary::Softplus) => "softplus",
+    };
+    format!("{name}({x})")
+}
+
+fn binary(function: Binary, a: &str, b: &str) -> String {
+    match function {
+        Binary::Add => format!("{a} + {b}"),
+        Binary::Sub => format!("{a} - {b}"),
+        Binary::Mul => format!("{a} * {b}"),
+        Binary::Div => format!("{a} / {b}"),
+        Binary::Pow => format!("powf({a}, {b})"),
+        Binary::Min => format!("minimum({a}, {b})"),
+        Binary::Max => format!("maximum({a}, {b})"),
+        Binary::Less => format!("{a} < {b}"),
+        Binary::LessEqual => format!("{a} <= {b}"),
+        Binary::Equal => format!("{a} == {b}"),
+    }
+}

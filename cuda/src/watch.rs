@@ -1,0 +1,75 @@
+//! Every wait on the device: each has a deadline, and ends at once if the device is lost.
+
+use crate::{Error, Fault};
+use quanta::{Clock, Instant};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+/// Launches and copies queue behind other users of the card, so they get this many times a tick's deadline.
+const QUEUE_DEADLINES: u32 = 10;
+
+pub(crate) struct Watch {
+    clock: Clock,
+    deadline: Duration,
+    /// What a waiting thread does between looks.
+    pause: fn(),
+    is_lost: AtomicBool,
+}
+
+pub(crate) struct Wait<'a> {
+    watch: &'a Watch,
+    limit: Duration,
+    /// When it first had to wait.
+    start: Option<Instant>,
+}
+
+impl Watch {
+    pub const fn new(clock: Clock, deadline: Duration, pause: fn()) -> Self {
+        Self { clock, deadline, pause, is_lost: AtomicBool::new(false) }
+    }
+
+    #[inline]
+    pub const fn tick_wait(&self) -> Wait<'_> {
+        Wait { watch: self, limit: self.deadline, start: None }
+    }
+
+    pub const fn queue_wait(&self) -> Wait<'_> {
+        Wait { watch: self, limit: self.deadline.saturating_mul(QUEUE_DEADLINES), start: None }
+    }
+
+    #[inline]
+    pub fn check(&self) -> Result<(), Fault> {
+        if self.is_lost.load(Ordering::Relaxed) { Err(Fault::Lost) } else { Ok(()) }
+    }
+
+    /// Any failure of the device or its queues is final: nobody knows what it may still write.
+    pub fn lose_on_error<T>(&self, outcome: Result<T, Error>) -> Result<T, Error> {
+        outcome.inspect_err(|_| self.is_lost.store(true, Ordering::Relaxed))
+    }
+}
+
+impl Wait<'_> {
+    #[inline]
+    pub fn is_over(&mut self) -> bool {
+        let now = self.watch.clock.now();
+        now.saturating_duration_since(*self.start.get_or_insert(now)) >= self.limit
+    }
+
+    /// Looks until there is something. Several calls share the one deadline.
+    #[inline]
+    pub fn until<T>(&mut self, mut look: impl FnMut() -> Option<T>) -> Result<T, Fault> {
+        let mut is_over = false;
+        // The last look comes after the deadline, in case it was this thread that stood still.
+        loop {
+            if let Some(found) = look() {
+                return Ok(found);
+            }
+            self.watch.check()?;
+            if is_over {
+                return Err(Fault::Deadline);
+            }
+            is_over = self.is_over();
+            (self.watch.pause)();
+        }
+    }
+}
