@@ -2,7 +2,9 @@
 
 mod floor;
 mod latencies;
+mod pace;
 mod step;
 
 pub use latencies::Latencies;
 pub use step::{StepTimes, time_steps};
+pub use pace::{Pace, Schedule, wait_until};

@@ -62,9 +62,6 @@ impl Config {
     }
 
     pub(super) fn check(&self) -> Result<(), EngineError> {
-        if self.options.threads > 1 && self.worker_cores.len() > 1 {
-            return Err(EngineError::WorkersAndThreads);
-        }
         let sizes =
             [("queue_capacity", self.queue_capacity, 1 << 22), ("max_batch", self.max_batch, 1 << 16)];
         match sizes.into_iter().find(|&(_, found, most)| !(1..=most).contains(&found)) {

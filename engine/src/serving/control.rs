@@ -32,7 +32,7 @@ impl Control {
             let symbol = *registry.vacant_ids.front().ok_or_else(full)?;
             let Place { shard, seat } = self.0.place(symbol);
             registry.outboxes[shard].make_room(1)?;
-            let scorer = registry.edition.scorer(registry.watchlist.as_ref())?;
+            let scorer = registry.edition.scorer(shard, registry.watchlist.as_ref())?;
             registry.vacant_ids.pop_front();
             registry.ids_by_name.insert(name.into(), symbol);
             registry.entries.insert(symbol, Entry { name: name.into(), swapping: false });
@@ -62,8 +62,8 @@ impl Control {
 
     /// Gives a symbol a state saved under the engine's newest model. Its book and its sequence go on.
     pub fn restore(&self, symbol: u32, saved: &SavedState) -> Result<(), EngineError> {
-        self.order(symbol, |registry, Place { seat, .. }| {
-            let mut scorer = registry.edition.scorer(registry.watchlist.as_ref())?;
+        self.order(symbol, |registry, Place { shard, seat }| {
+            let mut scorer = registry.edition.scorer(shard, registry.watchlist.as_ref())?;
             saved.restore_stream(scorer.model_version, &mut scorer.stream)?;
             if let (Some(features), Some(state)) = (&mut scorer.features.0, saved.features()) {
                 features.restore(SymbolFeatures::SLOT, state)?;

@@ -16,15 +16,21 @@ pub struct Edition {
     pub recipe: Option<Recipe>,
     /// Which of a shard's two desks is this model's; during a swap both are in use.
     pub side: usize,
-    runner: Runner,
+    /// One for each shard.
+    runners: Vec<Runner>,
     max_batch: usize,
 }
 
 impl Edition {
     pub fn new(model: &Model, config: &Config, max_symbols: usize) -> Result<Self, EngineError> {
         let recipe = model.recipe().map(Recipe::from_json).transpose()?;
-        let runner = model.runner(Options { max_streams: max_symbols + SPARE_STREAMS, ..config.options })?;
-        Ok(Self { model: model.clone(), recipe, side: 0, runner, max_batch: config.max_batch })
+        let options = Options { max_streams: max_symbols + SPARE_STREAMS, ..config.options };
+        let mut runners = vec![model.runner(options)?];
+        for _ in 1..config.worker_cores.len() {
+            // Streams that share helper threads take turns, which workers must not.
+            runners.push(if options.threads > 1 { model.runner(options)? } else { runners[0].clone() });
+        }
+        Ok(Self { model: model.clone(), recipe, side: 0, runners, max_batch: config.max_batch })
     }
 
     /// The position of a stream at its first tick that is not `warming`.
@@ -33,18 +39,18 @@ impl Edition {
     }
 
     pub fn desk(&self) -> Box<Desk> {
-        self.desk_on(&self.runner)
+        self.desk_on(&self.runners[0])
     }
 
     pub fn desk_on(&self, runner: &Runner) -> Box<Desk> {
         Box::new(Desk::new(&self.model, runner.workspace(), self.warm_up(), self.max_batch))
     }
 
-    pub fn scorer(&self, watchlist: Option<&Watchlist>) -> Result<Box<Scorer>, EngineError> {
+    pub fn scorer(&self, shard: usize, watchlist: Option<&Watchlist>) -> Result<Box<Scorer>, EngineError> {
         let mut features = self.recipe.as_ref().map(|recipe| Features::new(recipe, 1)).transpose()?;
         features.iter_mut().for_each(Features::prefault);
         Ok(Box::new(Scorer {
-            stream: self.runner.stream()?,
+            stream: self.runners[shard].stream()?,
             side: self.side,
             model_version: self.model.version(),
             tap: watchlist.map(|watchlist| watchlist.tap(&self.model)),

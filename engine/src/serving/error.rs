@@ -47,8 +47,6 @@ pub enum EngineError {
     Ring(#[from] RingError),
     #[error("{setting} must be from 1 to {most}, found {found}")]
     Setting { setting: &'static str, most: usize, found: usize },
-    #[error("workers would take turns with the model's threads: ask for several workers or several threads")]
-    WorkersAndThreads,
     #[error("cannot start a thread: {0}")]
     Thread(io::Error),
     #[error("cannot pin a thread to core {0}")]

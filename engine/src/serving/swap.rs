@@ -147,7 +147,7 @@ pub fn begin(shared: &Arc<Shared>, model: &Model) -> Result<(), EngineError> {
             (QUEUE_BUDGET_BYTES / (4 * inputs * registry.entries.len().max(1))).clamp(64, 1 << 16);
         let (mut pupils, mut successors) = (Vec::new(), Vec::new());
         for &symbol in registry.entries.keys() {
-            let mut scorer = edition.scorer(registry.watchlist.as_ref())?;
+            let mut scorer = edition.scorer(shared.place(symbol).shard, registry.watchlist.as_ref())?;
             let (producer, rows) = touched_queue(queue_rows * inputs, 0.0);
             let queue = RowQueue { rows: producer, inputs, just_restarted: true };
             successors.push((symbol, Successor { features: mem::take(&mut scorer.features), rows: queue }));
