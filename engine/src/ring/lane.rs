@@ -27,31 +27,29 @@ pub enum Found {
 }
 
 /// Guards against what others may store in a shared mapping. Torn reads are caught by the stamps alone.
+///
+/// It is on the way of every prediction: one multiplication a word made a hop 12 ns longer.
 struct Checksum {
     sum: u64,
-    multiplier: u64,
+    turn: u32,
 }
 
 impl Checksum {
     #[inline]
     fn new(position: u64, first_word: u64) -> Self {
-        let multiplier = 0x9e37_79b9_7f4a_7c15;
-        Self {
-            sum: (position ^ (first_word & PAYLOAD_MASK).rotate_left(24)).wrapping_mul(multiplier),
-            multiplier,
-        }
+        Self { sum: position.wrapping_add((first_word & PAYLOAD_MASK) << 24), turn: 0 }
     }
 
-    /// Each word has its own odd multiplier, so the products overlap in time and swapped words show.
+    /// Each word is turned by its own amount, so that changes to two of them do not cancel.
     #[inline]
     fn add(&mut self, word: u64) {
-        self.multiplier = self.multiplier.wrapping_add(0x632b_e59b_d9b4_e01a);
-        self.sum = self.sum.wrapping_add((word ^ (word >> 32)).wrapping_mul(self.multiplier));
+        self.turn += 9;
+        self.sum = self.sum.wrapping_add(word.rotate_left(self.turn));
     }
 
     #[inline]
     fn finish(self) -> u64 {
-        !self.sum & !PAYLOAD_MASK
+        (!self.sum).wrapping_mul(0x9e37_79b9_7f4a_7c15) & !PAYLOAD_MASK
     }
 }
 

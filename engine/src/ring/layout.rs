@@ -1,6 +1,7 @@
 //! Where everything lies in a ring's memory: a header, the output names, the symbols, then the lanes.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use memmap2::MmapRaw;
@@ -138,10 +139,29 @@ impl Memory {
         self.symbol(slot)[BLOCK_WORDS..].split_at(self.layout.slot_words).into()
     }
 
-    #[inline]
-    pub fn lane(&self, index: usize) -> Lane<'_> {
+    fn lane(&self, index: usize) -> Lane<'_> {
         let Layout { shape, slot_words, lanes_start, lane_words, .. } = self.layout;
         let words = &self.words()[lanes_start + index * lane_words..][..lane_words];
         Lane { head: &words[0], slots: &words[BLOCK_WORDS..], capacity: shape.capacity as u64, slot_words }
+    }
+}
+
+/// A lane whose place is worked out once, since doing that for each prediction shows in the time of a hop.
+#[derive(Clone)]
+pub struct HeldLane {
+    lane: Lane<'static>,
+    _memory: Arc<Memory>,
+}
+
+impl HeldLane {
+    pub fn new(memory: &Arc<Memory>, index: usize) -> Self {
+        // SAFETY: the mapping lasts as long as `_memory`, and `get` lends the lane for no longer.
+        let lasting = unsafe { &*Arc::as_ptr(memory) };
+        Self { lane: lasting.lane(index), _memory: memory.clone() }
+    }
+
+    #[inline]
+    pub fn get(&self) -> &Lane<'_> {
+        &self.lane
     }
 }

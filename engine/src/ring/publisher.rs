@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use memmap2::MmapOptions;
 
 use super::file::RingFile;
-use super::layout::{BLOCK_WORDS, Layout, MAX_NAME_BYTES, Memory, Shape};
+use super::layout::{BLOCK_WORDS, HeldLane, Layout, MAX_NAME_BYTES, Memory, Shape};
 use super::prediction::{Prediction, record_words};
 use super::{RingError, Subscriber, lane};
 
@@ -55,10 +55,12 @@ impl Ring {
             }
         };
         let memory = Arc::new(Memory::new(mapping, layout, output_names.to_vec()));
+        let lanes: Vec<_> = (0..shape.lanes).map(|index| HeldLane::new(&memory, index)).collect();
         // A file's pages are mapped read-only until their first store, which must not be a tick's.
-        (0..shape.lanes)
-            .flat_map(|lane| memory.lane(lane).slots)
-            .step_by(512)
+        let newest = (0..shape.max_symbols).flat_map(|slot| memory.newest(slot));
+        let parts = lanes.iter().map(|lane| lane.get().slots).chain(newest);
+        parts
+            .flat_map(|words| words.iter().step_by(lane::LINE_WORDS))
             .for_each(|word| word.store(0, Relaxed));
         let open = Arc::new(Open { memory, file });
         let publisher = |lane| Publisher {
@@ -67,7 +69,7 @@ impl Ring {
             position: 0,
             record: vec![0; record_words(shape.outputs)].into(),
         };
-        let publishers = (0..shape.lanes).map(publisher).collect();
+        let publishers = lanes.into_iter().map(publisher).collect();
         Ok((Self { open, names_written: 0 }, publishers))
     }
 
@@ -92,7 +94,7 @@ impl Ring {
 /// The one writer of a lane.
 pub struct Publisher {
     open: Arc<Open>,
-    lane: usize,
+    lane: HeldLane,
     position: u64,
     record: Box<[u64]>,
 }
@@ -102,9 +104,9 @@ impl Publisher {
     /// same publisher.
     #[inline]
     pub fn publish(&mut self, prediction: &Prediction) {
-        let memory = &*self.open.memory;
         prediction.encode(&mut self.record);
-        memory.lane(self.lane).publish(self.position, &self.record);
+        self.lane.get().publish(self.position, &self.record);
+        let memory = &*self.open.memory;
         let pair = memory.newest(memory.layout.shape.slot_of(prediction.symbol));
         lane::write_slot(pair[prediction.sequence as usize % 2], self.position, &self.record);
         self.position += 1;

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Acquire;
 use super::RingError;
 use super::file::RingFile;
 use super::lane::{self, Found, Step};
-use super::layout::{BLOCK_WORDS, Memory};
+use super::layout::{BLOCK_WORDS, HeldLane, Memory};
 use super::prediction::{Prediction, record_words};
 use super::publisher::{NAME_LENGTH_SHIFT, REMOVED};
 
@@ -46,8 +46,8 @@ pub enum Writer {
 pub struct Subscriber {
     memory: Arc<Memory>,
     file: Option<Arc<RingFile>>,
-    /// The next position in each lane.
-    cursors: Box<[u64]>,
+    /// Each lane, with the next position in it.
+    cursors: Box<[(HeldLane, u64)]>,
     next_lane: usize,
     record: Box<[u64]>,
     empty_polls: u32,
@@ -72,15 +72,18 @@ impl Subscriber {
         let shape = memory.layout.shape;
         let mut record: Box<[u64]> = vec![0; record_words(shape.outputs)].into();
         // From a damaged head a reader starts at 0, and catches up once the writer has repaired it.
-        let head =
-            |lane| (0..ATTEMPTS).find_map(|_| memory.lane(lane).confirmed_head(&mut record)).unwrap_or(0);
-        let cursors = (0..shape.lanes).map(head).collect();
+        let cursor = |index| {
+            let lane = HeldLane::new(&memory, index);
+            let head = (0..ATTEMPTS).find_map(|_| lane.get().confirmed_head(&mut record));
+            (lane, head.unwrap_or(0))
+        };
+        let cursors = (0..shape.lanes).map(cursor).collect();
         Self { memory, file, cursors, next_lane: 0, record, empty_polls: 0, writer_gone: false }
     }
 
     /// Goes back to the ring's first prediction. Those that it no longer holds are reported as missed.
     pub fn rewind(&mut self) {
-        self.cursors.fill(0);
+        self.cursors.iter_mut().for_each(|(_, position)| *position = 0);
     }
 
     /// The next prediction. Each symbol's come in order.
@@ -90,7 +93,8 @@ impl Subscriber {
         for _ in 0..self.cursors.len() {
             let lane = self.next_lane;
             self.next_lane = if lane + 1 == self.cursors.len() { 0 } else { lane + 1 };
-            match self.memory.lane(lane).follow(&mut self.cursors[lane], &mut self.record, thorough) {
+            let (lane, position) = &mut self.cursors[lane];
+            match lane.get().follow(position, &mut self.record, thorough) {
                 Step::Record => {
                     self.empty_polls = 1;
                     return self.decode().map_or(Received::Missed(1), Received::Prediction);
