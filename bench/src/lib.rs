@@ -6,5 +6,5 @@ mod pace;
 mod step;
 
 pub use latencies::Latencies;
-pub use step::{StepTimes, time_steps};
 pub use pace::{Pace, Schedule, wait_until};
+pub use step::{StepTimes, time_steps};

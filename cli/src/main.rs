@@ -7,6 +7,9 @@ mod feed_args;
 mod inspect;
 mod model_args;
 mod output;
+mod replay;
+mod symbol_names;
+mod tail;
 mod verify;
 
 use std::io::{self, Write};
@@ -24,6 +27,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Runs a feed through a model to a consumer thread, and sums up statuses and latency
+    Replay(replay::Args),
+    /// Prints the predictions that another process publishes, as CSV
+    Tail(tail::Args),
     /// Checks a device against the float64 reference, and exits with 1 beyond the tolerance
     Verify(verify::Args),
     /// Times one warm tick, beside the hardware's floor
@@ -38,6 +45,8 @@ enum Command {
 
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
+        Command::Replay(args) => replay::run(args),
+        Command::Tail(args) => tail::run(args),
         Command::Verify(args) => verify::run(args),
         Command::Bench(args) => bench::run(args),
         Command::Inspect(args) => inspect::run(args),

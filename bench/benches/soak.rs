@@ -1,4 +1,4 @@
-//! A long day: `soak [TICKS]` runs 10^8 simulated ticks over 500 symbols through a worker, while the model is swapped
+//! A long day: `make soak [TICKS=n]` runs 10^8 simulated ticks over 500 symbols through a worker, while the model is swapped
 //! and symbols are reset, saved, restored, added and removed. It fails unless memory stays flat, every sequence
 //! number arrives, and the sampled answers equal the reference.
 
@@ -100,7 +100,11 @@ fn trade(
 }
 
 fn main() -> Result<()> {
-    let ticks = std::env::args().nth(1).map_or(Ok(100_000_000), |text| text.parse()).context("TICKS")?;
+    let ticks = std::env::args()
+        .skip(1)
+        .find(|text| text != "--bench")
+        .map_or(Ok(100_000_000), |text| text.parse())
+        .context("TICKS")?;
     let recipes =
         [r#"{"levels": 10}"#, r#"{"levels": 10, "scaling": {"moving": {"half_life": 500, "warm_up": 50}}}"#];
     let build =

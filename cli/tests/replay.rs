@@ -1,0 +1,159 @@
+//! `replay` and `tail`, through the real binary.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
+use attick::{Model, compare};
+use attick_models::testing::{Transformer, model_file};
+use tempfile::TempDir;
+
+/// A folder to run in, holding `model`, which reads the top of the book, and `vectors`, which has no recipe.
+struct Folder(TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let graph = Transformer { inputs: 4, ..Transformer::new(8, 2, 2, 16, 8) }.graph(0);
+        for (name, recipe) in [("model", Some(r#"{"levels": 1}"#)), ("vectors", None)] {
+            model_file(graph.clone(), recipe).write(&folder.path().join(name)).unwrap();
+        }
+        Self(folder)
+    }
+
+    fn command(&self, args: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_attick"));
+        command.args(args.split(' ')).current_dir(&self.0).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    /// Standard output, of a command that must succeed.
+    fn run(&self, args: &str) -> String {
+        let output = self.command(args).output().unwrap();
+        assert!(output.status.success(), "{args}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// The one line on standard error, of a command that must fail.
+    fn refusal(&self, args: &str) -> String {
+        let output = self.command(args).output().unwrap();
+        let text = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.code() == Some(1) && text.lines().count() == 1, "{args}: {text}");
+        text
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.0.path().join(name)).unwrap()
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        fs::write(self.0.path().join(name), text).unwrap();
+    }
+}
+
+fn rows(csv: &str) -> Vec<Vec<&str>> {
+    csv.lines().skip(1).map(|line| line.split(',').collect()).collect()
+}
+
+/// The numbers in a symbol's rows, from column `first` on.
+fn numbers(csv: &str, symbol: &str, first: usize) -> Vec<f32> {
+    let rows = rows(csv).into_iter().filter(|row| row[0] == symbol);
+    rows.flat_map(|row| row.into_iter().skip(first)).map(|cell| cell.parse().unwrap()).collect()
+}
+
+#[test]
+fn at_any_pace_and_on_any_device_the_rows_are_the_references() {
+    let (folder, feed) = (Folder::new(), "--ticks 3000 --simulated-symbols 2");
+    let model = Model::load(folder.0.path().join("model")).unwrap();
+    let features = folder.run(&format!("features {feed} --model model"));
+    for how in ["--pace max", "--batch 50", "--pace 1000x", "--device reference"] {
+        let summary = folder.run(&format!("replay {feed} --model model --out out.csv {how}"));
+        assert!(summary.contains("ok 2972, warming 28") && summary.contains("p99.9"), "{summary}");
+        let csv = folder.read("out.csv");
+        assert!(csv.starts_with("symbol,sequence,time_ns,status,output_0,output_1,output_2\n"));
+        for symbol in ["SIM", "SIM1"] {
+            let right = model.reference(&numbers(&features, symbol, 2)).unwrap();
+            let worst = compare(&numbers(&csv, symbol, 4), &right, 3);
+            assert!(worst.passed(), "{how}: {worst}");
+        }
+    }
+}
+
+#[test]
+fn a_slow_reader_of_the_output_loses_nothing_and_a_closed_pipe_is_quiet() {
+    let folder = Folder::new();
+    let start =
+        || folder.command("replay --model vectors --ticks 200000 --batch 64 --out -").spawn().unwrap();
+    let slow = start();
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    let csv = String::from_utf8(slow.wait_with_output().unwrap().stdout).unwrap();
+    assert!(rows(&csv).iter().map(|row| row[1].parse::<u32>().unwrap()).eq(0..200_000));
+
+    let mut cut = start();
+    drop(cut.stdout.take());
+    let output = cut.wait_with_output().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty());
+}
+
+#[test]
+fn a_failed_run_keeps_the_old_file_or_the_ticks_before_the_error() {
+    let folder = Folder::new();
+    let book = "ask_price_1,ask_size_1,bid_price_1,bid_size_1\n101,1,100,2\n100,1,100,2\n";
+    folder.write("book.csv", &format!("{book}101,oops,100,2\n"));
+    folder.write("out.csv", "precious");
+    for (args, words) in [
+        ("absent.csv --model model", "absent.csv"),
+        ("--model book.csv", "book.csv"),
+        ("--model model --publish book.csv", "expected a prediction ring"),
+        ("--model model --simulated-symbols 3 --max-symbols 1", "--symbol"),
+    ] {
+        assert!(folder.refusal(&format!("replay --out out.csv {args}")).contains(words), "{args}");
+        assert_eq!(folder.read("out.csv"), "precious");
+    }
+    for out in ["./book.csv", "./model"] {
+        assert!(
+            folder.refusal(&format!("replay book.csv --model model --out {out}")).contains("would overwrite")
+        );
+    }
+    assert!(folder.refusal("replay book.csv --model model --out out.csv").contains("oops"));
+    let csv = folder.read("out.csv");
+    let labels: Vec<_> = rows(&csv).iter().map(|row| (row[3], row[4].is_empty())).collect();
+    assert_eq!(labels, [("warming", false), ("crossed", true)]);
+}
+
+#[test]
+fn tail_prints_what_replay_published() {
+    let folder = Folder::new();
+    assert!(folder.refusal("tail ring").contains("ring"));
+    let follower = folder.command("tail ring --follow --from-start --count 500").spawn().unwrap();
+    let written = folder.run("replay --model model --ticks 500 --simulated-symbols 2 --publish ring --out -");
+    let tailed = String::from_utf8(follower.wait_with_output().unwrap().stdout).unwrap();
+    let without_ring_columns =
+        |csv| rows(csv).iter().map(|row| [&row[..4], &row[6..]].concat()).collect::<Vec<_>>();
+    assert_eq!(without_ring_columns(&tailed), rows(&written));
+
+    let newest = folder.run("tail ring --newest --symbol SIM1");
+    assert_eq!(
+        without_ring_columns(&newest),
+        [rows(&written).into_iter().rfind(|row| row[0] == "SIM1").unwrap()]
+    );
+    assert_eq!(rows(&folder.run("tail ring")).len(), 0);
+}
+
+#[test]
+fn tail_tells_a_dead_writer_and_follows_the_next() {
+    let folder = Folder::new();
+    let mut writer = folder.command("replay --model model --pace recorded --publish ring").spawn().unwrap();
+    let mut follower = folder.command("tail ring --follow").spawn().unwrap();
+    let mut printed = BufReader::new(follower.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert!(printed.nth(1).unwrap().starts_with("SIM,"));
+    writer.kill().unwrap();
+    writer.wait().unwrap();
+    assert!(folder.refusal("tail ring").contains("the writer died"));
+
+    folder.write("book.csv", "symbol,ask_price_1,ask_size_1,bid_price_1,bid_size_1\nNEXT,101,1,100,2\n");
+    folder.run("replay book.csv --model model --publish ring");
+    assert!(printed.any(|line| line.starts_with("NEXT,0,")));
+    follower.kill().unwrap();
+    assert!(String::from_utf8(follower.wait_with_output().unwrap().stderr).unwrap().contains("a new writer"));
+}
