@@ -1,10 +1,12 @@
 //! `attick features`: exactly the rows that a model would get.
 
 use std::io;
+use std::path::PathBuf;
 
 use attick_market::{Purpose, Recipe};
 
 use crate::feed_args::{FeedArgs, report_anomalies};
+use crate::model_args;
 use crate::output::CsvWriter;
 
 #[derive(clap::Args)]
@@ -12,13 +14,28 @@ pub struct Args {
     #[command(flatten)]
     feed: FeedArgs,
 
+    /// The model whose inputs to print [default: the embedded demonstration model]
+    #[arg(long, value_name = "FILE")]
+    model: Option<PathBuf>,
+
     /// A recipe to use instead of a model's, such as '{"levels": 10}'
-    #[arg(long, value_name = "JSON", value_parser = Recipe::from_json)]
-    recipe: Recipe,
+    #[arg(long, value_name = "JSON", value_parser = Recipe::from_json, conflicts_with = "model")]
+    recipe: Option<Recipe>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let (columns, purpose) = (args.recipe.column_names(), Purpose::Features(args.recipe));
+    let purpose = match args.recipe {
+        Some(recipe) => Purpose::Features(recipe),
+        None => {
+            let model = model_args::load(args.model.as_deref())?;
+            Purpose::of_model(model.recipe(), model.inputs())?
+        }
+    };
+    let columns = match &purpose {
+        Purpose::Features(recipe) => recipe.column_names(),
+        Purpose::Vectors(width) => (1..=*width).map(|column| format!("input_{column}")).collect(),
+        Purpose::Books => Vec::new(),
+    };
     let mut feed = args.feed.open(purpose)?;
     let mut csv =
         CsvWriter::new(io::stdout(), ["symbol".into(), "time_ns".into()].into_iter().chain(columns))?;

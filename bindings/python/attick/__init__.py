@@ -1,7 +1,11 @@
 """Low-latency inference on order-book ticks. Running a model needs NumPy; exporting one needs PyTorch."""
 
+from ._features import FeatureRows, Features, features
 from ._native import __version__
 
 __all__ = [
+    "FeatureRows",
+    "Features",
     "__version__",
+    "features",
 ]

@@ -1,9 +1,13 @@
 //! The native half of the attick Python package. Its types are stated in `attick/_native.pyi`.
 
+mod features;
+
 use pyo3::prelude::*;
 
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(features::feature_names, module)?)?;
+    module.add_function(wrap_pyfunction!(features::read_features, module)?)?;
     Ok(())
 }

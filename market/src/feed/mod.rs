@@ -22,7 +22,7 @@ use readers::Reader;
 use sink::Sink;
 pub use sink::{Batch, Row};
 
-use crate::{Recipe, Simulation};
+use crate::{Recipe, RecipeError, Simulation};
 
 type Result<T> = std::result::Result<T, FeedError>;
 
@@ -36,6 +36,13 @@ pub enum Purpose {
     Features(Recipe),
     /// Rows of this many numbers, for a model with no recipe.
     Vectors(usize),
+}
+
+impl Purpose {
+    /// What a model with this recipe, as JSON, and this many inputs needs.
+    pub fn of_model(recipe: Option<&str>, inputs: usize) -> std::result::Result<Self, RecipeError> {
+        Ok(recipe.map(Recipe::from_json).transpose()?.map_or(Self::Vectors(inputs), Self::Features))
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -49,8 +49,8 @@ struct Instrument {
     valid_ns: std::ops::Range<i64>,
     /// The time of the snapshot that is being read, and whether its tick is still owed.
     snapshot: Option<(i64, bool)>,
-/// The receive time and the venue's time of the last mbp record, if it did not end its event.
-open_event: Option<(i64, i64)>,
+    /// The receive time and the venue's time of the last mbp record, if it did not end its event.
+    open_event: Option<(i64, i64)>,
 }
 
 #[derive(Default)]
@@ -71,9 +71,9 @@ impl Instruments {
         sink: &mut Sink,
     ) -> Result<(), String> {
         let Header { time_ns, flags, .. } = header;
-self.any_order = true;
-self.any_tick |= flags & (LAST | SNAPSHOT) != 0;
-let side = match record.side {
+        self.any_order = true;
+        self.any_tick |= flags & (LAST | SNAPSHOT) != 0;
+        let side = match record.side {
             b'B' => Some(Side::Bid),
             b'A' => Some(Side::Ask),
             b'N' => None,
@@ -89,7 +89,10 @@ let side = match record.side {
             // An order with no side or no price rests nowhere.
             (b'T' | b'F' | b'N' | b'A' | b'M', ..) => Kind::Nothing,
             (other, ..) => {
-                return Err(format!("expected an action of A, C, M, R, T, F or N, found {:?}", other as char));
+                return Err(format!(
+                    "expected an action of A, C, M, R, T, F or N, found {:?}",
+                    other as char
+                ));
             }
         };
         let instrument = self.instrument(header, name, sink)?;
@@ -113,21 +116,25 @@ let side = match record.side {
     }
 
     /// Starts an mbp record. The caller adds its levels, and then the event that this gives.
-///
-/// If an event's last change lies below the recorded levels, no record has its last flag. Then the
-/// next record's other `venue_ns` shows that it has ended.
-#[inline]
-pub fn start_levels(&mut self, header: Header, venue_ns: i64,
+    ///
+    /// If an event's last change lies below the recorded levels, no record has its last flag. Then the
+    /// next record's other `venue_ns` shows that it has ended.
+    #[inline]
+    pub fn start_levels(
+        &mut self,
+        header: Header,
+        venue_ns: i64,
         name: impl FnOnce() -> Option<Vec<u8>>,
         sink: &mut Sink,
     ) -> Result<Option<Event>, String> {
         let instrument = self.instrument(header, name, sink)?;
-let Some(symbol) = instrument.slot else { return Ok(None) };
-let last = header.flags & (LAST | SNAPSHOT) != 0;
-let before = std::mem::replace(&mut instrument.open_event, (!last).then_some((header.time_ns, venue_ns)));
-if let Some((time_ns, _)) = before.filter(|&(_, before_ns)| before_ns != venue_ns) {
-    sink.events.push(Event::new(Kind::Nothing, symbol, time_ns));
-}
+        let Some(symbol) = instrument.slot else { return Ok(None) };
+        let last = header.flags & (LAST | SNAPSHOT) != 0;
+        let before =
+            std::mem::replace(&mut instrument.open_event, (!last).then_some((header.time_ns, venue_ns)));
+        if let Some((time_ns, _)) = before.filter(|&(_, before_ns)| before_ns != venue_ns) {
+            sink.events.push(Event::new(Kind::Nothing, symbol, time_ns));
+        }
         let in_gap = header.flags & MAYBE_BAD_BOOK != 0;
         let end = Event::new(if in_gap { Kind::Gap } else { Kind::Nothing }, symbol, header.time_ns);
         start_copied_levels(end, in_gap, &mut sink.events);
@@ -136,8 +143,15 @@ if let Some((time_ns, _)) = before.filter(|&(_, before_ns)| before_ns != venue_n
 
     /// Gives the ticks that are still owed at the end of the file.
     pub fn finish(&mut self, sink: &mut Sink) -> Result<(), &'static str> {
-        let owed_ns = |known: &Instrument| known.snapshot.filter(|&(_, owed)| owed).map(|(time_ns, _)| time_ns).or(known.open_event.map(|(time_ns, _)| time_ns));
-let mut owed: Vec<_> = self.known.values().filter_map(|known| Some((owed_ns(known)?, known.slot?))).collect();
+        let owed_ns = |known: &Instrument| {
+            known
+                .snapshot
+                .filter(|&(_, owed)| owed)
+                .map(|(time_ns, _)| time_ns)
+                .or(known.open_event.map(|(time_ns, _)| time_ns))
+        };
+        let mut owed: Vec<_> =
+            self.known.values().filter_map(|known| Some((owed_ns(known)?, known.slot?))).collect();
         owed.sort_unstable();
         sink.events
             .extend(owed.into_iter().map(|(time_ns, symbol)| Event::new(Kind::Nothing, symbol, time_ns)));
@@ -155,7 +169,6 @@ let mut owed: Vec<_> = self.known.values().filter_map(|known| Some((owed_ns(know
         name: impl FnOnce() -> Option<Vec<u8>>,
         sink: &mut Sink,
     ) -> Result<&mut Instrument, String> {
-        
         let instrument = self.known.entry(key(header.publisher, header.instrument)).or_default();
         if !instrument.valid_ns.contains(&header.time_ns) {
             instrument.find_slot(header, name(), sink)?;

@@ -53,7 +53,7 @@ struct DatabentoCsv {
     /// The columns of the time, instrument and flags.
     columns: [usize; 3],
     venue_time_column: Option<usize>,
-publisher_column: Option<usize>,
+    publisher_column: Option<usize>,
     symbol_column: Option<usize>,
     clock: Clock,
     prices: Prices,
@@ -88,7 +88,7 @@ pub fn open(table: Table) -> Result<Box<dyn Reader>> {
         schema,
         columns: table.require_all([time, "instrument_id", "flags"])?,
         venue_time_column: table.find(&["ts_event"]),
-publisher_column: table.find(&["publisher_id"]),
+        publisher_column: table.find(&["publisher_id"]),
         symbol_column: table.find(&["symbol"]),
         table,
         clock: Clock::new(Some(TimeUnit::Nanoseconds)),
@@ -137,8 +137,12 @@ impl Reader for DatabentoCsv {
                 self.instruments.order(header, record, name, sink).map_err(|problem| table.error(problem))?;
             }
             Schema::Levels(levels) => {
-                let venue_ns = self.venue_time_column.map_or(Ok(header.time_ns), |column| table.time(column, &mut self.clock))?;
-if let Some(end) = self.instruments.start_levels(header, venue_ns,  name, sink)
+                let venue_ns = self
+                    .venue_time_column
+                    .map_or(Ok(header.time_ns), |column| table.time(column, &mut self.clock))?;
+                if let Some(end) = self
+                    .instruments
+                    .start_levels(header, venue_ns, name, sink)
                     .map_err(|problem| table.error(problem))?
                 {
                     levels.read(table, end, &mut sink.events, |number| prices.read(number))?;

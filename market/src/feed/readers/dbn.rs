@@ -145,7 +145,10 @@ impl Decoder {
             _ => typed(record)
                 .and_then(|mbp: &Mbp10Msg| Ok((header(mbp.ts_recv, mbp.flags)?, &mbp.levels[..])))?,
         };
-        let Some(end) = self.instruments.start_levels(header, head.ts_event as i64,  name(header), sink)? else { return Ok(()) };
+        let Some(end) = self.instruments.start_levels(header, head.ts_event as i64, name(header), sink)?
+        else {
+            return Ok(());
+        };
         let levels = pairs
             .iter()
             .flat_map(|pair| [(Side::Ask, pair.ask_px, pair.ask_sz), (Side::Bid, pair.bid_px, pair.bid_sz)]);

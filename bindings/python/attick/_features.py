@@ -1,0 +1,138 @@
+"""Feature recipes, and the rows that they give for training."""
+
+import json
+import operator
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _native
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Features:
+    """How books become a model's rows. `Features(levels=n)` gives 4n columns in `attick book` order.
+
+    `columns` is any of "levels", "raw_levels", "spread", "imbalance", "microprice",
+    "order_flow_imbalance", "mid_return" and "time_gap", in the order wanted.
+
+    To scale them, give either `mean` and `std`, with one value a column, or the `half_life` in rows of a
+    moving estimate, whose `warm_up` is as many rows unless given. To thin the ticks, give either `every`
+    (each n-th) or `changes` (those that change the top n levels).
+    """
+
+    levels: int
+    _: KW_ONLY
+    columns: Sequence[str] = ("levels",)
+    mean: ArrayLike | None = None
+    std: ArrayLike | None = None
+    half_life: float | None = None
+    warm_up: int | None = None
+    every: int | None = None
+    changes: int | None = None
+
+    def __post_init__(self) -> None:
+        if (self.mean is None) != (self.std is None):
+            raise ValueError("feature recipe: expected both `mean` and `std`, found one")
+        if self.mean is not None and self.half_life is not None:
+            raise ValueError("feature recipe: expected `mean` and `std` or `half_life`, found both")
+        if self.warm_up is not None and self.half_life is None:
+            raise ValueError("feature recipe: expected a `half_life` with `warm_up`, found none")
+        if self.every is not None and self.changes is not None:
+            raise ValueError("feature recipe: expected `every` or `changes`, found both")
+        # Copies, so that a later change to the caller's array or list cannot change the recipe.
+        object.__setattr__(self, "columns", tuple(_listed(self.columns)))
+        for name in ("mean", "std", "half_life"):
+            if getattr(self, name) is not None:
+                values = np.asarray(getattr(self, name), dtype=np.float64)
+                if not np.isfinite(values).all():
+                    raise ValueError(f"feature recipe: expected a finite `{name}`, found {values}")
+                copy = values.item() if name == "half_life" else tuple(values.ravel().tolist())
+                object.__setattr__(self, name, copy)
+        _native.feature_names(self.to_json())
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each value in a row."""
+        return _native.feature_names(self.to_json())
+
+    @property
+    def width(self) -> int:
+        """The number of values in a row."""
+        return len(self.names)
+
+    def to_json(self) -> str:
+        """The recipe as a model file stores it."""
+        recipe: dict[str, Any] = {"levels": self.levels, "columns": self.columns}
+        if self.mean is not None:
+            recipe["scaling"] = {"fixed": {"mean": self.mean, "std": self.std}}
+        if self.half_life is not None:
+            warm_up = round(self.half_life) if self.warm_up is None else self.warm_up
+            recipe["scaling"] = {"moving": {"half_life": self.half_life, "warm_up": warm_up}}
+        if self.every is not None:
+            recipe["sampling"] = {"every": self.every}
+        if self.changes is not None:
+            recipe["sampling"] = {"changes": self.changes}
+        return json.dumps(recipe, default=operator.index)
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureRows:
+    """The rows that a model would get from a feed, in feed order. Each array has one entry a row."""
+
+    rows: NDArray[np.float32]
+    time_ns: NDArray[np.int64]
+    symbol: NDArray[np.str_]
+    mid: NDArray[np.float64]
+    """In currency units. NaN for a table of ready features."""
+    reset: NDArray[np.bool_]
+    """True where a live model would forget the symbol's history first: no training window may span it."""
+    columns: list[str]
+    anomalies: dict[str, int]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+def features(
+    feed: PathLike | Iterable[PathLike] | None,
+    recipe: Features | str,
+    *,
+    format: str | None = None,
+    symbols: str | Iterable[str] = (),
+    ticks: int | None = None,
+    seed: int = 0,
+) -> FeatureRows:
+    """Reads files or folders, or runs the simulator with `seed` if `feed` is None.
+
+    `recipe` may also be a recipe's JSON. `ticks` stops the feed early, and `symbols` filters it. A damaged
+    file raises `ValueError`.
+    """
+    paths = [] if feed is None else [os.fspath(path) for path in _listed(feed)]
+    if feed is not None and not paths:
+        raise ValueError("expected at least one path, or None for the simulator, found an empty list")
+    for path in paths:
+        if path != "-":
+            os.stat(path)  # Raises the usual FileNotFoundError.
+    text = recipe if isinstance(recipe, str) else recipe.to_json()
+    columns = _native.feature_names(text)
+    found = _native.read_features(paths, text, format, _listed(symbols), ticks, seed)
+    return FeatureRows(
+        rows=found["values"].reshape(-1, len(columns)),
+        time_ns=found["time_ns"],
+        symbol=np.array(found["names"], dtype=np.str_)[found["slots"]],
+        mid=found["mid"],
+        reset=found["reset"],
+        columns=columns,
+        anomalies=found["anomalies"],
+    )
+
+
+def _listed(one_or_many: Any) -> list[Any]:
+    return [one_or_many] if isinstance(one_or_many, str | os.PathLike) else list(one_or_many)
