@@ -43,10 +43,10 @@ DEVICE u32 to_half(float value) {
 }
 DEVICE float quick_divide(float a, float b) { return __fdividef(a, b); }
 
-// Volatile, so that it stays where it was put: ahead of its use, and inside the loop over ticks.
+// It has to stay where it was put, stages ahead of its use. ptxas moves a read-only (`.nc`) load across barriers.
 DEVICE uint4 load_weights(const uint4* at) {
   uint4 v;
-  asm volatile("ld.global.nc.v4.u32 {%0,%1,%2,%3}, [%4];" : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "l"(at));
+  asm volatile("ld.global.v4.u32 {%0,%1,%2,%3}, [%4];" : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "l"(at) : "memory");
   return v;
 }
 // Skips L1, which does not hear of what the host or another kernel has written.

@@ -41,9 +41,9 @@ pub(crate) fn compile_cached(source: &str, architecture: u32) -> Result<Vec<u8>,
     cache::cached(cache::folder().as_deref(), &recipe, || Ok(compile(source, architecture)?.image))
 }
 
-fn options(architecture: u32) -> [String; 4] {
+fn options(architecture: u32) -> [String; 5] {
     // Flushing denormals takes a range check out of every exponential and reciprocal.
-    [&format!("--gpu-architecture=sm_{architecture}"), "--std=c++17", "--ftz=true", "--ptxas-options=-v"]
+    [&format!("--gpu-architecture=sm_{architecture}"), "--std=c++17", "--ftz=true", "--disable-warnings", "--ptxas-options=-v"]
         .map(str::to_owned)
 }
 

@@ -75,12 +75,11 @@ impl Library {
             [grid.blocks, grid.together, grid.shared_bytes].map(|size| size as i32);
         // SAFETY: the caller vouches for the arguments.
         let fault = unsafe { emulate(*entry, arguments, blocks, together, shared_bytes, seed, condition) };
-        // SAFETY: a fault is a string literal of the library.
         if fault.is_null() {
-            Ok(())
-        } else {
-            Err(unsafe { CStr::from_ptr(fault) }.to_string_lossy().into_owned())
+            return Ok(());
         }
+        // SAFETY: a fault is a string literal of the library.
+        Err(unsafe { CStr::from_ptr(fault) }.to_string_lossy().into_owned())
     }
 }
 

@@ -4,8 +4,8 @@ use super::stages::{Code, start};
 use attick_models::Plan;
 use attick_models::plan::{Kind, Stage};
 
-/// The packs that a thread may hold for later stages: half of its registers.
-const MAX_HELD_PACKS: usize = 32;
+/// The packs that a thread may hold for later stages. Attention and exchanges need the rest of its registers.
+const MAX_HELD_PACKS: usize = 24;
 /// A stage is quicker than a load from L2, so fetching starts this many stages ahead.
 const STAGES_AHEAD: usize = 2;
 
@@ -68,6 +68,10 @@ impl Writer<'_> {
                 }
                 self.lines(&product.declaration);
                 self.on_workers(stage, &product.fetch);
+                if stage.workers < self.plan.workers {
+                    // Left undefined, its registers would count as live all round the loop, and spill.
+                    self.lines(&format!("else {} = {{}};", product.name));
+                }
             } else if matches!(stage.kind, Kind::Exchange(_)) {
                 break;
             }
@@ -95,7 +99,7 @@ impl Writer<'_> {
                 self.fetch(index, index + STAGES_AHEAD);
                 self.on_workers(
                     stage,
-                    &format!("{}\n{}", code.run, code.store.as_deref().unwrap_or("")).trim_end(),
+                    format!("{}\n{}", code.run, code.store.as_deref().unwrap_or("")).trim_end(),
                 );
             }
             self.lines("block_sync();");

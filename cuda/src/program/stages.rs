@@ -32,6 +32,7 @@ pub(super) struct StageCode {
 
 /// A matrix whose first batch has to be fetched before its stage runs.
 pub(super) struct Product {
+    pub name: String,
     pub declaration: String,
     pub fetch: String,
     pub packs: usize,
@@ -85,8 +86,7 @@ impl Writer<'_> {
         format!("vectors + {}", self.vector(&[numbers.to_vec()]))
     }
 
-    /// Packs the matrices, and returns the name of the variable that holds them.
-    fn product(&mut self, matrices: &[Matrix]) -> (String, Product) {
+    fn product(&mut self, matrices: &[Matrix]) -> Product {
         let (tiling, name) = (Tiling::new(matrices), format!("product_{}", self.code.stages.len()));
         let at = self.code.weights.len() / PACK_BYTES;
         matrices.iter().for_each(|matrix| tiling.pack(matrix, &mut self.code.weights));
@@ -94,18 +94,19 @@ impl Writer<'_> {
         let (format, inputs, outputs) =
             (matrix::format(precision), matrices[0].rows(), matrices[0].columns());
         let own = if matrices.len() > 1 { format!(" + worker * {}", tiling.packs()) } else { String::new() };
-        let product = Product {
+        Product {
             declaration: format!(
                 "Linear<{format}, {inputs}, {outputs}, {lanes}, {columns}, {steps}> {name};"
             ),
             fetch: format!("{name}.fetch(weights + {at}{own});"),
             packs: tiling.batch_packs(),
-        };
-        (name, product)
+            name,
+        }
     }
 
     fn linear(&mut self, linear: &Linear, output: Span) -> StageCode {
-        let (name, product) = self.product(&linear.weights.0);
+        let product = self.product(&linear.weights.0);
+        let name = &product.name;
         let sum = plus(&format!("sum + vectors[{} + i]", self.vector(&linear.bias.0)), linear.residual);
         let finish = finish(&number(output), &activated(linear.activation, sum));
         let run =
@@ -162,7 +163,8 @@ impl Writer<'_> {
     }
 
     fn rnn(&mut self, rnn: &Rnn, output: Span) -> StageCode {
-        let (name, product) = self.product(std::slice::from_ref(&rnn.weights));
+        let product = self.product(std::slice::from_ref(&rnn.weights));
+        let name = &product.name;
         let (width, ring) = (rnn.weights.rows(), self.rings.memory(rnn.ring));
         // The state comes first in `spare`, then its product with the weights.
         let gates_at = (2 * width).next_multiple_of(4);
