@@ -1,6 +1,7 @@
 //! The native half of the attick Python package. Its types are stated in `attick/_native.pyi`.
 
 mod features;
+mod subscriber;
 
 use pyo3::prelude::*;
 
@@ -9,5 +10,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(features::feature_names, module)?)?;
     module.add_function(wrap_pyfunction!(features::read_features, module)?)?;
+    module.add_class::<subscriber::Prediction>()?;
+    module.add_class::<subscriber::Subscriber>()?;
     Ok(())
 }
