@@ -1,9 +1,16 @@
 //! Running rows through a stream, and deciding what each answer is worth.
 
+use std::time::{Duration, Instant};
+
 use attick_market::Status;
 
 use super::shadow::Tap;
 use crate::{Model, StepError, Stream, Workspace};
+
+/// A device that fails twice running is left alone for this many times as long as the failure took. Otherwise
+/// every tick would wait out a deadline, and the thread would all but hang.
+const REST_FACTOR: u32 = 10;
+const MAX_REST: Duration = Duration::from_secs(10);
 
 /// The buffers with which one thread runs one model's streams.
 pub struct Desk {
@@ -17,6 +24,8 @@ pub struct Desk {
     rows: Box<[f32]>,
     answers: Box<[f32]>,
     verdicts: Box<[Status]>,
+    /// The last batch's fault, and when to try the device again.
+    outage: Option<(StepError, Instant)>,
 }
 
 #[inline]
@@ -32,7 +41,7 @@ impl Desk {
         let rows_of = |width| vec![f32::NAN; max_batch * width].into();
         let verdicts = vec![Status::Fault; max_batch].into();
         let (staged, rows, answers) = (rows_of(inputs), rows_of(inputs), rows_of(outputs));
-        Self { inputs, outputs, warm_up, workspace, staged, rows, answers, verdicts }
+        Self { inputs, outputs, warm_up, workspace, staged, rows, answers, verdicts, outage: None }
     }
 
     pub fn max_batch(&self) -> usize {
@@ -70,7 +79,25 @@ impl Desk {
 
     /// Runs the batch's first `count` rows. Every one gets a verdict, also when the device fails.
     #[inline]
-    pub fn run(
+    pub fn run(&mut self, stream: &mut Stream, count: usize, tap: Option<&mut Tap>) -> Result<(), StepError> {
+        let retry = self.outage.map(|(fault, due)| (fault, due, Instant::now()));
+        if let Some((fault, due, now)) = retry
+            && now < due
+        {
+            stream.reset();
+            self.verdicts[..count].fill(Status::Fault);
+            return Err(fault);
+        }
+        let outcome = self.run_on_device(stream, count, tap);
+        self.outage = outcome.err().map(|fault| {
+            let now = Instant::now();
+            (fault, retry.map_or(now, |(_, _, start)| now + MAX_REST.min(REST_FACTOR * (now - start))))
+        });
+        outcome
+    }
+
+    #[inline]
+    fn run_on_device(
         &mut self,
         stream: &mut Stream,
         count: usize,
