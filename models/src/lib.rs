@@ -5,6 +5,7 @@ mod constant;
 mod error;
 mod file;
 pub mod graph;
+pub mod lift;
 pub mod plan;
 pub mod reference;
 mod tensor;

@@ -46,7 +46,7 @@ pub fn evaluate(graph: &Graph, input: &[f32]) -> Result<Values, Error> {
 }
 
 /// The elements of one operation's result, whose `shape` is known.
-fn apply(op: &Op, inputs: &[&Values], shape: &[usize]) -> Vec<f64> {
+pub(crate) fn apply(op: &Op, inputs: &[&Values], shape: &[usize]) -> Vec<f64> {
     let x = inputs[0];
     let stretched = |input: usize| inputs[input].broadcast(shape).data.into_iter();
     match op {

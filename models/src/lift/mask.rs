@@ -1,0 +1,131 @@
+//! Reads a band and a bias by age off the masks and biases that a head's scores went through.
+
+use super::{Lifter, Outcome};
+use crate::Tensor;
+use std::rc::Rc;
+
+/// At or below this a bias hides a tick. It is the mildest fill in common use; exp(-745) is already zero.
+const HIDDEN: f64 = -1e4;
+/// How far a bias that was rounded to float32 may be from depending on age alone.
+const ROUNDING: f64 = 1e-6;
+
+pub(super) const MOVING_MASK: &str = "takes an attention mask or bias that depends on the input. Build it from the distance between ticks alone";
+
+/// One head's `[T, T]` part of a fixed tensor.
+#[derive(Clone)]
+pub(super) struct Matrix {
+    pub table: Rc<Tensor<f64>>,
+    pub start: usize,
+    pub strides: [usize; 2],
+}
+
+impl Matrix {
+    fn at(&self, now: usize, then: usize) -> f64 {
+        self.table.data[self.start + now * self.strides[0] + then * self.strides[1]]
+    }
+}
+
+impl PartialEq for Matrix {
+    fn eq(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.table, &other.table) && (self.start, self.strides) == (other.start, other.strides)
+    }
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Adjustment {
+    Scale(f64),
+    Add {
+        bias: Matrix,
+        sign: f64,
+    },
+    /// Replaces the score by `value` where the mask's truth is `when`.
+    Fill {
+        mask: Matrix,
+        when: bool,
+        value: f64,
+    },
+}
+
+impl Adjustment {
+    pub const fn add(bias: Matrix) -> Self {
+        Self::Add { bias, sign: 1.0 }
+    }
+
+    pub const fn subtract(bias: Matrix) -> Self {
+        Self::Add { bias, sign: -1.0 }
+    }
+
+    pub fn transpose(&mut self) {
+        if let Self::Add { bias: matrix, .. } | Self::Fill { mask: matrix, .. } = self {
+            matrix.strides.reverse();
+        }
+    }
+}
+
+/// What is added to a score, and whether the score itself was thrown away.
+fn bias(adjustments: &[Adjustment], now: usize, then: usize) -> (f64, bool) {
+    adjustments.iter().fold((0.0, false), |(total, filled), adjustment| match adjustment {
+        Adjustment::Scale(factor) => (total * factor, filled),
+        Adjustment::Add { bias, sign } => (total + sign * bias.at(now, then), filled),
+        Adjustment::Fill { mask, when, value } if (mask.at(now, then) != 0.0) == *when => (*value, true),
+        Adjustment::Fill { .. } => (total, filled),
+    })
+}
+
+impl Lifter<'_> {
+    /// The bias at each age up to the oldest that is seen; minus infinity where one is hidden.
+    pub(super) fn band(&mut self, adjustments: &[Adjustment]) -> Outcome<Vec<f64>> {
+        let ticks = self.ticks;
+        let pairs = || (0..ticks).flat_map(|now| (0..ticks).map(move |then| (now, then)));
+        let at = |now, then| bias(adjustments, now, then).0;
+        let sees = |now, then| at(now, then) > HIDDEN;
+        if let Some((now, then)) =
+            pairs().find(|&(now, then)| bias(adjustments, now, then).1 && sees(now, then))
+        {
+            return Err(self.refuse(format!(
+                "has its mask filled with {}, which does not hide a tick. Fill with -inf",
+                at(now, then)
+            )));
+        }
+        if let Some((now, then)) = pairs().find(|&(now, then)| then > now && sees(now, then)) {
+            let way_out = match sees(0, 0) {
+                true => "Mask every later tick: keep only (age >= 0) & (age < window)",
+                false => "It hides the tick itself, so the mask is probably inverted",
+            };
+            return Err(self.refuse(format!("sees the future: tick {now} attends to tick {then}. {way_out}")));
+        }
+        if let Some(now) = (0..ticks).find(|&now| !sees(now, now)) {
+            return Err(self.refuse(format!(
+                "hides tick {now} from itself, so its softmax may have nothing to weigh. Let each tick see itself"
+            )));
+        }
+        // A softmax ignores what is added to a whole row, so biases count from that of the tick itself.
+        let relative =
+            |now, then| if sees(now, then) { at(now, then) - at(now, now) } else { f64::NEG_INFINITY };
+        let mut by_age: Vec<_> = (0..ticks).map(|age| relative(age, 0)).collect();
+        let fits = |now: usize, then: usize| {
+            let (found, expected) = (relative(now, then), by_age[now - then]);
+            found == expected
+                || (found.is_finite()
+                    && (found - expected).abs()
+                        <= ROUNDING * (1.0 + at(now, then).abs() + at(now, now).abs()))
+        };
+        if let Some((now, then)) = pairs().find(|&(now, then)| then <= now && !fits(now, then)) {
+            return Err(self.refuse(format!(
+                "has a mask or bias that depends on absolute positions: it differs between tick {now} looking at \
+                 {then} and tick {} looking at 0. Build it from the distance between ticks alone",
+                now - then
+            )));
+        }
+        by_age.truncate(by_age.iter().rposition(|bias| bias.is_finite()).unwrap_or(0) + 1);
+        if by_age.len() == ticks {
+            let problem = format!(
+                "has no band: it sees all {ticks} ticks traced, so its cache would grow without end. Mask old \
+                 ticks too: keep only (age >= 0) & (age < window). For a window that long, pass a longer example"
+            );
+            return Err(self.refuse(problem).unless_longer());
+        }
+        self.reaches(by_age.len());
+        Ok(by_age)
+    }
+}

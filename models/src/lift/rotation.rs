@@ -1,0 +1,139 @@
+//! Finds rotary positions in queries and keys, from the numbers in their tables and not from their spelling.
+//!
+//! Two elements of a head are a pair if they mix the same columns. Read as x + iy, a pair is rotary if each
+//! column's weight in it is its weight at tick 0 times e^(i * rate * t).
+
+use super::value::{Cell, Series, Source};
+use super::{Lifter, Outcome, Refusal, same_rates};
+use crate::graph::{Binary, Op};
+
+/// How far a table may be from a steady turn. Angles taken in float32 drift by about 1e-7 a tick.
+const TABLE_TOLERANCE: f64 = 2e-3;
+
+const NOT_ROTARY: &str = "weights queries or keys by tables of positions that are not one steady rotation of \
+    both. For RoPE, turn both by the same angles in every head, from tables kept in float32 or better";
+
+type Terms = Vec<(Cell, Option<Series>)>;
+/// A head's query and key.
+type Sides<T> = [T; 2];
+
+/// How one query or key turns.
+struct Turn {
+    /// Its elements: the pairs first, then those that stay.
+    order: Vec<usize>,
+    rates: Vec<f64>,
+}
+
+impl Lifter<'_> {
+    /// Splits the heads' vectors into rates, and vectors as they are before `Op::Rope` turns them.
+    pub(super) fn unrotate(
+        &mut self,
+        heads: &[Sides<&[Cell]>],
+    ) -> Outcome<(Vec<f64>, Vec<Sides<Vec<Cell>>>)> {
+        let sum = heads.iter().flatten().copied().flatten().find_map(|cell| match cell.source {
+            Source::Sum(sum) => Some(sum),
+            Source::Column { .. } => None,
+        });
+        let Some(sum) = sum else {
+            return Ok((Vec::new(), heads.iter().map(|head| head.map(<[_]>::to_vec)).collect()));
+        };
+        let refusal = Refusal { node: self.sums[sum].origin, ..self.refuse(NOT_ROTARY) };
+        let mut common: Option<Turn> = None;
+        let mut elements = Vec::new();
+        for vector in heads.iter().flatten() {
+            let terms = vector.iter().map(|&cell| self.terms(cell)).collect::<Option<Vec<_>>>();
+            let terms = terms.ok_or_else(|| refusal.clone())?;
+            let turn = turn(&terms, self.ticks).ok_or_else(|| refusal.clone())?;
+            elements.extend(turn.order.iter().map(|&element| at_first_tick(&terms[element])));
+            match &common {
+                None => common = Some(turn),
+                Some(common) if common.order == turn.order && same_rates(&common.rates, &turn.rates) => {}
+                Some(_) => return Err(refusal),
+            }
+        }
+        let Turn { order, rates } = common.expect("there is a head");
+        let cells = self.add_up(&elements)?;
+        let sides = |head: &[Cell]| [head[..order.len()].to_vec(), head[order.len()..].to_vec()];
+        Ok((rates, cells.chunks(2 * order.len()).map(sides).collect()))
+    }
+
+    /// One cell for each sum of cells. There is adding to do only if positions do not start at zero.
+    fn add_up(&mut self, sums: &[Vec<Cell>]) -> Outcome<Vec<Cell>> {
+        if sums.iter().all(|terms| terms.len() == 1) {
+            return Ok(sums.concat());
+        }
+        // A repeated key is added up once, so that it is still seen to be repeated.
+        let mut distinct = Vec::new();
+        let places: Vec<_> = sums.iter().map(|terms| super::value::intern(&mut distinct, terms)).collect();
+        let mut total = None;
+        for term in 0..sums.iter().map(Vec::len).max().unwrap_or(0) {
+            let cell = |terms: &&Vec<Cell>| terms.get(term).copied().unwrap_or(terms[0].times(0.0));
+            let node = self.columns(&distinct.iter().map(cell).collect::<Vec<_>>())?;
+            let add = |total| {
+                self.stream.push(Op::Binary { function: Binary::Add }, &[total, node], &[distinct.len()])
+            };
+            total = Some(total.map_or(node, add));
+        }
+        let cells = self.stream.cells(total.expect("a sum has terms"));
+        Ok(places.into_iter().map(|place| cells[place]).collect())
+    }
+}
+
+fn turn(vector: &[Terms], ticks: usize) -> Option<Turn> {
+    let moves = |terms: &Terms| terms.iter().any(|(_, table)| table.is_some());
+    let (mut order, mut rates) = (Vec::new(), Vec::new());
+    for (first, x) in vector.iter().enumerate() {
+        if moves(x) && !order.contains(&first) {
+            let partner =
+                |&second: &usize| !order.contains(&second) && columns(&vector[second]) == columns(x);
+            let second = (first + 1..vector.len()).find(partner)?;
+            rates.push(rate(x, &vector[second], ticks)?);
+            order.extend([first, second]);
+        }
+    }
+    let rest: Vec<_> = (0..vector.len()).filter(|element| !order.contains(element)).collect();
+    order.extend(rest);
+    Some(Turn { order, rates })
+}
+
+/// The distinct columns, each with its lag, that an element mixes.
+fn columns(terms: &Terms) -> Vec<(Source, usize)> {
+    let mut columns: Vec<_> = terms.iter().map(|(cell, _)| (cell.source, cell.lag)).collect();
+    columns.sort_unstable();
+    columns.dedup();
+    columns
+}
+
+fn weight(terms: &Terms, column: (Source, usize), tick: usize) -> f64 {
+    let own = terms.iter().filter(|(cell, _)| (cell.source, cell.lag) == column);
+    own.map(|(cell, table)| cell.scale * table.as_ref().map_or(1.0, |table| table.at(tick))).sum()
+}
+
+/// The radians a tick by which the pair `x + iy` turns, if it does so steadily.
+fn rate(x: &Terms, y: &Terms, ticks: usize) -> Option<f64> {
+    let columns = columns(x);
+    let point = |column, tick| (weight(x, column, tick), weight(y, column, tick));
+    let step = |tick| {
+        let ((x0, y0), (x1, y1)) = (point(columns[0], tick - 1), point(columns[0], tick));
+        (x0 * y1 - y0 * x1).atan2(x0 * x1 + y0 * y1)
+    };
+    let rate = (1..ticks).map(step).sum::<f64>() / (ticks - 1) as f64;
+    let steady = |&column: &_| {
+        let (x0, y0) = point(column, 0);
+        (0..ticks).all(|tick| {
+            let ((sin, cos), (x, y)) = ((rate * tick as f64).sin_cos(), point(column, tick));
+            (x - (x0 * cos - y0 * sin)).hypot(y - (x0 * sin + y0 * cos)) <= TABLE_TOLERANCE * x0.hypot(y0)
+        })
+    };
+    columns.iter().all(steady).then_some(rate)
+}
+
+/// An element at tick 0, as a sum of cells.
+fn at_first_tick(terms: &Terms) -> Vec<Cell> {
+    let cell = |(source, lag)| Cell { source, lag, scale: weight(terms, (source, lag), 0) };
+    let mut cells: Vec<_> = columns(terms).into_iter().map(cell).collect();
+    if cells.iter().any(|cell| cell.scale != 0.0) {
+        cells.retain(|cell| cell.scale != 0.0);
+    }
+    cells
+}
