@@ -4,6 +4,7 @@
 use std::hint::{black_box, spin_loop};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use attick::market::{Features, Limits, Market, Recipe, Simulation, Simulator};
@@ -11,7 +12,6 @@ use attick::{Config, Engine, Event, Model, Options, Received, Subscriber, Writer
 use attick_bench::Latencies;
 use attick_models::testing::{Transformer, model_file};
 use crossbeam_utils::CachePadded;
-use quanta::Clock;
 
 const RECIPE: &str = r#"{"levels": 10}"#;
 const TICKS: u64 = 400_000;
@@ -32,11 +32,11 @@ fn rows_of(events: &[Event]) -> Result<Vec<f32>> {
 }
 
 /// Stores the time of each prediction's arrival, and gives all the answers.
-fn listen(mut subscriber: Subscriber, clock: &Clock, arrival: &AtomicU64) -> Vec<f32> {
+fn listen(mut subscriber: Subscriber, now_ns: impl Fn() -> u64, arrival: &AtomicU64) -> Vec<f32> {
     let mut answers = vec![f32::NAN; TICKS as usize * subscriber.output_names().len()];
     loop {
         if let Received::Prediction(prediction) = subscriber.poll() {
-            arrival.store(clock.raw(), Release);
+            arrival.store(now_ns(), Release);
             let outputs = prediction.outputs;
             answers[prediction.sequence as usize * outputs.len()..][..outputs.len()].copy_from_slice(outputs);
         } else if subscriber.writer() != Writer::Running {
@@ -53,32 +53,35 @@ fn main() -> Result<()> {
     let rows = rows_of(&events)?;
     let mut stream = model.runner(Options::default())?.stream()?;
     let engine = Engine::new(&model, Config { max_symbols: Some(1), ..Config::default() })?;
-    engine.control().add_symbol("SIM")?;
-    let subscriber = engine.control().subscribe()?;
+    let control = engine.control().clone();
+    control.add_symbol("SIM")?;
+    let subscriber = control.subscribe()?;
 
-    let (clock, arrival) = (Clock::new(), CachePadded::new(AtomicU64::new(0)));
+    let (origin, arrival) = (Instant::now(), CachePadded::new(AtomicU64::new(0)));
+    // Unlike a bare read of the time-stamp counter, this waits for the work before it to finish.
+    let now_ns = || origin.elapsed().as_nanos() as u64;
     let (mut bare, mut whole) = (Latencies::new(), Latencies::new());
     let answers = std::thread::scope(|scope| -> Result<_> {
         let listener = scope
-            .spawn(|| core_affinity::set_for_current(cores[1]).then(|| listen(subscriber, &clock, &arrival)));
+            .spawn(|| core_affinity::set_for_current(cores[1]).then(|| listen(subscriber, now_ns, &arrival)));
         let mut engine = engine;
         ensure!(core_affinity::set_for_current(cores[0]), "cannot pin a thread");
         let (mut rows, mut arrived) = (rows.chunks(model.inputs()), 0);
         for turn in events.chunks(TURN) {
             for row in rows.by_ref().take(turn.iter().filter(|event| event.last).count()) {
-                let start = clock.raw();
+                let start = now_ns();
                 black_box(stream.step(row)?);
-                bare.record(clock.delta_as_nanos(start, clock.raw()));
+                bare.record(now_ns() - start);
             }
             for event in turn {
-                let start = clock.raw();
+                let start = now_ns();
                 engine.on_event(event)?;
                 if event.last {
                     while arrival.load(Acquire) == arrived && !listener.is_finished() {
                         spin_loop();
                     }
                     arrived = arrival.load(Acquire);
-                    whole.record(clock.delta_as_nanos(start, arrived));
+                    whole.record(arrived.saturating_sub(start));
                 }
             }
         }
@@ -90,6 +93,7 @@ fn main() -> Result<()> {
     let worst = compare(&answers[..right.len()], &right, model.outputs());
     ensure!(worst.passed(), "{worst}");
     println!("bare step            {bare}");
+    println!("event to publishing  p50 {} ns at most", control.counters().latency_ns(0.5));
     println!("event to subscriber  {whole}");
     println!("added at p50         {} ns", whole.p50_ns() as i64 - bare.p50_ns() as i64);
     Ok(())

@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use attick_market::{Input, Status};
 
+use super::clock::{Clock, Moment};
 use super::counters::Tally;
 use super::desk::Desk;
 use super::shard::Seat;
-use crate::ring::{Publisher, now_ns};
+use crate::ring::Publisher;
 use crate::{Prediction, StepError};
 
 /// The two times of a tick: the feed's, and when the engine was given it.
 #[derive(Clone, Copy)]
 pub struct Times {
     pub event_ns: i64,
-    pub received_ns: i64,
+    pub received: Moment,
 }
 
 #[derive(Clone, Copy)]
@@ -33,6 +34,7 @@ pub struct Backlog {
     max_batch: usize,
     outputs: usize,
     answers: Box<[f32]>,
+    clock: Clock,
     publisher: Publisher,
     tally: Arc<Tally>,
 }
@@ -40,7 +42,15 @@ pub struct Backlog {
 impl Backlog {
     pub fn new(max_batch: usize, outputs: usize, publisher: Publisher, tally: Arc<Tally>) -> Self {
         let answers = vec![f32::NAN; max_batch * outputs].into();
-        Self { ticks: Vec::with_capacity(max_batch), max_batch, outputs, answers, publisher, tally }
+        Self {
+            ticks: Vec::with_capacity(max_batch),
+            max_batch,
+            outputs,
+            answers,
+            clock: Clock::new(),
+            publisher,
+            tally,
+        }
     }
 
     #[inline]
@@ -86,7 +96,7 @@ impl Backlog {
             }
             let Waiting { times, status, .. } = self.ticks[index];
             let outputs = &self.answers[index * self.outputs..][..self.outputs];
-            let published_ns = now_ns();
+            let (published, published_ns) = self.clock.now_with_date();
             self.publisher.publish(&Prediction {
                 symbol: seat.symbol,
                 sequence: seat.sequence,
@@ -97,7 +107,7 @@ impl Backlog {
                 outputs: if status.reaches_model() { outputs } else { &[] },
             });
             seat.sequence += 1;
-            self.tally.count_tick(status, (published_ns - times.received_ns).max(0) as u64);
+            self.tally.count_tick(status, self.clock.between_ns(times.received, published));
         }
         self.ticks.clear();
         outcome

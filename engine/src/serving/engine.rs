@@ -8,6 +8,7 @@ use std::time::Duration;
 use attick_market::{Event, Kind, Market};
 
 use super::backlog::{Backlog, Times};
+use super::clock::{Clock, Moment};
 use super::counters::Tally;
 use super::edition::Edition;
 use super::orders::{self, Order};
@@ -17,7 +18,7 @@ use super::shard::{Shard, Tables};
 use super::worker::{Message, Worker};
 use super::{Config, Control, EngineError, SavedState, TickError};
 use crate::Model;
-use crate::ring::{Ring, Shape, now_ns};
+use crate::ring::{Ring, Shape};
 
 enum Front {
     Inline(Box<Shard>),
@@ -33,6 +34,7 @@ enum Front {
 pub struct Engine {
     front: Front,
     control: Control,
+    clock: Clock,
     takes_events: bool,
     takes_rows: bool,
     inputs: usize,
@@ -110,6 +112,7 @@ impl Engine {
         Ok(Self {
             front,
             control,
+            clock: Clock::new(),
             takes_events: model.recipe().is_some(),
             takes_rows: false,
             inputs: model.inputs(),
@@ -164,7 +167,7 @@ impl Engine {
 
     #[inline]
     fn push(&mut self, event: &Event, row: Option<&[f32]>) -> Result<(), TickError> {
-        let received_ns = if event.last { now_ns() } else { 0 };
+        let received = if event.last { self.clock.now() } else { Moment::default() };
         let shared = &*self.control.0;
         if shared.ids[shared.shape.slot_of(event.symbol)].load(Acquire) != u64::from(event.symbol) {
             return Err(TickError::UnknownSymbol(event.symbol));
@@ -174,18 +177,14 @@ impl Engine {
             Front::Inline(shard) => {
                 shard.obey(0);
                 match row {
-                    None => shard.push_event(seat, event, received_ns),
-                    Some(row) => shard.push_row(
-                        seat,
-                        event.symbol,
-                        row,
-                        Times { event_ns: event.time_ns, received_ns },
-                    ),
+                    None => shard.push_event(seat, event, received),
+                    Some(row) => {
+                        shard.push_row(seat, event.symbol, row, Times { event_ns: event.time_ns, received })
+                    }
                 }
             }
             Front::Threaded(workers) => {
-                let message =
-                    Message { event: *event, received_ns, place: seat as u32, is_row: row.is_some() };
+                let message = Message { event: *event, received, place: seat as u32, is_row: row.is_some() };
                 let sent = workers[shard].send(message, row.unwrap_or_default());
                 sent.inspect_err(|error| {
                     shared.queue_full.add(u64::from(matches!(error, TickError::QueueFull)))

@@ -5,6 +5,7 @@
 //! The shard swaps it in between two ticks and sends back what it replaced, to be freed there too.
 
 mod backlog;
+mod clock;
 mod config;
 mod control;
 mod counters;
@@ -28,9 +29,9 @@ pub use error::{EngineError, TickError};
 pub use saved::SavedState;
 
 /// A queue whose pages are already mapped, so that no tick waits for one.
-fn touched_queue<T: Copy>(capacity: usize, filler: T) -> (rtrb::Producer<T>, rtrb::Consumer<T>) {
+fn touched_queue<T>(capacity: usize, filler: impl Fn() -> T) -> (rtrb::Producer<T>, rtrb::Consumer<T>) {
     let (mut producer, mut consumer) = rtrb::RingBuffer::new(capacity);
-    while producer.push(filler).is_ok() {}
+    while producer.push(filler()).is_ok() {}
     while consumer.pop().is_ok() {}
     (producer, consumer)
 }

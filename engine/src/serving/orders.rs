@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
 
 use crossbeam_utils::CachePadded;
-use rtrb::{Consumer, Producer, RingBuffer};
+use rtrb::{Consumer, Producer};
 
 use super::counters::Count;
 use super::desk::Desk;
 use super::edition::Scorer;
 use super::shard::Seat;
 use super::swap::Successor;
-use super::{EngineError, SavedState};
+use super::{EngineError, SavedState, touched_queue};
 
 /// A change to a shard. It goes back holding whatever it displaced.
 pub enum Order {
@@ -54,7 +54,8 @@ pub struct Inbox {
 }
 
 pub fn connect(capacity: usize) -> (Outbox, Inbox) {
-    let (orders, returns) = (RingBuffer::new(capacity), RingBuffer::new(capacity));
+    let (orders, returns) =
+        (touched_queue(capacity, || (0, Order::Reset(0))), touched_queue(capacity, || Order::Reset(0)));
     let outbox = Outbox { orders: orders.0, returns: returns.1, in_flight: 0, events_queued: Arc::default() };
     (outbox, Inbox { orders: orders.1, returns: returns.0 })
 }

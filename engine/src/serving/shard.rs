@@ -6,6 +6,7 @@ use std::sync::Arc;
 use attick_market::{Event, Input, Market, Status};
 
 use super::backlog::{Backlog, Times};
+use super::clock::Moment;
 use super::counters::Tally;
 use super::desk::{Desk, all_finite};
 use super::edition::{Scorer, SymbolFeatures};
@@ -52,7 +53,7 @@ impl Shard {
 
     /// Applies an event to the book at `place`.
     #[inline]
-    pub fn push_event(&mut self, place: usize, event: &Event, received_ns: i64) -> Result<(), TickError> {
+    pub fn push_event(&mut self, place: usize, event: &Event, received: Moment) -> Result<(), TickError> {
         let Tables { market, seats, desks } = &mut self.tables;
         let seat = seated(seats, place, event.symbol, &self.tally)?;
         let applied = market.apply(&Event { symbol: place as u32, ..*event });
@@ -67,7 +68,7 @@ impl Shard {
             &mut seat.chain_end,
             desk,
             input,
-            Times { event_ns: event.time_ns, received_ns },
+            Times { event_ns: event.time_ns, received },
         );
         if self.backlog.is_full() {
             self.work_off();

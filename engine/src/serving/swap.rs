@@ -148,7 +148,7 @@ pub fn begin(shared: &Arc<Shared>, model: &Model) -> Result<(), EngineError> {
         let (mut pupils, mut successors) = (Vec::new(), Vec::new());
         for &symbol in registry.entries.keys() {
             let mut scorer = edition.scorer(shared.place(symbol).shard, registry.watchlist.as_ref())?;
-            let (producer, rows) = touched_queue(queue_rows * inputs, 0.0);
+            let (producer, rows) = touched_queue(queue_rows * inputs, || 0.0);
             let queue = RowQueue { rows: producer, inputs, just_restarted: true };
             successors.push((symbol, Successor { features: mem::take(&mut scorer.features), rows: queue }));
             let stand_in = stand_ins.as_ref().map(|runner| runner.stream()).transpose()?;

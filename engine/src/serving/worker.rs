@@ -8,6 +8,7 @@ use crossbeam_utils::CachePadded;
 use rtrb::{Consumer, Producer};
 
 use super::backlog::Times;
+use super::clock::Moment;
 use super::counters::Count;
 use super::shard::Shard;
 use super::{EngineError, TickError, touched_queue};
@@ -20,7 +21,7 @@ const MAX_QUEUED_VALUES: usize = 1 << 24;
 #[repr(align(64))]
 pub struct Message {
     pub event: Event,
-    pub received_ns: i64,
+    pub received: Moment,
     pub place: u32,
     /// The event gives only the symbol and time of a row, which is in the other queue.
     pub is_row: bool,
@@ -75,11 +76,15 @@ impl Worker {
         inputs: usize,
         events_queued: Arc<CachePadded<Count>>,
     ) -> Result<Self, EngineError> {
-        let filler =
-            Message { event: Event::new(Kind::Nothing, 0, 0), received_ns: 0, place: 0, is_row: false };
-        let messages = touched_queue(capacity, filler);
+        let filler = Message {
+            event: Event::new(Kind::Nothing, 0, 0),
+            received: Moment::default(),
+            place: 0,
+            is_row: false,
+        };
+        let messages = touched_queue(capacity, || filler);
         // A whole number of rows, so that none is split by the queue's end.
-        let rows = touched_queue(capacity.min(MAX_QUEUED_VALUES.div_ceil(inputs)) * inputs, 0.0);
+        let rows = touched_queue(capacity.min(MAX_QUEUED_VALUES.div_ceil(inputs)) * inputs, || 0.0);
         let thread =
             spawn_pinned("attick-worker", Some(core), move || work(shard, messages.1, rows.1, inputs))?;
         Ok(Self { messages: messages.0, rows: rows.0, events_queued, _thread: Joined(Some(thread)) })
@@ -120,11 +125,11 @@ fn work(mut shard: Shard, mut messages: Consumer<Message>, mut rows: Consumer<f3
             continue;
         }
         // There is no caller to tell of an error here: each shows as a status and in the counters.
-        for Message { event, received_ns, place, is_row } in (0..count).map_while(|_| messages.pop().ok()) {
+        for Message { event, received, place, is_row } in (0..count).map_while(|_| messages.pop().ok()) {
             if !is_row {
-                let _ = shard.push_event(place as usize, &event, received_ns);
+                let _ = shard.push_event(place as usize, &event, received);
             } else if let Ok(row) = rows.read_chunk(inputs) {
-                let times = Times { event_ns: event.time_ns, received_ns };
+                let times = Times { event_ns: event.time_ns, received };
                 let _ = shard.push_row(place as usize, event.symbol, row.as_slices().0, times);
                 row.commit_all();
             }

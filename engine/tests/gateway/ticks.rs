@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use attick::market::{Kind, PRICE_SCALE, Side};
+use attick::ring::now_ns;
 use attick::{Config, Device, Event, Options, Shadow, Status, TickError};
 
 use crate::support::*;
@@ -120,5 +121,20 @@ fn the_shadow_check_passes_float32_and_catches_half_precision() {
             engine.control().counters().shadow_checked > 1000
         });
         assert_eq!(engine.control().counters().shadow_disagreements > 0, half);
+    }
+}
+
+#[test]
+fn the_publish_time_is_the_systems_whether_ticks_are_close_or_far_apart() {
+    let (mut engine, mut subscriber) = start(&model(1, None), inline(), 1);
+    for tick in 0..3000 {
+        std::thread::sleep(Duration::from_millis(if tick % 1000 == 0 { 3 } else { 0 }));
+        let before_ns = now_ns();
+        engine.on_row(0, 0, &[0.0; 4]).unwrap();
+        let (after_ns, published_ns) = (now_ns(), subscriber.newest(0).unwrap().published_ns);
+        assert!(
+            (before_ns - 1000..after_ns + 1000).contains(&published_ns),
+            "{before_ns} {published_ns} {after_ns}"
+        );
     }
 }
