@@ -55,12 +55,13 @@ struct Attention {
     float top = LOWEST, total = 0;
 #pragma unroll 1
     for (int batch = 0; batch < BATCHES; batch++) {
-      auto slot_of = [&](int pass) { return ((batch * BATCH + pass) * PARTS + part) * CREWS + crew; };
+      auto slot_of = [&](int pass) { return (batch * BATCH * PARTS + part) * CREWS + crew + pass * PARTS * CREWS; };
+      auto within = [](int slot) { return BATCHES * BATCH * PARTS * CREWS == BAND ? slot : least(slot, BAND - 1); };
       // Every load starts before any is needed. Spare lanes and passes reread the last quad or slot.
       typename Keys::Bits old_keys[BATCH][KEY_QUADS], old_values[BATCH][VALUE_QUADS];
 #pragma unroll
       for (int pass = 0; pass < BATCH; pass++) {
-        const int slot = least(slot_of(pass), BAND - 1);
+        const int slot = within(slot_of(pass));
 #pragma unroll
         for (int i = 0; i < KEY_QUADS; i++) old_keys[pass][i] = keys.past(group, slot, least(i * LANES + lane, Keys::QUADS - 1));
 #pragma unroll
@@ -74,7 +75,7 @@ struct Attention {
 #pragma unroll
         for (int i = 0; i < KEY_QUADS; i++) score += dot(asked[i], slot == keys.now() ? new_key[i] : keys.widen(old_keys[pass][i]));
         score = sum_lanes<1, LANES>(score) * scale;
-        if (HAS_BIAS) score += bias[head * BAND + keys.back(least(slot, BAND - 1))];
+        if (HAS_BIAS) score += bias[head * BAND + keys.back(within(slot))];
         scores[pass] = slot < keys.written() ? score : -infinity();
         peak = fmaxf(peak, scores[pass]);
       }

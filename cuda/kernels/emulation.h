@@ -25,8 +25,9 @@ struct Arguments;
 namespace emulation {
 constexpr int STACK_BYTES = 64 << 10, GUARD_BYTES = 4096;
 
-// As `Condition` in emulator.rs.
+// As `Condition` and `Switch` in emulator/mod.rs.
 enum Condition : u32 { WORKING, STALLED, LOST };
+struct Card { u32 condition, rounds_under_way; };
 
 struct Gate { u32 opened, waiting; };
 struct Fiber {
@@ -127,8 +128,18 @@ static bool run_block(Machine& m, Block& block) {
   });
 }
 
+static void begin_round(Machine& m, Card* card) {
+  for (;; usleep(200)) {
+    __atomic_fetch_add(&card->rounds_under_way, 1, __ATOMIC_SEQ_CST);
+    const u32 condition = __atomic_load_n(&card->condition, __ATOMIC_SEQ_CST);
+    if (condition == LOST) m.fault = "the device was taken away";
+    if (condition != STALLED) return;
+    __atomic_fetch_sub(&card->rounds_under_way, 1, __ATOMIC_SEQ_CST);
+  }
+}
+
 // Runs blocks `first` to `first + count - 1` together, to their end.
-static void run_blocks(Machine& m, int first, int count, int shared_bytes, const volatile u32* condition) {
+static void run_blocks(Machine& m, int first, int count, int shared_bytes, Card* card) {
   for (int i = 0; i < count; i++) {
     Block& block = m.blocks[i];
     block.index = first + i, block.running = THREADS;
@@ -137,8 +148,7 @@ static void run_blocks(Machine& m, int first, int count, int shared_bytes, const
       for (Fiber& fiber : warp.lanes) fiber.is_finished = false;
   }
   for (int running = count, idle_rounds = 0; running && !m.fault; m.round++) {
-    while (*condition == STALLED) usleep(200);
-    if (*condition == LOST) m.fault = "the device was taken away";
+    begin_round(m, card);
     const u32 progress = m.progress;
     bool has_moved = false, has_skipped = false;
     running = 0;
@@ -148,6 +158,7 @@ static void run_blocks(Machine& m, int first, int count, int shared_bytes, const
       else has_moved |= run_block(m, block);
       running += block.running > 0;
     }
+    __atomic_fetch_sub(&card->rounds_under_way, 1, __ATOMIC_SEQ_CST);
     if (running && !has_moved && !has_skipped && !m.fault) m.fault = "threads wait at a barrier that the rest never reach";
     idle_rounds = m.progress == progress ? idle_rounds + 1 : 0;
     if (idle_rounds > 3) usleep(100);
@@ -160,7 +171,7 @@ static void run_blocks(Machine& m, int first, int count, int shared_bytes, const
 
 // Runs a grid, `together` blocks at a time. Returns what went wrong, or null.
 extern "C" const char* emulate(void (*kernel)(Arguments*), Arguments* arguments, int blocks, int together, int shared_bytes,
-                               u64 seed, const volatile u32* condition) {
+                               u64 seed, emulation::Card* card) {
   using namespace emulation;
   Machine m = {kernel, arguments, static_cast<Block*>(calloc(together, sizeof(Block)))};
   m.stacks = static_cast<char*>(malloc(size_t(together) * THREADS * STACK_BYTES)), m.random = seed;
@@ -168,7 +179,7 @@ extern "C" const char* emulate(void (*kernel)(Arguments*), Arguments* arguments,
   for (int i = 0; i < together; i++) m.blocks[i].shared = static_cast<char*>(malloc(shared_bytes + GUARD_BYTES));
   const bool is_reversed = emulation::random() % 2;
   for (int first = 0; first < blocks && !m.fault; first += together)
-    run_blocks(m, is_reversed ? blocks - together - first : first, together, shared_bytes, condition);
+    run_blocks(m, is_reversed ? blocks - together - first : first, together, shared_bytes, card);
   for (int i = 0; i < together; i++) free(m.blocks[i].shared);
   free(m.blocks), free(m.stacks);
   return m.fault;

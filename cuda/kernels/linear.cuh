@@ -34,13 +34,15 @@ struct Linear {
     next = weights + STEPS * COLUMNS * THREADS;
   }
 
-  // Calls `finish(column, sum)` once for each output.
-  template <bool ALIGNED, class Finish>
-  DEVICE void run(const float* input, Finish finish) {
+  // Calls `finish(column, sum)` once for each output. The sum includes `addend(column)`, which is read early.
+  template <bool ALIGNED, class Addend, class Finish>
+  DEVICE void run(const float* input, Addend addend, Finish finish) {
     const int lane = thread_index() % LANES, crew = thread_index() / LANES;
 #pragma unroll 1
     for (int tile = 0; tile < TILES; tile++) {
+      const int own = lane / (LANES / SUMS), output = tile * TILE + crew * COLUMNS + own;
       float sums[SUMS] = {};
+      const float added = addend(least(output, OUTS - 1));
 #pragma unroll 1
       for (int batch = 0; batch < BATCHES; batch++) {
 #pragma unroll
@@ -54,9 +56,8 @@ struct Linear {
         }
         if (tile + 1 < TILES || batch + 1 < BATCHES) fetch(next);
       }
-      const float sum = sum_each<SUMS, LANES>(sums, lane);
-      const int own = lane / (LANES / SUMS), column = tile * TILE + crew * COLUMNS + own;
-      if (lane % (LANES / SUMS) == 0 && own < COLUMNS && column < OUTS) finish(column, sum);
+      const float sum = sum_each<SUMS, LANES>(sums, lane) + added;
+      if (lane % (LANES / SUMS) == 0 && own < COLUMNS && output < OUTS) finish(output, sum);
     }
   }
 };

@@ -7,9 +7,13 @@
 using u32 = unsigned;
 using u64 = unsigned long long;
 
+// The compiler works out each stage's addresses once, before the first tick, and keeps them in registers. Where
+// rings or exchanges come from L2, those registers are needed for loads in flight, so the index is hidden from it.
 DEVICE int thread_index() {
-  __builtin_assume(threadIdx.x < THREADS);
-  return threadIdx.x;
+  u32 index = threadIdx.x;
+  if (!CACHES_STATE || (WORKERS > 1 && !HAS_CLUSTER)) asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+  __builtin_assume(index < THREADS);
+  return index;
 }
 DEVICE int block_index() { return blockIdx.x; }
 DEVICE float* shared_memory() {

@@ -12,11 +12,12 @@ DEVICE float value_of(u64 word) { return as_float(word); }
 // The bound, which is seconds at least, counts turns rather than time so that a suspended kernel survives.
 template <class Ready>
 DEVICE void wait_until(Ready ready) {
+  int turns = 0;
 #pragma unroll 1
-  for (int turns = 0; !ready(); turns++) {
+  do {
+    if (turns++) polled();
     if (turns == 1 << 28) give_up();
-    polled();
-  }
+  } while (!ready());
 }
 
 // The order of this sum is the same on every block, and in a step as in a burst.
@@ -84,8 +85,8 @@ struct Team {
   u32 exchanges = 0, orders = 0;
 
   DEVICE u64* counts() const { return relay + ORDER_LEN + worker; }
-  DEVICE u64* outbox(int sender) const {
-    return relay + OUTBOXES_AT + (exchanges % 2 * WORKERS + sender) * EXCHANGE_LEN;
+  DEVICE u64* outbox(int sender, int column = 0) const {
+    return relay + OUTBOXES_AT + (exchanges % 2 * WORKERS * EXCHANGE_LEN + column) + sender * EXCHANGE_LEN;
   }
 
   DEVICE Team(u64* relay) : relay(relay) {
@@ -113,7 +114,7 @@ struct Team {
   template <int LEN, int SENDERS>
   DEVICE void send(const float* part) {
     if (SENDERS == WORKERS || worker < SENDERS)
-      each<LEN>([&](int column) { store_word(outbox(worker) + column, stamped(part[column], exchanges + 1)); });
+      each<LEN>([&](int column) { store_word(outbox(worker, column), stamped(part[column], exchanges + 1)); });
     else if (thread_index() == 0)
       store_word(outbox(worker), stamped(0, exchanges + 1));
   }
@@ -132,7 +133,7 @@ struct Team {
         wait_until([&] {
           u32 stale = 0;
 #pragma unroll
-          for (int i = 0; i < least(AT_ONCE, SENDERS - first); i++) words[i] = load_word(outbox(first + i) + column);
+          for (int i = 0; i < least(AT_ONCE, SENDERS - first); i++) words[i] = load_word(outbox(first + i, column));
 #pragma unroll
           for (int i = 0; i < least(AT_ONCE, SENDERS - first); i++) stale |= stamp_of(words[i]) ^ (exchanges + 1);
           return stale == 0;

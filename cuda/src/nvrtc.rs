@@ -43,8 +43,14 @@ pub(crate) fn compile_cached(source: &str, architecture: u32) -> Result<Vec<u8>,
 
 fn options(architecture: u32) -> [String; 5] {
     // Flushing denormals takes a range check out of every exponential and reciprocal.
-    [&format!("--gpu-architecture=sm_{architecture}"), "--std=c++17", "--ftz=true", "--disable-warnings", "--ptxas-options=-v"]
-        .map(str::to_owned)
+    [
+        &format!("--gpu-architecture=sm_{architecture}"),
+        "--std=c++17",
+        "--ftz=true",
+        "--disable-warnings",
+        "--ptxas-options=-v",
+    ]
+    .map(str::to_owned)
 }
 
 fn version() -> Result<(i32, i32), Error> {

@@ -25,7 +25,7 @@ pub struct Options {
     pub deadline: Duration,
     /// What deadlines are measured on.
     pub clock: Clock,
-    /// Where the mailbox's 32-bit sequence numbers start.
+    /// Where the 32-bit sequence numbers of the mailbox, and of exchanges through L2, start.
     pub first_sequence: u32,
 }
 

@@ -43,7 +43,9 @@ impl Session {
                 device.load(program, streams.min(MAX_TEAMS))
             })?;
         let Program { plan, weights, vectors, rings, mailbox, relay_bytes, burst, .. } = program;
-        let (vectors, relays) = (bytemuck::cast_slice(&vectors), vec![0; teams * relay_bytes]);
+        // Every count and every stamp in the relays starts as if that exchange had just been made.
+        let relays = options.first_sequence.to_ne_bytes().repeat(teams * relay_bytes / 4);
+        let vectors = bytemuck::cast_slice(&vectors);
         let mail = device.map(teams * mailbox.words * 8)?;
         let burst_bytes = 4 * (HEADER_LEN + burst.rows * plan.input.len.max(plan.output.len));
         let staging = Mutex::new(device.map(burst_bytes.max(MIN_STAGING_BYTES))?);

@@ -1,11 +1,11 @@
 //! The kernels' own source, built by g++ over emulation.h and loaded into this process.
 
+use super::Switch;
 use crate::device::Arguments;
 use crate::program::Program;
 use crate::{Error, cache};
 use std::ffi::{CStr, c_char};
 use std::process::Command;
-use std::sync::atomic::AtomicU32;
 
 const PLATFORM: &str = include_str!("../../kernels/emulation.h");
 const ENTRIES: &str = r#"
@@ -17,7 +17,7 @@ const OPTIONS: &str = "-std=c++17 -Og -shared -fPIC -fvisibility-inlines-hidden 
                        -fno-strict-aliasing -fno-exceptions -fcf-protection=none -U_FORTIFY_SOURCE -Wl,-Bsymbolic -s";
 
 type Entry = unsafe extern "C" fn(*const Arguments);
-type Emulate = unsafe extern "C" fn(Entry, &Arguments, i32, i32, i32, u64, &AtomicU32) -> *const c_char;
+type Emulate = unsafe extern "C" fn(Entry, &Arguments, i32, i32, i32, u64, &Switch) -> *const c_char;
 
 /// One kernel and the shape of its launch.
 #[derive(Clone, Copy)]
@@ -65,7 +65,7 @@ impl Library {
         grid: Grid,
         arguments: &Arguments,
         seed: u64,
-        condition: &AtomicU32,
+        switch: &Switch,
     ) -> Result<(), String> {
         // SAFETY: these are the types in `ENTRIES` and emulation.h.
         let (entry, emulate) =
@@ -74,7 +74,7 @@ impl Library {
         let [blocks, together, shared_bytes] =
             [grid.blocks, grid.together, grid.shared_bytes].map(|size| size as i32);
         // SAFETY: the caller vouches for the arguments.
-        let fault = unsafe { emulate(*entry, arguments, blocks, together, shared_bytes, seed, condition) };
+        let fault = unsafe { emulate(*entry, arguments, blocks, together, shared_bytes, seed, switch) };
         if fault.is_null() {
             return Ok(());
         }

@@ -14,6 +14,7 @@ use std::time::Duration;
 
 /// Few enough to be quick, and enough for streams both to share a team and not to.
 const MAX_TEAMS: usize = 2;
+const PAUSE: Duration = Duration::from_micros(50);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Condition {
@@ -28,9 +29,17 @@ pub enum Condition {
 #[derive(Clone)]
 pub struct Emulator(Arc<Shared>);
 
+#[derive(Default)]
+#[repr(C)]
+struct Switch {
+    condition: AtomicU32,
+    /// Kernels look at the condition between rounds of their schedulers.
+    rounds_under_way: AtomicU32,
+}
+
 struct Shared {
     card: Card,
-    condition: AtomicU32,
+    switch: Switch,
     /// Also the seed of each launch's shuffle.
     launches: AtomicU64,
     memory_bytes: AtomicUsize,
@@ -41,7 +50,7 @@ impl Emulator {
     pub fn new(shared_bytes: usize) -> Self {
         // Short bursts, so that a few rows cross from one to the next.
         let card = Card { shared_bytes, burst_rows: 20, ..Card::H100 };
-        Self(Arc::new(Shared { card, condition: 0.into(), launches: 0.into(), memory_bytes: 0.into() }))
+        Self(Arc::new(Shared { card, switch: Switch::default(), launches: 0.into(), memory_bytes: 0.into() }))
     }
 
     pub fn runner(&self, graph: &Graph, options: &Options) -> Result<Runner, Error> {
@@ -54,11 +63,15 @@ impl Emulator {
             memory: Vec::new(),
         };
         // The card is a thread too, and needs the core more than a waiting caller does.
-        Runner::on(Box::new(device), graph, options, || std::thread::sleep(Duration::from_micros(50)))
+        Runner::on(Box::new(device), graph, options, || std::thread::sleep(PAUSE))
     }
 
+    /// Once this has returned, a card that is not working gives no more answers.
     pub fn set(&self, condition: Condition) {
-        self.0.condition.store(condition as u32, SeqCst);
+        self.0.switch.condition.store(condition as u32, SeqCst);
+        while condition != Condition::Working && self.0.switch.rounds_under_way.load(SeqCst) > 0 {
+            std::thread::sleep(PAUSE);
+        }
     }
 
     /// The kernels started so far, each lease being one.
@@ -139,7 +152,7 @@ impl Emulated {
         self.queues[queue as usize].queue(move || {
             let seed = emulator.0.launches.fetch_add(1, SeqCst);
             // SAFETY: the caller vouches for the arguments, and memory is freed only when the queues are idle.
-            if let Err(fault) = unsafe { loaded.library.run(grid, &arguments, seed, &emulator.0.condition) } {
+            if let Err(fault) = unsafe { loaded.library.run(grid, &arguments, seed, &emulator.0.switch) } {
                 eprintln!("an emulated kernel failed: {fault}");
                 emulator.set(Condition::Lost);
             }
@@ -222,7 +235,7 @@ impl Device for Emulated {
     /// Like a card, it reports a loss once the queue's kernels have ended.
     fn is_idle(&self, queue: Queue) -> Result<bool, Error> {
         let is_idle = self.queues[queue as usize].pending.load(SeqCst) == 0;
-        if is_idle && self.emulator.0.condition.load(SeqCst) == Condition::Lost as u32 {
+        if is_idle && self.emulator.0.switch.condition.load(SeqCst) == Condition::Lost as u32 {
             return Err(Error::Driver { call: "an emulated kernel", code: "a fault".into() });
         }
         Ok(is_idle)

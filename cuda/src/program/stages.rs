@@ -107,10 +107,13 @@ impl Writer<'_> {
     fn linear(&mut self, linear: &Linear, output: Span) -> StageCode {
         let product = self.product(&linear.weights.0);
         let name = &product.name;
-        let sum = plus(&format!("sum + vectors[{} + i]", self.vector(&linear.bias.0)), linear.residual);
-        let finish = finish(&number(output), &activated(linear.activation, sum));
-        let run =
-            format!("{name}.run<{}>({}, {finish});", is_aligned(&[linear.input], &[]), start(linear.input));
+        let addend = plus(&format!("vectors[{} + i]", self.vector(&linear.bias.0)), linear.residual);
+        let finish = finish(&number(output), &activated(linear.activation, "sum".into()));
+        let run = format!(
+            "{name}.run<{}>({}, [&](int i) {{ return {addend}; }}, {finish});",
+            is_aligned(&[linear.input], &[]),
+            start(linear.input)
+        );
         StageCode { product: Some(product), run, ..StageCode::default() }
     }
 
@@ -170,14 +173,14 @@ impl Writer<'_> {
         let gates_at = (2 * width).next_multiple_of(4);
         self.code.spare_len = self.code.spare_len.max(gates_at + rnn.weights.columns());
         let bias = self.vector(std::slice::from_ref(&rnn.bias));
-        let finish = finish(&format!("spare[{gates_at} + i]"), &format!("sum + vectors[{bias} + i]"));
+        let finish = finish(&format!("spare[{gates_at} + i]"), "sum");
         let cell = match rnn.cell {
             Cell::Lstm => "lstm",
             Cell::Gru => "gru",
         };
         let steps = [
             format!("recall({ring}, spare);"),
-            format!("{name}.run<true>(spare, {finish});"),
+            format!("{name}.run<true>(spare, [&](int i) {{ return vectors[{bias} + i]; }}, {finish});"),
             format!("{cell}<{width}>({}, spare + {gates_at}, spare, {});", start(rnn.gates), start(output)),
             format!("remember<true>({ring}, spare);"),
         ];

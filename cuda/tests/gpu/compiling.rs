@@ -1,0 +1,77 @@
+//! NVRTC takes the generated source, and the assembler keeps it in registers.
+
+use crate::support::{CLUSTER, L2, TEAMS, mixed_graph, skip};
+use attick_cuda::{Error, Link, Runner, Team, nvrtc, source, source_for};
+use attick_models::testing::{Transformer, random_graph};
+
+/// The assembler's report, or `None` without NVRTC.
+fn report(source: &str, architecture: u32) -> Option<String> {
+    match nvrtc::compile(source, architecture) {
+        Err(Error::Unavailable(why)) => {
+            skip("compiling with NVRTC", &why);
+            None
+        }
+        cubin => {
+            let cubin = cubin.unwrap();
+            assert!(cubin.image.starts_with(b"\x7fELF"));
+            Some(cubin.report)
+        }
+    }
+}
+
+#[test]
+fn the_benchmark_models_compile_with_no_spill_or_stack_frame() {
+    let before_hopper = Some(Team::new(8, Link::L2));
+    let builds = [
+        (Transformer::SMALL, None, 80),
+        (Transformer::SMALL, None, 90),
+        (Transformer::MEDIUM, before_hopper, 80),
+        (Transformer::MEDIUM, None, 90),
+        (Transformer::LARGE, None, 90),
+    ];
+    for (shape, team, architecture) in builds {
+        let Some(report) = report(&source_for(&shape.graph(0), false, team).unwrap(), architecture) else {
+            return;
+        };
+        let clean = report.matches(" 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads").count();
+        assert_eq!(clean, 2, "{shape:?} for sm_{architecture}: {report}");
+    }
+}
+
+#[test]
+fn random_models_compile_for_ampere_and_hopper() {
+    for (seed, team) in (0..12).zip(TEAMS.into_iter().cycle()) {
+        let source = source_for(&random_graph(seed), seed % 2 == 0, Some(team)).unwrap();
+        if report(&source, if team == CLUSTER { 90 } else { 80 }).is_none() {
+            return;
+        }
+    }
+    report(&source_for(&mixed_graph(), false, Some(L2)).unwrap(), 90);
+}
+
+#[test]
+fn a_mistake_in_the_source_is_one_line() {
+    match nvrtc::compile("__device__ int broken = ;", 90).err().unwrap() {
+        Error::Unavailable(why) => skip("compiling with NVRTC", &why),
+        error => assert_eq!(
+            error.to_string(),
+            "the kernel did not compile: attick.cu(1): error: expected an expression"
+        ),
+    }
+}
+
+#[test]
+fn new_weights_need_no_new_kernel() {
+    let sources = [0, 1].map(|seed| source(&Transformer::SMALL.graph(seed), false).unwrap());
+    assert_eq!(sources[0], sources[1]);
+}
+
+#[test]
+fn without_a_gpu_the_error_says_what_is_missing() {
+    match Runner::new(&mixed_graph(), false, 1) {
+        Ok(_) => skip("the error for a missing GPU", &"there is one"),
+        Err(error) => {
+            assert!(matches!(&error, Error::Unavailable(why) if why.starts_with("expected ")), "{error}")
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! The life of streams and runners: leases, wraps, saved state, and sharing a card.
+
+use crate::support::{CLUSTER, Case, Device, L2, TEAMS, TINY, mixed_graph, options};
+use attick_cuda::{Emulator, Options, Team};
+use attick_models::State;
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::time::Duration;
+
+on_both!(
+    a_tick_that_races_the_end_of_a_lease_is_taken_once,
+    sequence_numbers_wrap,
+    a_reset_forgets_even_nan,
+    a_state_moves_between_teams,
+    answers_hold_at_far_positions,
+    streams_share_a_team_and_slots_are_reused,
+    more_threads_than_boxes,
+    two_runners_come_and_go,
+    a_step_allocates_nothing,
+);
+
+/// With no lease at all the kernel leaves after each look at the mailbox, so every tick races its exit.
+fn a_tick_that_races_the_end_of_a_lease_is_taken_once(device: &Device) {
+    let (graph, ticks) = (mixed_graph(), 40);
+    let launches = || if let Device::Emulated(emulator) = device { Some(emulator.launches()) } else { None };
+    for team in TEAMS {
+        for lease in [Duration::ZERO, Duration::from_millis(4)] {
+            let before = launches();
+            let mut stream = device.runner(&graph, &Options { lease, ..options(team, 1) }).stream().unwrap();
+            Case::new(&graph, 0, ticks).check_steps(&mut stream, 0..ticks);
+            if let Some(before) = before.filter(|_| lease.is_zero()) {
+                assert!(launches().unwrap() - before >= ticks as u64);
+            }
+        }
+    }
+}
+
+fn sequence_numbers_wrap(device: &Device) {
+    let graph = mixed_graph();
+    for team in TEAMS {
+        let runner = device.runner(&graph, &Options { first_sequence: u32::MAX - 9, ..options(team, 1) });
+        Case::new(&graph, 1, 20).check_steps(&mut runner.stream().unwrap(), 0..20);
+    }
+}
+
+fn a_reset_forgets_even_nan(device: &Device) {
+    let graph = mixed_graph();
+    let case = Case::new(&graph, 2, 30);
+    for team in TEAMS {
+        let mut stream = device.stream(&graph, team);
+        for take in [Case::steps, Case::run] {
+            let mut out = vec![0.0; 8 * case.outputs];
+            stream.run(&[f32::NAN; 8 * TINY.inputs], &mut out).unwrap();
+            assert!(out.iter().all(|value| value.is_nan()));
+            stream.reset();
+            assert_eq!(stream.position(), 0);
+            case.check(0, &take(&case, &mut stream, 0..30));
+        }
+    }
+}
+
+fn a_state_moves_between_teams(device: &Device) {
+    let graph = mixed_graph();
+    let case = Case::new(&graph, 3, 40);
+    let mut streams = TEAMS.map(|team| device.stream(&graph, team));
+    let mut state = streams[0].state().unwrap();
+    // The second time round, each has an older state of its own in shared memory.
+    for (turn, ticks) in [0..2, 2..5, 5..13, 13..20, 20..30, 30..40].into_iter().enumerate() {
+        let stream = &mut streams[turn % TEAMS.len()];
+        stream.restore(&state).unwrap();
+        let refusal = stream.restore(&State { position: 99, rings: Vec::new() }).unwrap_err().to_string();
+        assert!(refusal.starts_with("expected a state with rings of"), "{refusal}");
+        assert_eq!(stream.position(), ticks.start as u64);
+        case.check_steps(stream, ticks);
+        state = stream.state().unwrap();
+    }
+}
+
+/// Positions are relative, so once the band holds only new ticks the answers are those from position 0.
+fn answers_hold_at_far_positions(device: &Device) {
+    let graph = TINY.graph(4);
+    let (case, settled) = (Case::new(&graph, 4, 30), TINY.band - 1);
+    let mut stream = device.stream(&graph, CLUSTER);
+    for position in [1_000_000_000, (1 << 32) - 15, 1 << 60] {
+        for take in [Case::steps, Case::run] {
+            let state = State { position, ..stream.state().unwrap() };
+            stream.restore(&state).unwrap();
+            case.check(settled, &take(&case, &mut stream, 0..30)[settled * case.outputs..]);
+            assert_eq!(stream.position(), position + 30);
+        }
+    }
+}
+
+fn streams_share_a_team_and_slots_are_reused(device: &Device) {
+    let (graph, count) = (mixed_graph(), if matches!(device, Device::Card) { 40 } else { 4 });
+    let cases: Vec<_> = (0..count).map(|seed| Case::new(&graph, seed as u64, 9)).collect();
+    for team in TEAMS {
+        let runner = device.runner(&graph, &options(team, count));
+        let mut streams: Vec<_> = (0..count).map(|_| runner.stream().unwrap()).collect();
+        let refusal = runner.stream().err().unwrap().to_string();
+        assert_eq!(refusal, format!("all {count} streams of this GPU runner are in use"));
+        let mut got = vec![Vec::new(); count];
+        for (tick, index) in (0..9).flat_map(|tick| (0..count).map(move |index| (tick, index))) {
+            got[index].extend(cases[index].steps(&mut streams[index], tick..tick + 1));
+        }
+        cases.iter().zip(&got).for_each(|(case, got)| case.check(0, got));
+        streams.pop();
+        cases[0].check_steps(&mut runner.stream().unwrap(), 0..9);
+    }
+}
+
+fn more_threads_than_boxes(device: &Device) {
+    // A team has 8 boxes. A card has up to 16 teams, and the emulator 2.
+    let (graph, count) = (TINY.graph(5), if matches!(device, Device::Card) { 160 } else { 20 });
+    let runner = device.runner(&graph, &options(L2, count));
+    let start = std::sync::Barrier::new(count);
+    std::thread::scope(|scope| {
+        for seed in 0..count {
+            let (case, mut stream, start) =
+                (Case::new(&graph, seed as u64, 34), runner.stream().unwrap(), &start);
+            scope.spawn(move || {
+                start.wait();
+                case.check_steps(&mut stream, 0..8);
+                if seed % 10 == 0 {
+                    case.check(8, &case.run(&mut stream, 8..34));
+                }
+            });
+        }
+    });
+}
+
+/// On a card, making and dropping a runner waits for every other's kernel: only the leases let it finish.
+fn two_runners_come_and_go(device: &Device) {
+    let (graph, other_graph) = (mixed_graph(), TINY.graph(6));
+    let case = Case::new(&graph, 6, 20);
+    let mut stream = device.stream(&graph, CLUSTER);
+    std::thread::scope(|scope| {
+        let others = scope.spawn(|| {
+            for team in [L2, CLUSTER] {
+                Case::new(&other_graph, 7, 10).check_steps(&mut device.stream(&other_graph, team), 0..10);
+            }
+        });
+        for is_last in std::iter::repeat_with(|| others.is_finished()) {
+            stream.reset();
+            case.check_steps(&mut stream, 0..20);
+            if is_last {
+                break;
+            }
+        }
+    });
+}
+
+#[test]
+fn dropping_the_last_handle_stops_the_kernel_and_frees_its_memory() {
+    let (graph, emulator) = (mixed_graph(), Emulator::default());
+    let runner =
+        emulator.runner(&graph, &Options { lease: Options::MAX_LEASE, ..options(CLUSTER, 1) }).unwrap();
+    let mut stream = runner.stream().unwrap();
+    drop(runner);
+    Case::new(&graph, 8, 5).check_steps(&mut stream, 0..5);
+    assert!(emulator.memory_bytes() > 0);
+    drop(stream);
+    assert_eq!(emulator.memory_bytes(), 0);
+}
+
+#[test]
+fn a_count_of_streams_past_the_limits_is_refused() {
+    for count in [0, usize::MAX] {
+        let refusal =
+            Emulator::default().runner(&mixed_graph(), &options(Team::ONE_BLOCK, count)).err().unwrap();
+        assert_eq!(refusal.to_string(), format!("expected 1 to 1048576 streams on a GPU, found {count}"));
+    }
+}
+
+struct Counting;
+
+thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
+
+// SAFETY: it passes every call on to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn a_step_allocates_nothing(device: &Device) {
+    let graph = mixed_graph();
+    let case = Case::new(&graph, 9, 10);
+    let (mut stream, mut got) = (device.stream(&graph, CLUSTER), vec![0.0; 10 * case.outputs]);
+    let before = ALLOCATIONS.get();
+    stream.reset();
+    for (tick, out) in got.chunks_mut(case.outputs).enumerate() {
+        stream.step(case.rows(tick..tick + 1), out).unwrap();
+    }
+    assert!(before > 0 && ALLOCATIONS.get() == before);
+    case.check(0, &got);
+}

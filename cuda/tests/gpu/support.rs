@@ -1,0 +1,137 @@
+//! Devices, models, and rows with their right answers.
+
+use attick_cuda::{Emulator, Error, Link, Options, Runner, Stream, Team};
+use attick_models::graph::{Cell, Op, Sweep};
+use attick_models::testing::{Builder, Transformer};
+use attick_models::{Comparison, Graph, Plan, Split, compare, reference};
+use std::io::Write;
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+/// Teams that split whatever can be split, however small.
+pub const CLUSTER: Team = eager(4, Link::Cluster);
+pub const L2: Team = eager(3, Link::L2);
+pub const TEAMS: [Team; 3] = [Team::ONE_BLOCK, CLUSTER, L2];
+
+pub const fn eager(workers: usize, link: Link) -> Team {
+    Team { split: Split { workers, min_bytes: 0 }, link }
+}
+
+pub enum Device {
+    Emulated(Emulator),
+    Card,
+}
+
+impl Device {
+    pub fn runner(&self, graph: &Graph, options: &Options) -> Runner {
+        let Self::Emulated(emulator) = self else {
+            return match (Runner::with_options(graph, options), options.team) {
+                (Err(Error::Limit(why)), Some(team)) if why.contains("sm_90") => {
+                    skip("a cluster", &why);
+                    let team = Some(Team { link: Link::L2, ..team });
+                    self.runner(graph, &Options { team, ..options.clone() })
+                }
+                (runner, _) => runner.unwrap(),
+            };
+        };
+        emulator.runner(graph, options).unwrap()
+    }
+
+    /// A stream on a runner of its own.
+    pub fn stream(&self, graph: &Graph, team: Team) -> Stream {
+        self.runner(graph, &options(team, 1)).stream().unwrap()
+    }
+}
+
+/// The deadline is only there to end a test that hangs.
+pub fn options(team: Team, max_streams: usize) -> Options {
+    Options { team: Some(team), deadline: Duration::from_secs(120), ..Options::new(false, max_streams) }
+}
+
+/// Writes past the test harness, which would hide it.
+pub fn skip(what: &str, why: &dyn std::fmt::Display) {
+    let _ = std::io::stderr().write_all(format!("skipped {what}: {why}\n").as_bytes());
+}
+
+/// One test at a time, since a card has room for only so many resident kernels.
+pub fn with_card(name: &str, test: fn(&Device)) {
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    // Held through the test, so that the driver does not make a new context for each of its runners.
+    match Runner::new(&mixed_graph(), false, 1) {
+        Err(Error::Unavailable(why)) => skip(&format!("{name} on a card"), &why),
+        opened => {
+            let _runner = opened.unwrap();
+            test(&Device::Card);
+        }
+    }
+}
+
+/// Attention with two heads, so that some of a team's blocks sit it out.
+pub const TINY: Transformer = Transformer::new(16, 2, 1, 64, 6);
+
+/// Every kind of ring. A tick taken twice, or not at all, shows in each answer after it.
+pub fn mixed_graph() -> Graph {
+    let mut builder = Builder::new(1, TINY.inputs);
+    builder.graph = Transformer { outputs: 6, ..TINY }.graph(1);
+    let inputs = [builder.graph.nodes.len() - 1, builder.weights(&[3, 6, 5])];
+    let convolved = builder.graph.push(Op::Conv { sweeps: vec![Sweep::causal(3, 2)], groups: 1 }, &inputs);
+    let inputs = [convolved, builder.weights(&[2, 1, 5])];
+    let convolved = builder.graph.push(Op::Conv { sweeps: vec![Sweep::causal(2, 1)], groups: 5 }, &inputs);
+    let inputs =
+        [builder.linear(convolved, 20), builder.weights(&[5, 20]), builder.constant(&[20], 0.5, 0.5)];
+    builder.graph.push(Op::Rnn { cell: Cell::Lstm }, &inputs);
+    builder.graph
+}
+
+/// Seeded ticks, and the reference's answers to them.
+pub struct Case {
+    rows: Vec<f32>,
+    want: Vec<f64>,
+    inputs: usize,
+    pub outputs: usize,
+}
+
+impl Case {
+    pub fn new(graph: &Graph, seed: u64, ticks: usize) -> Self {
+        let plan = Plan::new(graph, Split::NONE).unwrap();
+        let rows = plan.random_rows(seed, ticks);
+        let want = reference::evaluate(graph, &rows).unwrap().data;
+        Self { rows, want, inputs: plan.input.len, outputs: plan.output.len }
+    }
+
+    pub fn rows(&self, ticks: Range<usize>) -> &[f32] {
+        &self.rows[ticks.start * self.inputs..ticks.end * self.inputs]
+    }
+
+    pub fn steps(&self, stream: &mut Stream, ticks: Range<usize>) -> Vec<f32> {
+        let mut got = vec![f32::NAN; ticks.len() * self.outputs];
+        for (row, out) in self.rows(ticks).chunks(self.inputs).zip(got.chunks_mut(self.outputs)) {
+            stream.step(row, out).unwrap();
+        }
+        got
+    }
+
+    pub fn run(&self, stream: &mut Stream, ticks: Range<usize>) -> Vec<f32> {
+        let mut got = vec![f32::NAN; ticks.len() * self.outputs];
+        stream.run(self.rows(ticks), &mut got).unwrap();
+        got
+    }
+
+    /// Compares the answers to the ticks from `first` on.
+    pub fn compare(&self, first: usize, got: &[f32]) -> Comparison {
+        compare(got, &self.want[first * self.outputs..][..got.len()], self.outputs)
+    }
+
+    #[track_caller]
+    pub fn check(&self, first: usize, got: &[f32]) {
+        let comparison = self.compare(first, got);
+        assert!(comparison.passed(), "from tick {first}: {comparison}");
+    }
+
+    #[track_caller]
+    pub fn check_steps(&self, stream: &mut Stream, ticks: Range<usize>) {
+        self.check(ticks.start, &self.steps(stream, ticks));
+    }
+}
