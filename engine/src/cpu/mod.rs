@@ -1,6 +1,7 @@
 //! Runs a plan on the CPU: one executor for single ticks and bursts, on one core or several.
 
 mod attention;
+mod cache;
 mod conv;
 mod elementwise;
 mod exchange;

@@ -24,8 +24,8 @@ impl<T: Target> Kernel<T> for Norm {
         for row in 0..frame.count {
             let mut start = 0;
             while start < self.input.len {
-                let [input, output] =
-                    [self.input, self.output].map(|span| &frame.rows.at(row, span)[start..][..len]);
+                let input = &frame.rows.at(row, self.input)[start..][..len];
+                let output = &frame.rows.at(row, self.output)[start..][..len];
                 let mut mean = target.splat(0.0);
                 if self.centered {
                     let mut sum = tail & target.load(input, last);
@@ -44,7 +44,7 @@ impl<T: Target> Kernel<T> for Norm {
                 let variance = squares.sum() * share + self.epsilon;
                 // The root and the quotient run side by side, and an overflow comes out as NaN, not as 0.
                 let scale = target.splat(variance.sqrt() * (1.0 / variance));
-                let [gain, shift] = [&self.gain, &self.shift].map(|numbers| &numbers[start..][..len]);
+                let (gain, shift) = (&self.gain[start..][..len], &self.shift[start..][..len]);
                 for at in vectors::<T>(len) {
                     let scaled = (target.load(input, at) - mean) * target.load(gain, at);
                     scaled.mul_add(scale, target.load(shift, at)).store_first(output, at, self.group - at);

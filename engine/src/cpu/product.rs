@@ -180,8 +180,9 @@ impl<E: Stored> Product<E> {
         let bias = &self.bias[panel.column..][..len];
         let residual = operands.residual.unwrap_or(operands.output);
         for row in 0..ROWS {
-            let [residual, output] = [residual, operands.output]
-                .map(|rows| &rows.cells[(first_row + row) * rows.stride + panel.column..][..len]);
+            let residual = &residual.cells[(first_row + row) * residual.stride + panel.column..][..len];
+            let output =
+                &operands.output.cells[(first_row + row) * operands.output.stride + panel.column..][..len];
             for vector in 0..VECTORS {
                 let at = vector * T::LANES;
                 let mut y: Vector<T> = target.load(bias, at);

@@ -57,7 +57,7 @@ impl Program {
             worker,
             board,
             packer: Packer::new(plan.weight_bytes() / plan.workers),
-            streams: if plan.weight_bytes() + plan.ring_bytes() > CACHED_BYTES {
+            streams: if plan.weight_bytes() + plan.ring_bytes() > CACHED_BYTES && std::env::var("ONE").is_err() {
                 Streams::Many
             } else {
                 Streams::One

@@ -7,7 +7,7 @@ use attick_models::plan::Ring;
 use half::f16;
 
 /// The most columns of a head that attention holds in registers at once.
-pub const WIDEST_STRIP: usize = 8;
+const WIDEST_STRIP: usize = 8;
 
 #[derive(Clone, Copy)]
 pub struct RingLayout {

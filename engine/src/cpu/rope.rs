@@ -14,6 +14,9 @@ pub struct Rope {
     partner_precedes: Packed<f32>,
 }
 
+/// `(from, to, len, scale)`, where `from` starts one number before the heads.
+pub type Part<'a> = (&'a [Cell<f32>], &'a [Cell<f32>], usize, f32);
+
 impl Rope {
     pub fn new<T: Target>(
         packer: &mut Packer,
@@ -46,10 +49,8 @@ impl Rope {
         })
     }
 
-    /// Each part is `(from, to, len)`, where `from` starts one number before the heads.
     #[inline(always)]
-    #[expect(clippy::type_complexity, reason = "the parts are described above")]
-    pub fn turn<T: Target>(&self, target: T, position: u64, parts: [(&[Cell<f32>], &[Cell<f32>], usize); 2]) {
+    pub fn turn<T: Target>(&self, target: T, position: u64, parts: &[Part; 2]) {
         const RADIANS_PER_UNIT: f32 = std::f32::consts::TAU / (1u64 << 32) as f32;
         for first in vectors::<T>(self.steps.len()) {
             let steps = &self.steps[first..][..T::LANES];
@@ -58,7 +59,8 @@ impl Rope {
             let (cos, sin) = (angle.apply(Cos::new()), angle.apply(Sin::new()));
             let (follows, precedes) =
                 (target.load(&self.partner_follows, first), target.load(&self.partner_precedes, first));
-            for (from, to, len) in parts {
+            for &(from, to, len, scale) in parts {
+                let (cos, sin) = (cos * target.splat(scale), sin * target.splat(scale));
                 let mut at = first;
                 while at < len {
                     let from = &from[at..][..T::LANES + 2];

@@ -104,8 +104,7 @@ impl<T: Target> Vector<T> {
     /// The larger, or `self` if either is NaN.
     #[inline(always)]
     pub fn at_least(self, floor: Self) -> Self {
-        let ops = self.1.f32();
-        Self(ops.select(floor.0, self.0, ops.gt(floor.0, self.0)), self.1)
+        Self(self.1.f32().max(floor.0, self.0), self.1)
     }
 
     /// `chosen` where this mask's bits are set, and `otherwise` elsewhere.
@@ -158,14 +157,14 @@ impl<T: Target> Vector<T> {
 
     /// The largest lane, in every lane.
     #[inline(always)]
-    pub fn peak(mut self) -> Self {
-        for distance in [8, 4, 2, 1] {
-            if distance < T::LANES {
-                let lanes = self.0.to_array();
-                self = self.at_least(self.1.lanes(|lane| lanes[lane ^ distance]));
-            }
-        }
-        self
+    pub fn peak(self) -> Self {
+        self.peak_across::<8>().peak_across::<4>().peak_across::<2>().peak_across::<1>()
+    }
+
+    #[inline(always)]
+    fn peak_across<const DISTANCE: usize>(self) -> Self {
+        let lanes = self.0.to_array();
+        if DISTANCE < T::LANES { self.at_least(self.1.lanes(|lane| lanes[lane ^ DISTANCE])) } else { self }
     }
 
     /// The sums of neighbouring lanes: this vector's, then the other's.
