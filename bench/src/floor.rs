@@ -26,7 +26,12 @@ impl Bytes {
         let _ = mapping.advise(memmap2::Advice::HugePage);
         let start = mapping.as_ptr().align_offset(HUGE_PAGE_BYTES);
         let range = start..start + len - len % BLOCK_BYTES;
-        mapping[range.clone()].fill(0x3c);
+        // Bits that never change would cost the core less power than weights do.
+        for (at, number) in
+            bytemuck::cast_slice_mut::<u8, f32>(&mut mapping[range.clone()]).iter_mut().enumerate()
+        {
+            *number = (at as u32).wrapping_mul(0x9e37_79b9) as i32 as f32 / i32::MAX as f32;
+        }
         Ok(Self { mapping, range })
     }
 

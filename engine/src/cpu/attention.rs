@@ -2,7 +2,7 @@
 
 use super::cache::{Cache, Cursor};
 use super::frame::{Frame, Kernel, vectors};
-use super::memory::{Packed, Packer};
+use super::memory::{LINE_BYTES, PREFETCH_BYTES, Packed, Packer};
 use super::ring::RingLayout;
 use super::rope::Rope;
 use super::simd::{MAX_LANES, Stored, Target};
@@ -155,6 +155,13 @@ fn padded(len: usize) -> usize {
     len.next_multiple_of(MAX_LANES)
 }
 
+#[inline(always)]
+fn prefetch_after<T: Target, E>(target: T, tile: &[E]) {
+    for line in 0..size_of_val(tile).div_ceil(LINE_BYTES) {
+        target.prefetch(tile.as_ptr(), PREFETCH_BYTES + line * LINE_BYTES);
+    }
+}
+
 /// Sets scores to the bias, or to minus infinity where the ring holds no tick.
 #[inline(always)]
 fn start_scores<T: Target>(target: T, cursor: &Cursor<T>, scores: &[Cell<f32>], bias: Option<&[f32]>) {
@@ -182,6 +189,7 @@ fn score<T: Target, E: Stored, const WIDTH: usize>(
     let mut peak = target.splat(f32::NEG_INFINITY);
     for (tile, scores) in tiles.chunks_exact(WIDTH * T::LANES).zip(scores.chunks_exact(T::LANES)) {
         let mut sums = [target.load(scores, 0), target.splat(-0.0)];
+        prefetch_after(target, tile);
         for column in 0..WIDTH {
             sums[column % 2] =
                 factors[column].mul_add(target.load(tile, column * T::LANES), sums[column % 2]);
@@ -216,6 +224,7 @@ fn mix<T: Target, E: Stored, const WIDTH: usize>(
     let (output, mut sums) = (&output[..WIDTH], [target.splat(0.0); WIDTH]);
     for (tile, weights) in tiles.chunks_exact(WIDTH * T::LANES).zip(weights.chunks_exact(T::LANES)) {
         let weights = target.load(weights, 0);
+        prefetch_after(target, tile);
         for column in 0..WIDTH {
             sums[column] = weights.mul_add(target.load(tile, column * T::LANES), sums[column]);
         }

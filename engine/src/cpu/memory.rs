@@ -7,6 +7,8 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 pub const LINE_BYTES: usize = 64;
+/// How far ahead of a sequential read to fetch. It keeps memory busy while a norm or a softmax waits.
+pub const PREFETCH_BYTES: usize = 3 << 10;
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -65,6 +67,13 @@ pub struct Packed<E> {
 unsafe impl<E: Sync> Send for Packed<E> {}
 // SAFETY: as above.
 unsafe impl<E: Sync> Sync for Packed<E> {}
+
+impl<E> Packed<E> {
+    /// The same elements without the first `count`.
+    pub fn skip(&self, count: usize) -> Self {
+        Self { elements: NonNull::from(&self[count..]), _memory: self._memory.clone() }
+    }
+}
 
 impl<E> std::ops::Deref for Packed<E> {
     type Target = [E];

@@ -1,7 +1,7 @@
 //! Rows times a packed matrix: broadcast and multiply-add, with no sums across lanes.
 
 use super::frame::Rows;
-use super::memory::{LINE_BYTES, Packed, Packer};
+use super::memory::{LINE_BYTES, PREFETCH_BYTES, Packed, Packer};
 use super::simd::{Stored, Target, Vector};
 use attick_models::plan::Matrix;
 use std::io;
@@ -10,42 +10,26 @@ use std::io;
 const PANEL: usize = 8;
 /// The rows that share one reading of a weight.
 pub const TILE_ROWS: usize = 6;
+/// Consecutive inputs' weights go to this many stripes in turn.
+pub const STRIPES: usize = 4;
 
-/// How many places of a matrix are read at once.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Streams {
-    /// Fastest from the caches.
-    One,
-    /// One for each vector of a panel. Fastest from main memory.
-    Many,
-}
+/// A matrix as panels of columns, and a bias.
+pub struct Product<E>(Vec<Panel<E>>);
 
-/// A matrix as panels of columns, each stored whole, and a bias.
-pub struct Product<E> {
+struct Panel<E> {
     inputs: usize,
-    panels: Vec<Panel>,
-    bias: Packed<f32>,
-    weights: Packed<E>,
-}
-
-#[derive(Clone, Copy)]
-struct Panel {
     column: usize,
     vectors: usize,
-    /// Vector `v` of input `i` is at `start + i * input_stride + v * vector_stride`.
-    start: usize,
-    input_stride: usize,
-    vector_stride: usize,
-}
-
-impl Panel {
-    fn end(self, inputs: usize, lanes: usize) -> usize {
-        self.start + (inputs - 1) * self.input_stride + (self.vectors - 1) * self.vector_stride + lanes
-    }
+    bias: Packed<f32>,
+    /// Input `i` has its vectors side by side in stripe `i % STRIPES`, from `i / STRIPES * stride` on. The
+    /// stripes are woven into one run of memory, which caches deliver fastest, or lie in four long runs,
+    /// as main memory prefers.
+    stripes: [Packed<E>; STRIPES],
+    stride: usize,
+    prefetch_bytes: usize,
 }
 
 /// `output = max(input * weights + bias + residual, floor)`.
-#[derive(Clone, Copy)]
 pub struct Operands<'a> {
     pub input: Rows<'a>,
     pub residual: Option<Rows<'a>>,
@@ -53,147 +37,177 @@ pub struct Operands<'a> {
     pub floor: f32,
 }
 
-/// Calls a tile of `$rows` rows with the panel's width as a constant.
-macro_rules! tile {
-    ($product:expr, $rows:expr, $panel:expr, $args:tt, [$($vectors:literal x $sums:literal),*]) => {
-        match $panel.vectors {
-            $($vectors => $product.tile::<T, { $rows }, $vectors, $sums>$args,)*
+/// Runs `$body` in a function of its own, with a count of vectors as a constant.
+macro_rules! with_vectors {
+    ($target:expr, $count:expr, [$($size:literal)*], |$vectors:ident| $body:expr) => {
+        match $count {
+            $($size => {
+                const $vectors: usize = $size;
+                $target.enter(#[inline(always)] || $body)
+            })*
             _ => unreachable!("a panel is no wider than its widest tile"),
         }
     };
 }
 
 impl<E: Stored> Product<E> {
+    /// The weights go to `packer`, or are dealt out to `stripes` if there are any.
     pub fn new<T: Target>(
         packer: &mut Packer,
+        stripes: &mut [Packer],
         matrix: &Matrix,
         bias: &[f32],
-        streams: Streams,
     ) -> io::Result<Self> {
-        let (inputs, mut vectors_left) = (matrix.rows(), matrix.columns().div_ceil(T::LANES));
-        let (mut panels, mut column, mut start) = (Vec::new(), 0, 0);
-        while vectors_left > 0 {
-            let vectors = vectors_left.min(PANEL);
-            let (input_stride, vector_stride) = match streams {
-                Streams::One => (vectors * T::LANES, T::LANES),
-                // The odd line keeps the streams in different cache sets.
-                Streams::Many => (T::LANES, inputs * T::LANES + LINE_BYTES / size_of::<E>()),
+        let (inputs, runs) = (matrix.rows(), stripes.len().max(1));
+        let panel = |(column, bias): (usize, &[f32])| {
+            let (len, bias) = (bias.len().next_multiple_of(T::LANES), packer.pack(bias)?);
+            let stride = len * STRIPES / runs;
+            let mut pack = |run: usize| {
+                stripes.get_mut(run).unwrap_or(packer).pack_with(
+                    stride * inputs.div_ceil(STRIPES),
+                    |weights| {
+                        for (line, input) in weights.chunks_mut(len).zip((run..inputs).step_by(runs)) {
+                            line.iter_mut()
+                                .zip(column..)
+                                .for_each(|(to, column)| *to = E::round(matrix.get(input, column)));
+                        }
+                    },
+                )
             };
-            let panel = Panel { column, vectors, start, input_stride, vector_stride };
-            (vectors_left, column, start) =
-                (vectors_left - vectors, column + vectors * T::LANES, panel.end(inputs, T::LANES));
-            panels.push(panel);
-        }
-        let bias = packer.pack(bias)?;
-        let weights = packer.pack_with(start, |weights| {
-            for panel in &panels {
-                for (input, vector) in
-                    (0..inputs).flat_map(|input| (0..panel.vectors).map(move |vector| (input, vector)))
-                {
-                    let at = panel.start + input * panel.input_stride + vector * panel.vector_stride;
-                    for (lane, weight) in weights[at..at + T::LANES].iter_mut().enumerate() {
-                        *weight = E::round(matrix.get(input, panel.column + vector * T::LANES + lane));
-                    }
-                }
-            }
-        })?;
-        Ok(Self { inputs, panels, bias, weights })
+            let packed = (0..runs).map(&mut pack).collect::<io::Result<Vec<_>>>()?;
+            let stripes = std::array::from_fn(|stripe| packed[stripe % runs].skip(stripe / runs * len));
+            // Fetching ahead by hand only gets in the way of main memory.
+            let prefetch_bytes = if runs == 1 { PREFETCH_BYTES } else { 0 };
+            Ok(Panel { inputs, column, vectors: len / T::LANES, bias, stripes, stride, prefetch_bytes })
+        };
+        let width = PANEL * T::LANES;
+        (0..).step_by(width).zip(bias.chunks(width)).map(panel).collect::<io::Result<_>>().map(Self)
     }
 
     #[inline(always)]
     pub fn multiply<T: Target>(&self, target: T, operands: &Operands, count: usize) {
-        for panel in &self.panels {
+        for panel in &self.0 {
             if count > 1 {
-                target.enter(
-                    #[inline(always)]
-                    || self.pairs_of_rows(target, operands, panel, count),
-                );
+                panel.pairs_of_rows(target, operands, count);
             }
             if count % 2 == 1 {
-                tile!(self, 1, panel, (target, operands, panel, count - 1), [1 x 4, 2 x 4, 3 x 2, 4 x 2, 5 x 1, 6 x 1, 7 x 1, 8 x 1]);
+                with_vectors!(target, panel.vectors, [1 2 3 4 5 6 7 8], |VECTORS| panel.row::<T, VECTORS>(target, operands, count - 1));
             }
         }
+    }
+}
+
+#[expect(clippy::needless_range_loop, reason = "plain loops over constants unroll into registers")]
+impl<E: Stored> Panel<E> {
+    /// One row by the whole panel, reading the stripes together.
+    #[inline(always)]
+    fn row<T: Target, const VECTORS: usize>(&self, target: T, operands: &Operands, row: usize) {
+        let (rounds, rest) =
+            operands.input.cells[row * operands.input.stride..][..self.inputs].as_chunks::<STRIPES>();
+        // A narrow panel keeps several sums of each output, so that it does not wait for each in turn.
+        let parts = (PANEL / VECTORS.next_power_of_two()).min(STRIPES);
+        let mut sums = [[target.splat(-0.0); VECTORS]; STRIPES];
+        macro_rules! add {
+            ($round:expr, $inputs:expr, $($stripe:literal)*) => {$(
+                if let Some(x) = $inputs.get($stripe) {
+                    let (x, sums) = (target.splat(x.get()), &mut sums[$stripe % parts]);
+                    let weights = self.stripes[$stripe].as_ptr().wrapping_add($round * self.stride);
+                    for vector in 0..VECTORS {
+                        // SAFETY: the stripe holds `VECTORS` vectors for each of its inputs.
+                        sums[vector] = x.mul_add(unsafe { E::read(target, weights.add(vector * T::LANES)) }, sums[vector]);
+                        let offset = vector * T::LANES * size_of::<E>();
+                        if offset.is_multiple_of(LINE_BYTES) {
+                            target.prefetch(weights, self.prefetch_bytes + offset);
+                        }
+                    }
+                }
+            )*};
+        }
+        for (round, inputs) in rounds.iter().enumerate() {
+            add!(round, inputs, 0 1 2 3);
+        }
+        add!(rounds.len(), rest, 0 1 2);
+        for vector in 0..VECTORS {
+            sums[0][vector] = (sums[0][vector] + sums[1][vector]) + (sums[2][vector] + sums[3][vector]);
+        }
+        self.finish(target, operands, row, 0, sums[0]);
     }
 
     /// All rows but an odd last one, on as much of the panel at a time as the registers hold.
-    #[inline(always)]
-    fn pairs_of_rows<T: Target>(&self, target: T, operands: &Operands, panel: &Panel, count: usize) {
+    #[inline(never)]
+    fn pairs_of_rows<T: Target>(&self, target: T, operands: &Operands, count: usize) {
         let widest = T::REGISTERS / 8;
-        for first in (0..panel.vectors).step_by(widest) {
-            let (column, start) =
-                (panel.column + first * T::LANES, panel.start + first * panel.vector_stride);
-            let part = &Panel { column, start, vectors: widest.min(panel.vectors - first), ..*panel };
-            let mut row = 0;
-            while count - row >= TILE_ROWS {
-                tile!(self, TILE_ROWS, part, (target, operands, part, row), [1 x 1, 2 x 1, 3 x 1, 4 x 1]);
-                row += TILE_ROWS;
+        for first in (0..self.vectors).step_by(widest) {
+            let (vectors, tiled) = (widest.min(self.vectors - first), count - count % TILE_ROWS);
+            for row in (0..tiled).step_by(TILE_ROWS) {
+                with_vectors!(target, vectors, [1 2 3 4], |VECTORS| self.tile::<T, TILE_ROWS, VECTORS>(target, operands, row, first));
             }
-            while count - row >= 2 {
-                tile!(self, 2, part, (target, operands, part, row), [1 x 2, 2 x 2, 3 x 1, 4 x 1]);
-                row += 2;
+            for row in (tiled..count - 1).step_by(2) {
+                with_vectors!(target, vectors, [1 2 3 4], |VECTORS| self.tile::<T, 2, VECTORS>(target, operands, row, first));
             }
         }
     }
 
-    /// `ROWS` rows from `first_row` on, by `VECTORS` vectors. A narrow tile keeps `SUMS` sums of each output,
-    /// so that it does not wait for each multiply-add in turn.
+    /// `ROWS` rows from `first_row` on, by `VECTORS` vectors from `first_vector` on.
     #[inline(always)]
-    #[expect(clippy::needless_range_loop, reason = "plain loops over constants unroll into registers")]
-    fn tile<T: Target, const ROWS: usize, const VECTORS: usize, const SUMS: usize>(
+    fn tile<T: Target, const ROWS: usize, const VECTORS: usize>(
         &self,
         target: T,
         operands: &Operands,
-        panel: &Panel,
         first_row: usize,
+        first_vector: usize,
     ) {
+        assert!(first_vector + VECTORS <= self.vectors);
         let stride = operands.input.stride;
         let input = &operands.input.cells[first_row * stride..][..(ROWS - 1) * stride + self.inputs];
-        let weights = &self.weights[panel.start..panel.end(self.inputs, T::LANES)];
-        let mut sums = [[[target.splat(0.0); VECTORS]; ROWS]; SUMS];
-        macro_rules! add_input {
-            ($index:expr, $sums:expr) => {
-                let mut line = [target.splat(0.0); VECTORS];
-                for vector in 0..VECTORS {
-                    let at = $index * panel.input_stride + vector * panel.vector_stride;
-                    // SAFETY: `weights` ends with the last vector of the last input, and `VECTORS` is the panel's width.
-                    line[vector] = unsafe { E::read(target, weights.as_ptr().add(at)) };
-                }
-                for row in 0..ROWS {
-                    // SAFETY: `input` ends with the last input of the last row.
-                    let x = target.splat(unsafe { input.get_unchecked(row * stride + $index) }.get());
-                    for vector in 0..VECTORS {
-                        $sums[row][vector] = x.mul_add(line[vector], $sums[row][vector]);
-                    }
-                }
-            };
-        }
-        for round in 0..self.inputs / SUMS {
-            for sum in 0..SUMS {
-                add_input!(round * SUMS + sum, sums[sum]);
-            }
-        }
-        for index in self.inputs - self.inputs % SUMS..self.inputs {
-            add_input!(index, sums[0]);
-        }
-
-        let len = VECTORS * T::LANES;
-        let bias = &self.bias[panel.column..][..len];
-        let residual = operands.residual.unwrap_or(operands.output);
-        for row in 0..ROWS {
-            let residual = &residual.cells[(first_row + row) * residual.stride + panel.column..][..len];
-            let output =
-                &operands.output.cells[(first_row + row) * operands.output.stride + panel.column..][..len];
+        let mut sums = [[target.splat(0.0); VECTORS]; ROWS];
+        for index in 0..self.inputs {
+            let at = index / STRIPES * self.stride + first_vector * T::LANES;
+            let mut line = [target.splat(0.0); VECTORS];
             for vector in 0..VECTORS {
-                let at = vector * T::LANES;
-                let mut y: Vector<T> = target.load(bias, at);
-                if operands.residual.is_some() {
-                    y = y + target.load(residual, at);
-                }
-                for sum in 0..SUMS {
-                    y = y + sums[sum][row][vector];
-                }
-                y.at_least(target.splat(operands.floor)).store(output, at);
+                // SAFETY: the stripe holds all of the panel's vectors for each of its inputs.
+                line[vector] = unsafe {
+                    E::read(target, self.stripes[index % STRIPES].as_ptr().add(at + vector * T::LANES))
+                };
             }
+            for row in 0..ROWS {
+                // SAFETY: `input` ends with the last input of the last row.
+                let x = target.splat(unsafe { input.get_unchecked(row * stride + index) }.get());
+                for vector in 0..VECTORS {
+                    sums[row][vector] = x.mul_add(line[vector], sums[row][vector]);
+                }
+            }
+        }
+        for row in 0..ROWS {
+            self.finish(target, operands, first_row + row, first_vector, sums[row]);
+        }
+    }
+
+    #[inline(always)]
+    fn finish<T: Target, const VECTORS: usize>(
+        &self,
+        target: T,
+        operands: &Operands,
+        row: usize,
+        first_vector: usize,
+        sums: [Vector<T>; VECTORS],
+    ) {
+        let (first, len) = (first_vector * T::LANES, VECTORS * T::LANES);
+        let (bias, mut terms) = (&self.bias[first..][..len], sums);
+        for vector in 0..VECTORS {
+            terms[vector] = target.load(bias, vector * T::LANES);
+        }
+        if let Some(residual) = operands.residual {
+            let residual = &residual.cells[row * residual.stride + self.column + first..][..len];
+            for vector in 0..VECTORS {
+                terms[vector] = terms[vector] + target.load(residual, vector * T::LANES);
+            }
+        }
+        let output = &operands.output.cells[row * operands.output.stride + self.column + first..][..len];
+        for vector in 0..VECTORS {
+            (sums[vector] + terms[vector])
+                .at_least(target.splat(operands.floor))
+                .store(output, vector * T::LANES);
         }
     }
 }

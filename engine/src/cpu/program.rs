@@ -9,7 +9,7 @@ use super::general::General;
 use super::linear::Linear;
 use super::memory::Packer;
 use super::norm::Norm;
-use super::product::{Product, Streams};
+use super::product::{Product, STRIPES};
 use super::ring::{Order, RingLayout};
 use super::rnn::Rnn;
 use super::simd::{MAX_LANES, Target};
@@ -51,17 +51,15 @@ macro_rules! with_element {
 
 impl Program {
     pub fn new<T: Target>(target: T, plan: &Plan, worker: usize, board: &Arc<Board>) -> io::Result<Self> {
+        let weight_bytes = plan.weight_bytes() / plan.workers;
+        let stripes = if plan.weight_bytes() + plan.ring_bytes() > CACHED_BYTES { STRIPES } else { 0 };
         let mut builder = Builder {
             target,
             plan,
             worker,
             board,
-            packer: Packer::new(plan.weight_bytes() / plan.workers),
-            streams: if plan.weight_bytes() + plan.ring_bytes() > CACHED_BYTES && std::env::var("ONE").is_err() {
-                Streams::Many
-            } else {
-                Streams::One
-            },
+            packer: Packer::new(if stripes == 0 { weight_bytes } else { 0 }),
+            stripes: (0..stripes).map(|_| Packer::new(weight_bytes / STRIPES)).collect(),
             program: Self {
                 kernels: Vec::new(),
                 rings: vec![None; plan.rings.len()],
@@ -117,7 +115,8 @@ struct Builder<'a, T> {
     worker: usize,
     board: &'a Arc<Board>,
     packer: Packer,
-    streams: Streams,
+    /// Empty for a model that fits the caches.
+    stripes: Vec<Packer>,
     program: Program,
 }
 
@@ -127,7 +126,7 @@ impl<T: Target> Builder<'_, T> {
         match &stage.kind {
             Kind::Linear(linear) => with_element!(linear.weights.of(worker).precision, |E| {
                 let (weights, bias) = (linear.weights.of(worker), linear.bias.of(worker));
-                let product = Product::<E>::new::<T>(&mut self.packer, weights, bias, self.streams)?;
+                let product = Product::<E>::new::<T>(&mut self.packer, &mut self.stripes, weights, bias)?;
                 self.push(Linear {
                     product,
                     input: linear.input,
@@ -158,7 +157,7 @@ impl<T: Target> Builder<'_, T> {
             }
             Kind::Rnn(rnn) => with_element!(rnn.weights.precision, |E| {
                 let product =
-                    Product::<E>::new::<T>(&mut self.packer, &rnn.weights, &rnn.bias, self.streams)?;
+                    Product::<E>::new::<T>(&mut self.packer, &mut self.stripes, &rnn.weights, &rnn.bias)?;
                 let ring = self.ring(rnn.ring, Order::Rows { run: output.len });
                 self.need_spare(rnn.gates.len + MAX_LANES);
                 self.push(Rnn { cell: rnn.cell, product, gates: rnn.gates, output, ring });

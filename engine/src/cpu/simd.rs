@@ -40,6 +40,12 @@ pub trait Target: Isa + Send + Sync + 'static {
         self.load(&lanes, 0)
     }
 
+    /// Starts to fetch the line `bytes` past `from`, which need not exist.
+    #[inline(always)]
+    fn prefetch<E>(self, from: *const E, bytes: usize) {
+        self.f32().prefetch(from.wrapping_byte_add(bytes).cast());
+    }
+
     /// All bits set in the first `count` lanes, and none in the rest.
     #[inline(always)]
     fn first(self, count: usize) -> Vector<Self> {
