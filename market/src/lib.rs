@@ -26,6 +26,8 @@ mod features;
 mod feed;
 mod limits;
 mod market;
+#[cfg(feature = "recording")]
+pub mod recording;
 mod simulator;
 mod status;
 

@@ -112,10 +112,11 @@ pub(super) fn fill(
                 imbalance(total(bids), total(asks))
             }
             Column::Microprice => 0.5 * spread * imbalance(top.bid_size, top.ask_size) * to_bps,
+            // No later return could be taken from a mid of zero, so such a tick must not become a row.
+            Column::MidReturn if top.twice_mid() == 0 => f64::NAN,
             Column::OrderFlowImbalance | Column::MidReturn | Column::TimeGap if history.rows == 0 => 0.0,
             Column::OrderFlowImbalance => history.skipped_flow + top.flow_since(&history.tick_top),
-            // A return from a mid of zero has no value, and refusing it would refuse every later row too.
-            Column::MidReturn if top.twice_mid() == 0 => f64::NAN,
+
             Column::MidReturn => {
                 let before = history.row_top.twice_mid();
                 1e4 * to_float(top.twice_mid() - before) / to_float(before).abs()

@@ -80,6 +80,7 @@ pub struct Feed {
     total: Option<u64>,
     /// Met while filling the last batch, and due after it.
     failure: Option<FeedError>,
+    any_tick: bool,
 }
 
 impl Feed {
@@ -99,6 +100,7 @@ impl Feed {
             name: "the simulator".into(),
             files_opened: 0,
             failure: None,
+            any_tick: false,
         };
         if !feed.open_next_file()? {
             feed.total = Some(feed.options.simulation.ticks.min(feed.options.max_ticks.unwrap_or(u64::MAX)));
@@ -121,6 +123,7 @@ impl Feed {
                 Err(failure) => self.failure = Some(failure),
             }
         }
+        self.any_tick = self.any_tick || self.sink.has_tick();
         if self.files_opened > 1 || !self.waiting.is_empty() {
             self.sink.restart_symbols_that_go_back(self.files_opened);
         }
@@ -164,10 +167,12 @@ impl Feed {
                 }
                 Ok(true)
             }
-            None if self.waiting.is_empty() => {
-                self.sink.symbols.check_filter().map(|()| false).map_err(|problem| self.error(problem))
+            None if !self.waiting.is_empty() => self.open_next_file(),
+            None => {
+                self.sink.symbols.check_filter().map_err(|problem| self.error(problem))?;
+                let is_empty = self.files_opened > 0 && !self.any_tick;
+                if is_empty { Err(self.error("expected at least one tick, found none")) } else { Ok(false) }
             }
-            None => self.open_next_file(),
         }
     }
 

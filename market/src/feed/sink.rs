@@ -84,6 +84,10 @@ impl Sink {
         self.events.len() + self.values.len() / 8 >= BATCH_ITEMS
     }
 
+    pub fn has_tick(&self) -> bool {
+        !self.rows.is_empty() || self.events.iter().any(|event| event.last)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.events.is_empty() && self.rows.is_empty()
     }

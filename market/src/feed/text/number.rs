@@ -142,7 +142,8 @@ impl Number {
     #[inline(always)]
     pub fn id(self) -> Result<u64, Expected> {
         match self.unabridged()?.scaled(0) {
-            Some((id, true)) if !self.negative => Ok(id),
+            // Without an exponent of its own, it has one only if digits were dropped.
+            Some((id, true)) if !self.negative && (self.scientific || self.exponent <= 0) => Ok(id),
             _ => Err("a whole number that is not negative"),
         }
     }

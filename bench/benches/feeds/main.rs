@@ -1,0 +1,176 @@
+//! Reading speed, event-to-features time and peak memory, on a simulated day with 5,000 symbols.
+//!
+//! `cargo bench -p attick-bench --bench feeds --features hftbacktest -- [PART...]`, where a part is
+//! `readers`, `books`, `features` or `memory`. The recordings (3 GB) stay in `target/tmp/feeds`.
+
+#[cfg(feature = "hftbacktest")]
+mod peer;
+
+use std::hint::black_box;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use attick_market::{
+    Event, Features, Feed, FeedOptions, Format, Limits, Market, Recipe, Simulation, recording,
+};
+
+const SYMBOLS: u32 = 5000;
+const DAY: Simulation = Simulation { seed: 2, symbols: SYMBOLS, ticks: 10_000_000 };
+const RUNS: usize = 3;
+
+fn main() -> Result<()> {
+    let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    if let [flag, path] = &arguments[..]
+        && flag == "--peak"
+    {
+        return print_peak(Path::new(path));
+    }
+    let parts: [(&str, fn() -> Result<()>); 4] =
+        [("readers", readers), ("books", books), ("features", features), ("memory", memory)];
+    let chosen = parts
+        .iter()
+        .filter(|(name, _)| arguments.is_empty() || arguments.iter().any(|argument| argument == name));
+    chosen.into_iter().try_for_each(|(_, run)| run())
+}
+
+/// The recording's path. It is written the first time.
+fn recorded(format: Format, simulation: Simulation) -> Result<PathBuf> {
+    let Simulation { symbols, ticks, .. } = simulation;
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("feeds/{format}-{symbols}-{ticks}"));
+    if !folder.exists() {
+        let unfinished = folder.with_extension("unfinished");
+        std::fs::create_dir_all(&unfinished)?;
+        recording::record(format, simulation, &unfinished)?;
+        std::fs::rename(unfinished, &folder)?;
+    }
+    Ok(folder)
+}
+
+/// The least time of a few runs, in seconds, and the last run's result.
+fn best_of<T>(mut run: impl FnMut() -> Result<T>) -> Result<(f64, T)> {
+    let mut runs = (0..RUNS).map(|_| {
+        let start = Instant::now();
+        run().map(|result| (start.elapsed().as_secs_f64(), result))
+    });
+    let first = runs.next().context("no runs")??;
+    runs.try_fold(first, |(least, _), next| next.map(|(seconds, result)| (least.min(seconds), result)))
+}
+
+/// From opening the file to the last book. Gives the ticks and the bytes read.
+fn replay(path: &Path) -> Result<(u64, u64)> {
+    let mut feed = Feed::open(&[path], FeedOptions::default())?;
+    let mut ticks = 0;
+    let anomalies = feed.for_each_tick(|_, tick| {
+        ticks += 1;
+        black_box(tick.status);
+        anyhow::Ok(())
+    })?;
+    ensure!(anomalies == Default::default(), "{}: {anomalies}", path.display());
+    Ok((ticks, feed.progress().done))
+}
+
+fn readers() -> Result<()> {
+    println!("decode and book   symbols      MB    MB/s   M ticks/s");
+    let short = Simulation { ticks: 1_000_000, ..DAY };
+    for (format, simulation) in [
+        (Format::Itch, DAY),
+        (Format::Dbn, DAY),
+        (Format::Pcap, short),
+        (Format::DatabentoCsv, Simulation { ticks: 3_000_000, ..DAY }),
+        (Format::Tardis, Simulation { ticks: 3_000_000, ..DAY }),
+        (Format::Lobster, Simulation { symbols: 1, ..short }),
+        (Format::Csv, short),
+        (Format::Parquet, short),
+        (Format::Binance, short),
+    ] {
+        let path = recorded(format, simulation)?;
+        let (seconds, (ticks, bytes)) = best_of(|| replay(&path))?;
+        ensure!(ticks >= simulation.ticks, "{format}: only {ticks} ticks");
+        let (symbols, megabytes) = (simulation.symbols, bytes as f64 / 1e6);
+        let (rate, tick_rate) = (megabytes / seconds, ticks as f64 / seconds / 1e6);
+        println!("{format:16} {symbols:8} {megabytes:7.0} {rate:7.0} {tick_rate:11.2}");
+    }
+    Ok(())
+}
+
+/// Each symbol's best bid and ask after the last event, in cents.
+type Tops = Vec<[i64; 2]>;
+
+fn books() -> Result<()> {
+    for symbols in [1, SYMBOLS] {
+        let events: Vec<Event> = recording::events(Simulation { symbols, ticks: 5_000_000, ..DAY }).collect();
+        let report = |name: &str, seconds: f64| {
+            println!(
+                "book only, {symbols:4} symbols, {name:34} {:6.1} ns an event",
+                seconds * 1e9 / events.len() as f64
+            );
+        };
+        let (seconds, tops) = best_of(|| {
+            let mut market = Market::new(Limits::default())?;
+            for event in &events {
+                black_box(market.apply(event)?.map(|tick| tick.status));
+            }
+            let books = (0..symbols).map(|symbol| market.book(symbol));
+            Ok(books
+                .map(|book| {
+                    [book.bids, book.asks]
+                        .map(|side| side.first().map_or(0, |level| level.price / 10_000_000))
+                })
+                .collect::<Tops>())
+        })?;
+        report("attick", seconds);
+        ensure!(tops.iter().all(|[bid, ask]| bid <= ask), "a book is crossed");
+        #[cfg(feature = "hftbacktest")]
+        for (name, replay) in peer::DEPTHS {
+            let (seconds, peer_tops) = best_of(|| replay(&events, symbols))?;
+            ensure!(peer_tops == tops, "{name} ends with other books");
+            report(name, seconds);
+        }
+    }
+    Ok(())
+}
+
+/// One event at a time, as a gateway gives them.
+fn features() -> Result<()> {
+    let recipe = Recipe::from_json(r#"{"levels": 10}"#)?;
+    for symbols in [1, 100, SYMBOLS] {
+        let events: Vec<Event> = recording::events(Simulation { symbols, ticks: 5_000_000, ..DAY }).collect();
+        let (seconds, rows) = best_of(|| {
+            let (mut market, mut features) =
+                (Market::new(Limits::default())?, Features::new(&recipe, symbols as usize)?);
+            let mut rows = 0u64;
+            for event in &events {
+                if let Some(mut tick) = market.apply(event)? {
+                    rows += u64::from(black_box(features.update(&mut tick).values).len() == 40);
+                }
+            }
+            Ok(rows)
+        })?;
+        ensure!(rows == 5_000_000, "only {rows} rows");
+        println!("events to 40 features, {symbols:4} symbols: {:6.1} ns a row", seconds * 1e9 / rows as f64);
+    }
+    Ok(())
+}
+
+/// Each in a process of its own, as a peak never comes down.
+fn memory() -> Result<()> {
+    for format in [Format::Itch, Format::Dbn] {
+        for ticks in [DAY.ticks / 10, DAY.ticks] {
+            let path = recorded(format, Simulation { ticks, ..DAY })?;
+            let child = Command::new(std::env::current_exe()?).arg("--peak").arg(path).output()?;
+            ensure!(child.status.success(), "{}", String::from_utf8_lossy(&child.stderr));
+            print!("peak memory, {format:4} {ticks:8} ticks: {}", String::from_utf8_lossy(&child.stdout));
+        }
+    }
+    Ok(())
+}
+
+fn print_peak(path: &Path) -> Result<()> {
+    replay(path)?;
+    let status =
+        std::fs::read_to_string("/proc/self/status").context("peak memory is read from Linux's /proc")?;
+    println!("{}", status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no VmHWM")?.trim());
+    Ok(())
+}

@@ -1,0 +1,227 @@
+//! The books, fed directly as a gateway feeds them.
+
+use std::collections::{BTreeMap, HashMap};
+
+use attick_market::Side::{Ask, Bid};
+use attick_market::{
+    Event, Kind, Limits, Market, MarketError, PRICE_SCALE, Side, Simulation, Simulator, Status,
+};
+use rand::{Rng, SeedableRng};
+
+use crate::support::Seen;
+
+fn add(order_id: u64, side: Side, price: i64, size: f64) -> Event {
+    Event::add(0, 0, order_id, side, price * PRICE_SCALE, size)
+}
+
+fn bare(kind: Kind) -> Event {
+    Event::new(kind, 0, 0)
+}
+
+fn run(market: &mut Market, events: &[Event]) -> Vec<String> {
+    events
+        .iter()
+        .filter_map(|event| market.apply(event).unwrap().map(|tick| Seen::new("", &tick, 10).brief()))
+        .collect()
+}
+
+fn market() -> Market {
+    Market::new(Limits::for_symbols(4)).unwrap()
+}
+
+#[test]
+fn a_crossed_book_is_reported_and_never_matched() {
+    let mut market = market();
+    let events = [
+        bare(Kind::Clear).more(),
+        add(1, Ask, 101, 5.0).more(),
+        add(2, Ask, 103, 1.0),
+        add(3, Bid, 102, 2.0),
+        Event::delete(0, 0, 1),
+    ];
+    assert_eq!(
+        run(&mut market, &events),
+        ["one_sided / 5@101 1@103", "crossed 2@102 / 5@101 1@103", "ok 2@102 / 1@103"]
+    );
+    assert_eq!(market.anomalies().to_string(), "crossed_books 1");
+}
+
+#[test]
+fn a_fill_takes_from_the_order_that_it_names() {
+    let events = [
+        add(1, Bid, 100, 10.0).more(),
+        add(2, Bid, 100, 20.0).more(),
+        Event::reduce(0, 0, 2, 5.0),
+        Event::delete(0, 0, 1),
+    ];
+    assert_eq!(run(&mut market(), &events), ["one_sided 25@100 /", "one_sided 15@100 /"]);
+}
+
+#[test]
+fn a_replacement_at_the_same_price_sets_the_level() {
+    for kind in [Kind::Replace, Kind::Modify] {
+        let replace = Event { kind, new_order_id: 2, ..add(1, Bid, 100, 4.0) };
+        assert_eq!(run(&mut market(), &[add(1, Bid, 100, 10.0).more(), replace]), ["one_sided 4@100 /"]);
+    }
+}
+
+#[test]
+fn fractional_sizes_add_as_decimals() {
+    let events = [
+        add(1, Ask, -5, 0.1).more(),
+        add(2, Ask, -5, 0.2),
+        add(3, Bid, -6, 0.3).more(),
+        Event::reduce(0, 0, 3, 0.1),
+        Event::reduce(0, 0, 3, 0.2),
+    ];
+    let mut market = market();
+    assert_eq!(
+        run(&mut market, &events),
+        ["one_sided / 0.3@-5", "partial 0.2@-6 / 0.3@-5", "one_sided / 0.3@-5"]
+    );
+    assert_eq!(market.anomalies().to_string(), "none");
+}
+
+#[test]
+fn statuses_come_in_their_order_and_a_clear_ends_a_gap() {
+    let mut market = market();
+    let book = [add(1, Bid, 99, 1.0).more(), add(2, Ask, 101, 1.0)];
+    let script = [
+        &book[..],
+        &[bare(Kind::Halt), bare(Kind::Gap), bare(Kind::Resume), bare(Kind::Clear)],
+        &book,
+        &[bare(Kind::Nothing)],
+    ];
+    let seen: Vec<_> = script
+        .concat()
+        .iter()
+        .filter_map(|event| market.apply(event).unwrap().map(|tick| (tick.status, tick.restarts)))
+        .collect();
+    use Status::*;
+    assert_eq!(
+        seen,
+        [
+            (Partial, false),
+            (Halted, false),
+            (Gap, false),
+            (Gap, false),
+            (OneSided, false),
+            (Ok, true),
+            (Ok, false)
+        ]
+    );
+}
+
+#[test]
+fn anomalies_are_counted_and_survived() {
+    let mut market = market();
+    let events =
+        [add(1, Bid, 99, 5.0), add(1, Bid, 98, 6.0), Event::delete(0, 0, 7), Event::reduce(0, -1, 1, 9.0)];
+    assert_eq!(run(&mut market, &events)[1..], ["one_sided 6@98 /", "one_sided 6@98 /", "one_sided /"]);
+    let expected = "unknown_orders 1, duplicate_orders 1, oversized_reductions 1, time_reversals 1";
+    assert_eq!(market.anomalies().to_string(), expected);
+}
+
+#[test]
+fn a_limit_refuses_the_event_and_leaves_a_gap() {
+    let mut market = Market::new(Limits { symbols: 2, orders: 2, levels: 32 }).unwrap();
+    run(&mut market, &[add(1, Bid, 99, 1.0), add(2, Ask, 101, 1.0)]);
+    let mut refusal = |event| market.apply(&event).err();
+    assert_eq!(refusal(add(3, Bid, 99, 1.0)), Some(MarketError::TooManyOrders { limit: 2 }));
+    assert_eq!(refusal(Event::level(1, 0, Bid, 1, 1.0)), Some(MarketError::TooManyLevels { limit: 32 }));
+    assert_eq!(refusal(Event::clear(2, 0)), Some(MarketError::TooManySymbols { symbol: 2, limit: 2 }));
+    assert_eq!(refusal(Event::reduce(0, 0, 1, -1.0)), Some(MarketError::BadSize { size: -1.0 }));
+    assert_eq!(run(&mut market, &[bare(Kind::Nothing)]), ["gap 1@99 / 1@101"]);
+
+    market.reset(0);
+    assert_eq!(market.live_orders(), 0);
+    assert_eq!(run(&mut market, &[Event::level(1, 0, Bid, PRICE_SCALE, 1.0)]), ["gap 1@1 /"]);
+}
+
+#[test]
+fn a_side_takes_its_stated_depth_in_either_order_and_no_more() {
+    for side in [Bid, Ask] {
+        let mut market = Market::new(Limits::default()).unwrap();
+        let mut apply = |price| market.apply(&Event::level(0, 0, side, price, 1.0)).err();
+        assert_eq!((0..Limits::LEVELS_PER_SIDE as i64).find_map(&mut apply), None);
+        assert_eq!(apply(-1), Some(MarketError::SideTooDeep));
+    }
+}
+
+#[test]
+fn random_events_give_the_books_of_a_plain_map_of_orders() {
+    use Kind::*;
+    for seed in 0..8 {
+        let mut random = rand_pcg::Pcg64Mcg::seed_from_u64(seed);
+        let (mut market, mut orders) = (market(), HashMap::<(u32, u64), (Side, i64, f64)>::new());
+        let (ids, prices) = (20 << (seed % 4 * 2), 5 << seed);
+        for step in 0..20_000 {
+            let kinds: &[Kind] = if step % 700 == 699 {
+                &[Clear, ClearSide, Reset]
+            } else {
+                &[Add, Add, Modify, Reduce, Delete, Replace]
+            };
+            let event = Event {
+                order_id: random.random_range(0..ids),
+                new_order_id: random.random_range(0..ids),
+                price: random.random_range(-prices..prices),
+                size: random.random_range(1..9).into(),
+                side: if random.random() { Bid } else { Ask },
+                ..Event::new(kinds[random.random_range(0..kinds.len())], random.random_range(0..4), 0)
+            };
+            let Event { symbol, side, price, size, .. } = event;
+            let key = (symbol, event.order_id);
+            match (event.kind, orders.get(&key).copied()) {
+                (Add | Modify, _) => _ = orders.insert(key, (side, price, size)),
+                (Reduce, Some((side, price, resting))) if resting > size => {
+                    _ = orders.insert(key, (side, price, resting - size))
+                }
+                (Reduce | Delete, _) | (Replace, None) => _ = orders.remove(&key),
+                (Replace, Some((side, ..))) => {
+                    orders.remove(&key);
+                    orders.insert((symbol, event.new_order_id), (side, price, size));
+                }
+                (kind, _) => {
+                    orders.retain(|key, order| key.0 != symbol || kind == ClearSide && order.0 != side)
+                }
+            }
+            let seen = Seen::new("", &market.apply(&event).unwrap().unwrap(), usize::MAX);
+            if step % 16 == 0 {
+                let mut sides = [BTreeMap::new(), BTreeMap::new()];
+                for (_, &(side, price, size)) in orders.iter().filter(|(key, _)| key.0 == symbol) {
+                    *sides[side as usize].entry(price).or_insert(0.0) += size;
+                }
+                let [bids, asks] = sides.map(BTreeMap::into_iter);
+                assert_eq!(
+                    (seen.bids, seen.asks),
+                    (bids.rev().collect(), asks.collect()),
+                    "seed {seed}, step {step}"
+                );
+                assert_eq!(market.live_orders(), orders.len());
+            }
+        }
+    }
+}
+
+#[test]
+fn the_simulator_is_sound_and_its_imbalance_leads_the_mid() {
+    let simulation = Simulation { seed: 5, symbols: 1, ticks: 100_000 };
+    assert!(Simulator::new(simulation).take(1000).eq(Simulator::new(simulation).take(1000)));
+    let (mut market, mut ticks) = (market(), Vec::new());
+    for event in Simulator::new(simulation) {
+        if let Some(tick) = market.apply(&event).unwrap() {
+            assert_eq!(tick.status, Status::Ok);
+            let book = tick.book();
+            ticks.push((book.mid().unwrap(), book.bids[0].size - book.asks[0].size));
+        }
+    }
+    assert_eq!((ticks.len(), market.anomalies().to_string()), (100_000, "none".into()));
+    let agreements: Vec<_> =
+        ticks.windows(21).map(|run| (run[20].0 - run[0].0) * run[0].1).filter(|&sign| sign != 0.0).collect();
+    let right = agreements.iter().filter(|&&sign| sign > 0.0).count();
+    assert!(
+        agreements.len() > 20_000 && right * 10 > agreements.len() * 6,
+        "{right} of {}",
+        agreements.len()
+    );
+}

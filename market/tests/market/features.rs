@@ -1,0 +1,181 @@
+//! Recipes and the rows that they give.
+
+use attick_market::{Event, Features, Kind, Limits, Market, Recipe, Side, Status};
+
+/// Prices in cents with their sizes: bids, then asks.
+type Quotes<'a> = [&'a [(i64, f64)]; 2];
+
+struct Rig {
+    market: Market,
+    features: Features,
+}
+
+impl Rig {
+    fn new(recipe: &str) -> Self {
+        let features = Features::new(&Recipe::from_json(recipe).unwrap(), 1).unwrap();
+        Self { market: Market::new(Limits::for_symbols(1)).unwrap(), features }
+    }
+
+    /// The status, the call for a reset, and the row.
+    fn quote(&mut self, time_ns: i64, quotes: Quotes<'_>) -> (Status, bool, Vec<f32>) {
+        self.market.apply(&Event::clear(0, time_ns).more()).unwrap();
+        for (side, levels) in [Side::Bid, Side::Ask].into_iter().zip(quotes) {
+            for &(cents, size) in levels {
+                self.market.apply(&Event::level(0, time_ns, side, cents * 10_000_000, size).more()).unwrap();
+            }
+        }
+        let input = self
+            .features
+            .update(&mut self.market.apply(&Event::new(Kind::Nothing, 0, time_ns)).unwrap().unwrap());
+        (input.status, input.reset_model, input.values.to_vec())
+    }
+
+    fn top(&mut self, bid: (i64, f64), ask: (i64, f64)) -> (Status, bool, Vec<f32>) {
+        self.quote(0, [&[bid], &[ask]])
+    }
+}
+
+#[track_caller]
+fn assert_close(found: &[f32], expected: &[f64]) {
+    assert_eq!(found.len(), expected.len());
+    let close = found
+        .iter()
+        .zip(expected)
+        .all(|(&found, expected)| (f64::from(found) - expected).abs() <= 2e-7 * expected.abs());
+    assert!(close, "{found:?} is not {expected:?}");
+}
+
+#[test]
+fn default_columns_are_in_book_order_and_an_absent_level_repeats_the_last_price() {
+    let (_, _, row) =
+        Rig::new(r#"{"levels": 2}"#).quote(0, [&[(9_900, 5.0), (9_700, 0.5)], &[(10_100, 7.0)]]);
+    assert_close(&row, &[100.0, 8f64.ln(), -100.0, 6f64.ln(), 100.0, 0.0, -300.0, 1.5f64.ln()]);
+}
+
+#[test]
+fn cents_are_told_apart_at_a_high_price_and_signs_hold_below_zero() {
+    let mut rig = Rig::new(r#"{"levels": 1, "columns": ["spread", "microprice"]}"#);
+    assert_close(
+        &rig.top((15_000_000, 3.0), (15_000_001, 1.0)).2,
+        &[1e4 / 15_000_000.5, 0.25e4 / 15_000_000.5],
+    );
+    assert_close(&rig.top((-101, 3.0), (-99, 1.0)).2, &[200.0, 50.0]);
+}
+
+#[test]
+fn every_other_column_has_its_textbook_value() {
+    let columns = r#"["raw_levels", "imbalance", "order_flow_imbalance", "mid_return", "time_gap"]"#;
+    let mut rig = Rig::new(&format!(r#"{{"levels": 1, "columns": {columns}}}"#));
+    assert_close(
+        &rig.quote(100, [&[(99, 6.0)], &[(101, 2.0)]]).2,
+        &[1.01, 2.0, 0.99, 6.0, 0.5, 0.0, 0.0, 0.0],
+    );
+    // A better bid of 1 arrives and the ask of 2 is swept away.
+    assert_close(&rig.quote(199, [&[(100, 1.0)], &[(102, 4.0)]]).2[4..], &[-0.6, 3.0, 100.0, 100f64.ln()]);
+    assert_close(&rig.quote(150, [&[(100, 1.0)], &[(102, 9.0)]]).2[5..], &[-5.0, 0.0, 0.0]);
+}
+
+#[test]
+fn sampling_skips_ticks_but_order_flow_counts_them() {
+    let mut rig = Rig::new(r#"{"levels": 1, "columns": ["order_flow_imbalance"], "sampling": {"every": 3}}"#);
+    let rows: Vec<_> = [1.0, 2.0, 4.0, 8.0]
+        .map(|size| rig.top((99, size), (101, 1.0)))
+        .map(|(status, _, row)| (status, row))
+        .into();
+    assert_eq!(
+        rows,
+        [
+            (Status::Ok, vec![0.0]),
+            (Status::Skipped, vec![]),
+            (Status::Skipped, vec![]),
+            (Status::Ok, vec![7.0])
+        ]
+    );
+
+    let mut rig = Rig::new(r#"{"levels": 2, "sampling": {"changes": 1}}"#);
+    let statuses = [(1.0, 1.0), (1.0, 2.0), (2.0, 2.0)]
+        .map(|(top, deep)| rig.quote(0, [&[(99, top), (98, deep)], &[(101, 1.0)]]).0);
+    assert_eq!(statuses, [Status::Ok, Status::Skipped, Status::Ok]);
+}
+
+#[test]
+fn fixed_scaling_keeps_the_cents_of_a_raw_price() {
+    let scaling = r#"{"fixed": {"mean": [150000, 0, 150000, 1], "std": [0.01, 2, 0.01, 1]}}"#;
+    let mut rig = Rig::new(&format!(r#"{{"levels": 1, "columns": ["raw_levels"], "scaling": {scaling}}}"#));
+    assert_close(&rig.top((15_000_001, 3.0), (15_000_002, 5.0)).2, &[2.0, 2.5, 1.0, 2.0]);
+}
+
+const MOVING: &str = r#"{"levels": 1, "columns": ["raw_levels", "mid_return"], "scaling": {"moving": {"half_life": 4, "warm_up": 9}}}"#;
+
+#[test]
+fn moving_scaling_is_the_weighted_score_of_the_rows_so_far() {
+    let (mut rig, mut weighted) = (Rig::new(MOVING), Vec::<(f64, f64)>::new());
+    for row in 1..200u32 {
+        let size = f64::from(1 + row * row % 17);
+        let weight = (1.0 - 0.5f64.powf(0.25)).max(1.0 / f64::from(row));
+        weighted.iter_mut().for_each(|(_, old)| *old *= 1.0 - weight);
+        weighted.push((size, weight));
+        let mean: f64 = weighted.iter().map(|(size, weight)| size * weight).sum();
+        let variance: f64 = weighted.iter().map(|(size, weight)| (size - mean).powi(2) * weight).sum();
+        let score = if row == 1 { 0.0 } else { (size - mean) / variance.sqrt() };
+        assert_close(&rig.top((99, size), (101, 1.0)).2, &[0.0, 0.0, 0.0, score, 0.0]);
+    }
+}
+
+#[test]
+fn an_invalid_tick_changes_no_state() {
+    let (mut plain, mut disturbed) = (Rig::new(MOVING), Rig::new(MOVING));
+    for step in 1..20 {
+        assert_eq!(disturbed.top((-1, 1.0), (1, 1.0)).0, Status::Invalid);
+        assert_eq!(disturbed.top((99, 1e300), (101, 1.0)).0, Status::Invalid);
+        assert_eq!(disturbed.quote(0, [&[(99, 1.0)], &[]]).0, Status::OneSided);
+        assert_eq!(
+            disturbed.top((90, step as f64), (100 + step, 1.0)),
+            plain.top((90, step as f64), (100 + step, 1.0))
+        );
+    }
+}
+
+#[test]
+fn after_a_gap_the_first_row_is_fresh_and_resets_the_model() {
+    let mut rig = Rig::new(MOVING);
+    let first = rig.top((99, 1.0), (101, 1.0));
+    rig.top((97, 5.0), (101, 1.0));
+    rig.market.apply(&Event::new(Kind::Gap, 0, 0)).unwrap();
+    assert_eq!(rig.top((-1, 1.0), (1, 1.0)), (Status::Invalid, false, vec![]));
+    assert_eq!(rig.top((99, 1.0), (101, 1.0)), (Status::Ok, true, first.2));
+    assert!(!rig.top((99, 1.0), (101, 1.0)).1);
+}
+
+#[test]
+fn a_saved_state_goes_on_as_the_original() {
+    let (mut original, mut restored) = (Rig::new(MOVING), Rig::new(MOVING));
+    (1..9).for_each(|step| _ = original.top((90, step as f64), (100 + step, 1.0)));
+    let saved = serde_json::from_str(&serde_json::to_string(&original.features.save(0)).unwrap()).unwrap();
+    restored.features.restore(0, &saved).unwrap();
+    assert_eq!(restored.top((95, 2.0), (96, 3.0)), original.top((95, 2.0), (96, 3.0)));
+    assert!(Rig::new(r#"{"levels": 1}"#).features.restore(0, &saved).is_err());
+}
+
+#[test]
+fn a_recipe_states_its_needs_and_refuses_nonsense() {
+    let recipe = Recipe::from_json(MOVING).unwrap();
+    assert_eq!(
+        (recipe.width(), recipe.column_names().len(), recipe.levels_needed(), recipe.warm_up()),
+        (5, 5, 1, 9)
+    );
+    assert_eq!(Recipe::from_json(&recipe.to_json()), Ok(recipe));
+    for (json, part) in [
+        (r#"{"levels": 1, "level": 2}"#, "unknown field `level`"),
+        (r#"{"levels": 1001}"#, "from 1 to 1000"),
+        (r#"{"levels": 1, "columns": ["spread", "spread"]}"#, "twice"),
+        (r#"{"levels": 1, "sampling": {"every": 0}}"#, "`every`"),
+        (
+            r#"{"levels": 1, "columns": ["spread"], "scaling": {"fixed": {"mean": [0], "std": [0]}}}"#,
+            "for spread",
+        ),
+    ] {
+        let message = Recipe::from_json(json).unwrap_err().to_string();
+        assert!(message.contains(part), "{message}");
+    }
+}
