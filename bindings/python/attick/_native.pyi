@@ -2,7 +2,7 @@ from os import PathLike
 from typing import Any, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 __version__: str
 
@@ -30,3 +30,46 @@ class Subscriber:
     def newest(self, symbol: str) -> Prediction | None: ...
     def __iter__(self) -> Self: ...
     def __next__(self) -> Prediction: ...
+
+def load(path: str | PathLike[str]) -> Model: ...
+
+class Model:
+    inputs: int
+    outputs: int
+    output_names: list[str]
+    recipe: str | None
+    version: int
+    warm_up: int
+    memory: int | None
+    def stream(
+        self, device: Literal["cpu", "cuda", "reference"] = "cpu", *, threads: int = 1, half: bool = False
+    ) -> Stream: ...
+
+class Stream:
+    position: int
+    def step(self, row: ArrayLike, /) -> NDArray[np.float32]: ...
+    def run(self, rows: ArrayLike, /) -> NDArray[np.float32]: ...
+    def reset(self) -> None: ...
+
+class ExportError(ValueError): ...
+class Refusal(ValueError): ...
+
+class Lifted:
+    reach: int
+    farthest: int
+    time_axes: list[int]
+    def __init__(
+        self, nodes: str, constants: list[tuple[str, list[int], str, NDArray[np.uint8]]], outputs: list[int]
+    ) -> None: ...
+    def confirm(self, other: Lifted) -> None: ...
+    def random_rows(self, ticks: int) -> list[float]: ...
+    def write(
+        self,
+        path: str | PathLike[str],
+        recipe: str | None,
+        output_names: list[str],
+        warm_up: int | None,
+        check: tuple[list[float], list[float]],
+    ) -> tuple[float, float | None]: ...
+
+def difference(got: list[float], want: list[float]) -> str | None: ...

@@ -1,6 +1,8 @@
 //! The native half of the attick Python package. Its types are stated in `attick/_native.pyi`.
 
+mod export;
 mod features;
+mod model;
 mod subscriber;
 
 use pyo3::prelude::*;
@@ -12,5 +14,12 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(features::read_features, module)?)?;
     module.add_class::<subscriber::Prediction>()?;
     module.add_class::<subscriber::Subscriber>()?;
+    module.add_function(wrap_pyfunction!(model::load, module)?)?;
+    module.add_class::<model::Model>()?;
+    module.add_class::<model::Stream>()?;
+    module.add_function(wrap_pyfunction!(export::difference, module)?)?;
+    module.add_class::<export::Lifted>()?;
+    module.add("ExportError", module.py().get_type::<export::ExportError>())?;
+    module.add("Refusal", module.py().get_type::<export::Refusal>())?;
     Ok(())
 }

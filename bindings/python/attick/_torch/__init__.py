@@ -1,0 +1,1 @@
+"""Translates PyTorch operations into a graph. What streams is decided in Rust."""

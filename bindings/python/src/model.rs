@@ -1,0 +1,177 @@
+//! Models and streams.
+
+use attick::{Device, Options, Runner, StepError};
+use numpy::{
+    AllowTypeChange, IntoPyArray, PyArray1, PyArray2, PyArrayLikeDyn, PyArrayMethods, PyUntypedArrayMethods,
+};
+use pyo3::exceptions::{PyOSError, PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+type Numbers<'py> = PyArrayLikeDyn<'py, f32, AllowTypeChange>;
+
+pub fn raise(error: attick::Error) -> PyErr {
+    let message = error.to_string();
+    match error {
+        attick::Error::Load { problem: attick_models::Error::Io(cause), .. } => {
+            std::io::Error::new(cause.kind(), message).into()
+        }
+        attick::Error::Io(_) => PyOSError::new_err(message),
+        attick::Error::Cuda(_) | attick::Error::Step(StepError::Device(_)) => {
+            PyRuntimeError::new_err(message)
+        }
+        _ => PyValueError::new_err(message),
+    }
+}
+
+/// Reads and checks a model file, which may change or vanish afterwards.
+#[pyfunction]
+pub fn load(py: Python<'_>, path: PathBuf) -> PyResult<Model> {
+    let model = py.detach(|| attick::Model::load(path)).map_err(raise)?;
+    Ok(Model { model, runners: Mutex::default() })
+}
+
+/// A loaded model. It is immutable, and its streams share its weights.
+#[pyclass(frozen, module = "attick")]
+pub struct Model {
+    model: attick::Model,
+    runners: Mutex<Vec<(Options, Runner)>>,
+}
+
+#[pymethods]
+impl Model {
+    /// The state of one symbol. `half` is faster, but no longer within the tolerance.
+    #[pyo3(signature = (device = "cpu", *, threads = 1, half = false))]
+    fn stream(&self, py: Python<'_>, device: &str, threads: usize, half: bool) -> PyResult<Stream> {
+        let device: Device = device.parse().map_err(raise)?;
+        let options = Options { device, threads, half, ..Options::default() };
+        let open = || {
+            // Helper threads spin for as long as their runner lives, so only its stream may keep it.
+            if threads > 1 {
+                return self.model.runner(options)?.stream();
+            }
+            let mut runners = self.runners.lock().unwrap_or_else(PoisonError::into_inner);
+            if let Some((_, runner)) = runners.iter().find(|(known, _)| *known == options) {
+                return runner.stream();
+            }
+            runners.push((options, self.model.runner(options)?));
+            runners[runners.len() - 1].1.stream()
+        };
+        let stream = Mutex::new(py.detach(open).map_err(raise)?);
+        Ok(Stream { stream, inputs: self.model.inputs(), outputs: self.model.outputs() })
+    }
+
+    /// The numbers in one row.
+    #[getter]
+    fn inputs(&self) -> usize {
+        self.model.inputs()
+    }
+
+    /// The numbers in one answer.
+    #[getter]
+    fn outputs(&self) -> usize {
+        self.model.outputs()
+    }
+
+    #[getter]
+    fn output_names(&self) -> Vec<String> {
+        self.model.output_names().to_vec()
+    }
+
+    /// The feature recipe as JSON, which `attick.features` takes; None for a model of plain vectors.
+    #[getter]
+    fn recipe(&self) -> Option<&str> {
+        self.model.recipe()
+    }
+
+    /// The checksum of the model file.
+    #[getter]
+    fn version(&self) -> u64 {
+        self.model.version()
+    }
+
+    /// The tick of this number, counted from 1, is the first whose answer has all the history that it needs.
+    #[getter]
+    fn warm_up(&self) -> u64 {
+        self.model.warm_up()
+    }
+
+    /// The ticks on which an answer depends; None if recurrent state carries all of them.
+    #[getter]
+    fn memory(&self) -> Option<u64> {
+        self.model.memory()
+    }
+
+    fn __repr__(&self) -> String {
+        format!("{:?}", self.model)
+    }
+}
+
+/// Takes one symbol's ticks in order. A refused row raises ValueError and changes nothing.
+#[pyclass(module = "attick")]
+pub struct Stream {
+    /// Never locked: Python's own borrow check guards it, and a class must be `Sync`.
+    stream: Mutex<attick::Stream>,
+    inputs: usize,
+    outputs: usize,
+}
+
+impl Stream {
+    fn inner(&mut self) -> &mut attick::Stream {
+        self.stream.get_mut().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn answer<'py>(&mut self, py: Python<'py>, row: &[f32]) -> PyResult<Bound<'py, PyArray1<f32>>> {
+        Ok(PyArray1::from_slice(py, self.inner().step(row).map_err(|error| raise(error.into()))?))
+    }
+}
+
+/// The numbers in row-major order, whatever the array's strides.
+fn copied(numbers: &Numbers<'_>) -> Vec<f32> {
+    numbers.as_array().iter().copied().collect()
+}
+
+#[pymethods]
+impl Stream {
+    /// Answers one tick. A contiguous float32 vector is read in place; anything else is converted first.
+    #[pyo3(signature = (row, /))]
+    fn step<'py>(&mut self, row: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyArray1<f32>>> {
+        if let Ok(array) = row.cast::<PyArray1<f32>>()
+            // SAFETY: the interpreter lock is held, and no Python code runs, while the slice is read.
+            && let Ok(numbers) = unsafe { array.as_slice() }
+        {
+            return self.answer(row.py(), numbers);
+        }
+        self.answer(row.py(), &copied(&row.extract()?))
+    }
+
+    /// Answers `[ticks, inputs]` rows with `[ticks, outputs]`, without holding the interpreter lock.
+    #[pyo3(signature = (rows, /))]
+    fn run<'py>(&mut self, py: Python<'py>, rows: Numbers<'py>) -> PyResult<Bound<'py, PyArray2<f32>>> {
+        let (inputs, outputs) = (self.inputs, self.outputs);
+        let ticks = match rows.shape() {
+            [ticks, row @ ..] if !row.is_empty() && row.iter().product::<usize>() == inputs => *ticks,
+            shape => {
+                return Err(PyValueError::new_err(format!(
+                    "expected shape [ticks, {inputs}], found {shape:?}"
+                )));
+            }
+        };
+        // A copy, because other threads may write to the array once the lock is released.
+        let (rows, mut answers, stream) = (copied(&rows), vec![0.0; ticks * outputs], self.inner());
+        py.detach(|| stream.run(&rows, &mut answers)).map_err(|error| raise(error.into()))?;
+        answers.into_pyarray(py).reshape([ticks, outputs])
+    }
+
+    /// Forgets every tick.
+    fn reset(&mut self) {
+        self.inner().reset();
+    }
+
+    /// The ticks taken since the start or the last reset.
+    #[getter]
+    fn position(&mut self) -> u64 {
+        self.inner().position()
+    }
+}
