@@ -3,6 +3,7 @@
 mod atomic_file;
 mod card;
 mod cpu;
+mod embedded;
 mod error;
 mod history;
 mod model;
