@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use tempfile::NamedTempFile;
@@ -12,11 +13,9 @@ fn folder_of(path: &Path) -> &Path {
 
 /// An owner-only temporary file that can be renamed to `path`, and that is removed if it is not.
 pub fn draft_beside(path: &Path) -> io::Result<NamedTempFile> {
-    // The error would name the temporary file, which means nothing to the user.
-    tempfile::Builder::new()
-        .prefix(".attick-")
-        .tempfile_in(folder_of(path))
-        .map_err(|error| error.kind().into())
+    // Opened here, because tempfile's own errors name the temporary file, which means nothing to the user.
+    let create = |name: &Path| File::options().read(true).write(true).create_new(true).mode(0o600).open(name);
+    tempfile::Builder::new().prefix(".attick-").make_in(folder_of(path), create)
 }
 
 /// Replaces `path` with `bytes`. After a failure, or a crash at any moment, it holds the old or the new content.

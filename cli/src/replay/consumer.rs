@@ -1,5 +1,6 @@
 //! The thread at the other end of the ring.
 
+use std::sync::mpsc::Sender;
 use std::time::Instant;
 
 use anyhow::{Context, bail, ensure};
@@ -18,9 +19,11 @@ pub fn consume(
     mut subscriber: Subscriber,
     mut dues: Consumer<Instant>,
     mut writer: Option<PredictionWriter>,
+    ready: Sender<()>,
 ) -> anyhow::Result<(Latencies, Option<PredictionWriter>)> {
     let (mut latencies, mut names) = (Latencies::new(), SymbolNames::new(&subscriber));
     let (mut idle, mut closed) = (0, false);
+    ready.send(())?;
     loop {
         match subscriber.poll() {
             Received::Prediction(Prediction { symbol, sequence, time_ns, status, outputs, .. }) => {

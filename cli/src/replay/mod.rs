@@ -6,6 +6,7 @@ mod feeder;
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
@@ -98,8 +99,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let control = engine.control().clone();
     let subscriber = control.subscribe()?;
 
+    // The first ticks must not be charged with the consumer's start.
+    let (ready, is_ready) = mpsc::channel();
+    let consumer = std::thread::spawn(move || consumer::consume(subscriber, dues_out, writer, ready));
+    is_ready.recv()?;
     let start = Instant::now();
-    let consumer = std::thread::spawn(move || consumer::consume(subscriber, dues_out, writer));
     let fed = feeder::feed(&mut feed, engine, args.pace, dues);
     // The consumer's error comes first, since it is why the feeder stopped.
     let (latencies, writer) = consumer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;

@@ -33,12 +33,12 @@ impl RingFile {
             Err(error) if error.kind() == ErrorKind::NotFound => false,
             Err(error) => return Err(io::Error::new(error.kind(), format!("{error}; it was left as it is"))),
         };
-        let mut draft = atomic_file::draft_beside(path)?;
-        draft.write_all(bytemuck::bytes_of(&layout.header()))?;
-        draft.write_all(names)?;
+        let draft = atomic_file::draft_beside(path)?;
+        draft.as_file().write_all(bytemuck::bytes_of(&layout.header()))?;
+        draft.as_file().write_all(names)?;
         // Real zeros, not a hole: a full disk must be an error now rather than SIGBUS on some later tick.
         let rest = layout.bytes() - 8 * BLOCK_WORDS - names.len();
-        io::copy(&mut io::repeat(0).take(rest as u64), &mut draft)?;
+        io::copy(&mut io::repeat(0).take(rest as u64), &mut draft.as_file())?;
         // Read-only even to its owner, because truncating a mapped file would kill the writer.
         draft.as_file().set_permissions(Permissions::from_mode(0o400))?;
         draft.as_file().lock()?;
