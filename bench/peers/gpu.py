@@ -1,6 +1,6 @@
 """Host-to-host latency of one tick through PyTorch on a GPU: eager, in a CUDA graph, and compiled in one.
 
-Each peer is checked against the whole-sequence model before its time is printed. The slowest to set up come last.
+Each peer is checked against the whole-sequence model before its time is printed.
 """
 
 import argparse

@@ -20,7 +20,7 @@ DEVICE void norm(const float* input, const float* gain, const float* shift, floa
     const float mean = CENTERED ? average(0, [](float4 v) { return v; }) : 0;
     const float variance = average(mean, [&](float4 v) { return (v + splat(-mean)) * (v + splat(-mean)); });
     const float scale = rsqrtf(variance + epsilon);
-    if (item < ITEMS)
+    if (ITEMS * LANES % 32 == 0 || item < ITEMS)
       each<GROUP, PARTS * LANES>(item % PARTS * LANES + lane, [&](int i) {
         output[start + i] = (input[start + i] - mean) * gain[start + i] * scale + shift[start + i];
       });

@@ -41,11 +41,13 @@ pub(crate) fn compile_cached(source: &str, architecture: u32) -> Result<Vec<u8>,
     cache::cached(cache::folder().as_deref(), &recipe, || Ok(compile(source, architecture)?.image))
 }
 
-fn options(architecture: u32) -> [String; 5] {
-    // Flushing denormals takes a range check out of every exponential and reciprocal.
+fn options(architecture: u32) -> [String; 6] {
     [
         &format!("--gpu-architecture=sm_{architecture}"),
         "--std=c++17",
+        // NVRTC up to 13.0 otherwise takes a lambda with `auto` parameters for host code.
+        "--device-as-default-execution-space",
+        // This takes a range check out of every exponential and reciprocal.
         "--ftz=true",
         "--disable-warnings",
         "--ptxas-options=-v",

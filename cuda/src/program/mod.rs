@@ -20,6 +20,9 @@ pub(crate) const HEADER_LEN: usize = 4;
 /// Kernels index a worker's numbers with 32-bit integers.
 const MAX_LEN: usize = i32::MAX as usize;
 
+/// Each stage is code of its own, and the time to compile grows faster than their number.
+const MAX_STAGES: usize = 1024;
+
 const PLATFORM: &str = include_str!("../../kernels/platform.cuh");
 const TEMPLATES: [&str; 8] = [
     include_str!("../../kernels/numbers.cuh"),
@@ -108,6 +111,10 @@ impl Program {
         if has_cluster && !card.has_clusters() {
             let found = card.architecture;
             return Err(Error::Limit(format!("clusters need a card of sm_90 or later, found sm_{found}")));
+        }
+        if plan.stages.len() > MAX_STAGES {
+            let found = plan.stages.len();
+            return Err(Error::Limit(format!("expected up to {MAX_STAGES} stages on a GPU, found {found}")));
         }
         let rings = Rings::new(&plan, card.burst_rows);
         let code = stages::write(&plan, &rings);

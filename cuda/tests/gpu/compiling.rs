@@ -1,6 +1,6 @@
 //! NVRTC takes the generated source, and the assembler keeps it in registers.
 
-use crate::support::{CLUSTER, L2, TEAMS, mixed_graph, skip};
+use crate::support::{CLUSTER, L2, TEAMS, TINY, mixed_graph, skip};
 use attick_cuda::{Error, Link, Runner, Team, nvrtc, source, source_for};
 use attick_models::testing::{Transformer, random_graph};
 
@@ -58,6 +58,12 @@ fn a_mistake_in_the_source_is_one_line() {
             "the kernel did not compile: attick.cu(1): error: expected an expression"
         ),
     }
+}
+
+#[test]
+fn a_model_of_too_many_stages_is_refused_before_compiling() {
+    let refusal = source(&Transformer { layers: 150, ..TINY }.graph(0), false).unwrap_err().to_string();
+    assert!(refusal.starts_with("expected up to 1024 stages on a GPU, found 105"), "{refusal}");
 }
 
 #[test]

@@ -54,13 +54,16 @@ pub fn skip(what: &str, why: &dyn std::fmt::Display) {
     let _ = std::io::stderr().write_all(format!("skipped {what}: {why}\n").as_bytes());
 }
 
-/// One test at a time, since a card has room for only so many resident kernels.
+/// One test at a time, since a card has room for only so many resident kernels. With `ATTICK_TEST_NEEDS_GPU`
+/// set, a missing card is a failure.
 pub fn with_card(name: &str, test: fn(&Device)) {
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     // Held through the test, so that the driver does not make a new context for each of its runners.
     match Runner::new(&mixed_graph(), false, 1) {
-        Err(Error::Unavailable(why)) => skip(&format!("{name} on a card"), &why),
+        Err(Error::Unavailable(why)) if std::env::var_os("ATTICK_TEST_NEEDS_GPU").is_none() => {
+            skip(&format!("{name} on a card"), &why)
+        }
         opened => {
             let _runner = opened.unwrap();
             test(&Device::Card);

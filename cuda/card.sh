@@ -1,0 +1,85 @@
+#!/usr/bin/env bash
+# Checks and times attick on a GPU in under five minutes.
+#
+#   cuda/card.sh build [FOLDER]   with Rust and `make test`'s Python: gathers all that is needed (default: card-kit)
+#   FOLDER/card.sh run [LOGS]     with the card, Python and PyTorch's CUDA build; no Rust, compiler or network
+set -euo pipefail
+
+MODELS=(small medium large swa-1 swa-2)
+BUDGET_S=290
+MAX_KIT_MIB=60
+
+# Builds with cargo's arguments, and copies the one file that matches a pattern, stripped.
+gather() {
+  local to=$1 pattern=$2 built
+  shift 2
+  built=$(cargo "$@" --message-format json-render-diagnostics | grep -oE "\"[^\"]*/$pattern\"" | tr -d '"' | tail -n 1)
+  strip -o "$to" "$built"
+}
+
+build() {
+  local python=${VENV:-$HOME/.cache/attick/venv}/bin/python kit size_mib
+  kit=$(realpath -m "${1:-$(dirname "$0")/../card-kit}")
+  cd "$(dirname "$0")/.."
+  mkdir -p "$kit/python/attick" "$kit/models"
+  cp cuda/card.sh "$kit"
+  cp bench/peers/{models,step,gpu,beside_pytorch}.py "$kit/python"
+  (cd bindings/python && find attick -name '*.py' -exec cp --parents {} "$kit/python" \;)
+  gather "$kit/attick" attick build --release -p attick-cli
+  gather "$kit/python/attick/_native.abi3.so" 'lib_native\.so' build --release -p attick-python
+  gather "$kit/tests" 'gpu-[0-9a-f]+' test --no-run -p attick-cuda --test gpu
+  gather "$kit/teams" 'gpu_teams-[0-9a-f]+' bench --no-run -p attick-bench --bench gpu_teams
+  cp bench/peers/export.py "$kit/python"
+  "$python" -B "$kit/python/export.py" "$kit/models" "${MODELS[@]}"
+  size_mib=$(du -sm "$kit" | cut -f 1)
+  echo "$kit: $size_mib MiB"
+  ((size_mib <= MAX_KIT_MIB)) || { echo "expected at most $MAX_KIT_MIB MiB" >&2; exit 1; }
+}
+
+# Runs a command for at most that many seconds of what is left, and notes it if it fails.
+step() {
+  local limit_s=$1 left_s=$((BUDGET_S - SECONDS))
+  shift
+  echo "== ${SECONDS} s: $*"
+  if ((left_s < 3)); then
+    failures+=("no time left: $*")
+    return 1
+  fi
+  timeout --kill-after 2 $((limit_s < left_s ? limit_s : left_s)) "$@" || { failures+=("exit $?: $*"); return 1; }
+}
+
+# The most telling steps come first, and each has the card to itself.
+check_and_time() {
+  local failures=() verified=() model
+  step 10 nvidia-smi --query-gpu=name,driver_version,clocks.max.sm --format=csv,noheader || true
+  for model in "${MODELS[@]}"; do
+    # Enough ticks to wrap the longest ring.
+    step 30 ./attick verify --device cuda --model "models/$model.safetensors" --ticks 600 && verified+=("$model")
+  done
+  for model in "${verified[@]}"; do
+    step 15 ./attick bench --device cuda --model "models/$model.safetensors" --seconds 1 || true
+  done
+  step 90 env ATTICK_TEST_SEEDS=4 ATTICK_TEST_NEEDS_GPU=1 ./tests card:: --test-threads 1 || true
+  step 40 python3 python/beside_pytorch.py models/{small,medium}.safetensors || true
+  step 30 ./teams || true
+  step 150 python3 python/gpu.py || true
+  echo "== ${SECONDS} s: ${#failures[@]} steps failed"
+  ((${#failures[@]} == 0)) || { printf '%s\n' "${failures[@]}"; return 1; }
+}
+
+run() {
+  local logs nvrtc
+  logs=$(realpath -m "${1:-.}")
+  mkdir -p "$logs"
+  cd "$(dirname "$0")"
+  # PyTorch's CUDA build brings NVRTC.
+  nvrtc=$(python3 -c 'import glob, sys
+print(":".join(found.rpartition("/")[0] for path in sys.path for found in glob.glob(f"{path}/nvidia/*/lib/libnvrtc.so.*")))')
+  export LD_LIBRARY_PATH=$nvrtc${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} PYTHONUNBUFFERED=1
+  check_and_time 2>&1 | tee "$logs/card.log"
+}
+
+case ${1:-} in
+  build | run) "$@" ;;
+  *) sed -n '2,5s/^# \?//p' "$0" >&2; exit 2 ;;
+esac
