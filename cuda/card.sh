@@ -21,7 +21,7 @@ build() {
   local python=${VENV:-$HOME/.cache/attick/venv}/bin/python kit size_mib
   kit=$(realpath -m "${1:-$(dirname "$0")/../card-kit}")
   cd "$(dirname "$0")/.."
-  mkdir -p "$kit/python/attick" "$kit/models"
+  mkdir -p "$kit/python/attick" "$kit/models" "$kit/family"
   cp cuda/card.sh "$kit"
   cp bench/peers/{models,step,gpu,beside_pytorch}.py "$kit/python"
   (cd bindings/python && find attick -name '*.py' -exec cp --parents {} "$kit/python" \;)
@@ -29,8 +29,11 @@ build() {
   gather "$kit/python/attick/_native.abi3.so" 'lib_native\.so' build --release -p attick-python
   gather "$kit/tests" 'gpu-[0-9a-f]+' test --no-run -p attick-cuda --test gpu
   gather "$kit/teams" 'gpu_teams-[0-9a-f]+' bench --no-run -p attick-bench --bench gpu_teams
-  cp bench/peers/export.py "$kit/python"
-  "$python" -B "$kit/python/export.py" "$kit/models" "${MODELS[@]}"
+  export PYTHONPATH=$kit/python PYTHONDONTWRITEBYTECODE=1
+  "$python" bindings/python/tests/family.py "$kit/family"
+  (cd "$kit/models" && "$python" -c 'import sys, attick, models, torch
+for name in sys.argv[1:]:
+    attick.export(models.build(name), torch.zeros(1, 8, models.INPUTS), f"{name}.safetensors", mode="stream")' "${MODELS[@]}")
   size_mib=$(du -sm "$kit" | cut -f 1)
   echo "$kit: $size_mib MiB"
   ((size_mib <= MAX_KIT_MIB)) || { echo "expected at most $MAX_KIT_MIB MiB" >&2; exit 1; }
@@ -59,7 +62,7 @@ check_and_time() {
   for model in "${verified[@]}"; do
     step 15 ./attick bench --device cuda --model "models/$model.safetensors" --seconds 1 || true
   done
-  step 90 env ATTICK_TEST_SEEDS=4 ATTICK_TEST_NEEDS_GPU=1 ./tests card:: --test-threads 1 || true
+  step 110 env ATTICK_TEST_SEEDS=3 ATTICK_TEST_MODELS=family ATTICK_TEST_NEEDS_GPU=1 ./tests card:: --test-threads 1 || true
   step 40 python3 python/beside_pytorch.py models/{small,medium}.safetensors || true
   step 30 ./teams || true
   step 150 python3 python/gpu.py || true

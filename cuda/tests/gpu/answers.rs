@@ -1,16 +1,17 @@
 //! Every kind of stage and team gives the reference's answers.
 
-use crate::support::{CLUSTER, Case, Device, L2, TEAMS, TINY, eager, mixed_graph, options};
+use crate::support::{CLUSTER, Case, Device, L2, TEAMS, TINY, eager, mixed_graph, options, skip};
 use attick_cuda::{Emulator, Link, Options, Stream, Team};
 use attick_models::graph::Op;
 use attick_models::testing::{Builder, Positions, Transformer, random_graph};
-use attick_models::{Graph, Plan, Precision};
+use attick_models::{Graph, ModelFile, Plan, Precision};
 
 on_both!(
     random_models_on_one_block,
     random_models_on_a_cluster,
     random_models_through_l2,
     wide_models,
+    exported_models,
     the_team_follows_the_model,
     half_precision,
     an_index_outside_a_table_gives_nan,
@@ -72,6 +73,26 @@ fn the_tested_models_have_every_kind_of_stage() {
         "layer norm|rms norm|rope|bias by age|lstm|gru|conv|depthwise|where|gather|lookup|softmax| f16| bf16";
     let missing: Vec<_> = kinds.split('|').filter(|kind| !all.contains(kind)).collect();
     assert!(missing.is_empty(), "{missing:?}");
+}
+
+/// Each file in the folder `ATTICK_TEST_MODELS`, against PyTorch's answer in it, on each kind of team in turn.
+fn exported_models(device: &Device) {
+    let Some(folder) = std::env::var_os("ATTICK_TEST_MODELS") else {
+        return skip("exported models", &"ATTICK_TEST_MODELS is not set");
+    };
+    let mut paths: Vec<_> = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert!(!paths.is_empty());
+    paths.sort();
+    for (path, team) in paths.iter().zip(TEAMS.into_iter().cycle()) {
+        let (file, _) = ModelFile::read(path).unwrap();
+        let case = Case::stored(&file);
+        let mut stream = device.stream(&file.graph, team);
+        for take in [Case::steps, Case::run] {
+            let comparison = case.compare(0, &take(&case, &mut stream, 0..case.ticks()));
+            assert!(comparison.passed(), "{}: {comparison}", path.display());
+            stream.reset();
+        }
+    }
 }
 
 /// Past what one pass of a block covers: inputs, outputs, heads, a head's width, and a matrix's rows and columns.

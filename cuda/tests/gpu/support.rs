@@ -3,7 +3,7 @@
 use attick_cuda::{Emulator, Error, Link, Options, Runner, Stream, Team};
 use attick_models::graph::{Cell, Op, Sweep};
 use attick_models::testing::{Builder, Transformer};
-use attick_models::{Comparison, Graph, Plan, Split, compare, reference};
+use attick_models::{Comparison, Graph, ModelFile, Plan, Split, compare, reference};
 use std::io::Write;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
@@ -102,6 +102,19 @@ impl Case {
         let rows = plan.random_rows(seed, ticks);
         let want = reference::evaluate(graph, &rows).unwrap().data;
         Self { rows, want, inputs: plan.input.len, outputs: plan.output.len }
+    }
+
+    /// The ticks in a model file, and PyTorch's answers.
+    pub fn stored(file: &ModelFile) -> Self {
+        Self {
+            rows: file.check.input.clone(),
+            want: file.check.answer.clone(),
+            ..Self::new(&file.graph, 0, 1)
+        }
+    }
+
+    pub fn ticks(&self) -> usize {
+        self.rows.len() / self.inputs
     }
 
     pub fn rows(&self, ticks: Range<usize>) -> &[f32] {
