@@ -1,4 +1,4 @@
-"""The stream family, in the spellings that researchers use. `python family.py FOLDER` writes its model files."""
+"""The stream family, in its common spellings. `python family.py FOLDER` writes its model files."""
 
 import math
 import sys
@@ -211,6 +211,11 @@ BODIES = {
     "mean-unfolded": lambda: plain(lambda x: F.pad(x, (0, 0, 4, 0)).unfold(1, 5, 1).mean(-1)),
     "mean-so-far": lambda: plain(mean_so_far),
     "difference": lambda: plain(lambda x: torch.cat([torch.zeros_like(x[:, :1]), x[:, 1:] - x[:, :-1]], 1)),
+    "thresholds": lambda: plain(lambda x: x * (~(x > 1) & (x > -1)).float() + x.cumsum(-1)),
+    "conv-2d": lambda: Net(
+        lambda m, x: m.conv(F.pad(x[:, None], (1, 1, 2, 0))).sum(1), conv=nn.Conv2d(1, 2, 3)
+    ),
+    "moving-maximum": lambda: along_time(nn.ConstantPad1d((2, 0), 0), nn.MaxPool1d(3, 1)),
     "in-place": lambda: plain(in_place),
     "branch-on-weight": lambda: gained(lambda x, gain: x.tanh() if gain[0] > 0 else x),
 }

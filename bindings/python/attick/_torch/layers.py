@@ -163,7 +163,7 @@ def _attention(
 
 
 def swept(name: str, out: Tensor, x: Value, moves: Sequence[Any], *weights: Value, **fields: Any) -> Value:
-    """Runs a convolution or pool with channels last. The batch is one more axis to sweep, one place at a time."""
+    """Runs a convolution or pool with channels last. The batch is one more axis to sweep."""
     places = len(moves[2])
     strides, dilations = (list(sizes) * (places // len(sizes)) for sizes in moves[:2])
     sweeps = [

@@ -202,6 +202,21 @@ def _var(out: Tensor, x: Value, *args: Any, correction: float | None = None, kee
     return mul(variance, count / (count - lost)) if lost else variance
 
 
+@rule("cumsum")
+def _cumsum(out: Tensor, x: Value, dim: int, **_: Any) -> Value:
+    ones = torch.ones(x.shape[dim], x.shape[dim]).triu()
+    return v.transpose(v.matmul(v.transpose(x, dim, -1), ones), dim, -1)
+
+
+def _logical(function: Callable[..., Value]) -> Callable[..., Any]:
+    def translate(out: Tensor, *operands: Operand) -> Value:
+        if out.dtype != torch.bool:
+            raise Unsupported("works on the bits of integers, which is not supported")
+        return function(*(binary("less", 0, unary("abs", x)) for x in operands))
+
+    return translate
+
+
 def _extreme(function: str) -> Callable[..., Any]:
     def translate(out: Any, x: Value, dim: Any = None, keepdim: bool = False) -> Any:
         if isinstance(dim, Value | Tensor):
@@ -246,7 +261,9 @@ RULES |= {
     "ge": lambda out, a, b: binary("less_equal", b, a),
     "eq": lambda out, a, b: binary("equal", a, b),
     "ne": lambda out, a, b: binary("equal", binary("equal", a, b), 0),
-    "logical_not": lambda out, x: binary("equal", x, 0),
+    **dict.fromkeys(["logical_not", "bitwise_not"], _logical(lambda x: binary("equal", x, 0))),
+    **dict.fromkeys(["logical_and", "bitwise_and"], _logical(mul)),
+    **dict.fromkeys(["logical_or", "bitwise_or"], _logical(lambda a, b: binary("max", a, b))),
     "where": lambda out, condition, a, b: v.where(condition, a, b),
     "masked_fill": lambda out, x, mask, fill: v.where(mask, fill, x),
     "clamp_max": lambda out, x, high: binary("min", x, high),

@@ -53,7 +53,7 @@ def longest_run(subject: Subject, fails: int) -> int:
 
 
 def find_stream(subject: Subject) -> Found:
-    """Traces at over twice the module's reach, and again at another length, which must give the same graph."""
+    """Traces at over twice the module's reach, and at another length, which must give the same graph."""
     ticks, limit = FIRST_TICKS, max(LAST_TICKS, len(subject.rows))
     longest = None
     while True:

@@ -68,14 +68,17 @@ class Subject:
         if not (layers and torch.backends.mha.get_fastpath_enabled()):
             return
         rows = self.repeated_example(ticks)
+        # Any mask gives the same answer on equal rows. Noise below 1 leaves categories as they are.
+        rows = rows + torch.rand(rows.shape, generator=torch.Generator().manual_seed(0)) / 2
         trained, served = (
             torch.cat([y.flatten() for y in self.answer(rows, fast_path)]) for fast_path in (False, True)
         )
         if trained.isfinite().all() and (difference := _native.difference(served.tolist(), trained.tolist())):
             raise _native.ExportError(
-                f"the module disagrees with itself {difference}: PyTorch's attention layers read its mask one "
-                "way in training and another under no_grad. With a band, do not pass is_causal=True, which "
-                "drops it in training. With a float bias, call torch.backends.mha.set_fastpath_enabled(False)"
+                f"the module disagrees with itself {difference}: PyTorch's attention layers read its mask "
+                "one way in training and another under no_grad. With a band, do not pass is_causal=True, "
+                "which drops it in training. With a float bias, call "
+                "torch.backends.mha.set_fastpath_enabled(False)"
             )
 
     def call_module(self, x: Tensor, *modes: Any) -> list[Tensor]:

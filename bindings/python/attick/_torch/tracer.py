@@ -57,6 +57,10 @@ class Float64(TorchDispatchMode):
         super().__init__()
         self.epsilon = epsilon
 
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Skipping the compiler means importing it, which takes seconds.
+
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = func.overloadpacket.__name__
         written = args[:1] if func._schema.is_mutable else ()
@@ -112,9 +116,8 @@ class Tracer(Float64):
 
     def write(self, x: Tensor, new: Value) -> None:
         owner = self.owner(x)
-        if owner not in self.owners:
-            self.owners[owner] = v.value(owner)
-        seen = self.value(x)
+        origin, seen = v.origin.get(), self.value(x)
+        v.origin.set(origin)
         while seen is not self.owners[owner]:
             if seen.op["op"] not in ("reshape", "permute", "slice"):
                 new = v.unsupported("writes through a view that cannot be followed", owner.shape)
@@ -140,6 +143,8 @@ class Tracer(Float64):
         ):
             raise ExportError(f"{located(name)} is random even in eval mode. Guard it with self.training")
         inputs = tree_map(self.value, (args, kwargs)) if traced else None
+        if traced and in_place and not self.traced(args[0]):
+            self.owners[self.owner(args[0])] = v.value(self.owner(args[0]))
         result = func(*args, **kwargs)
         if name in ("empty", "empty_like", "new_empty"):
             result.zero_()  # Whatever the memory held would look like a table of positions.

@@ -65,7 +65,11 @@ def unexpanded(x: Operand) -> Value:
 
 def reshape(x: Operand, shape: Sequence[int]) -> Value:
     x = value(x)
-    return x if x.shape == tuple(shape) else node("reshape", [x], shape, shape=list(shape))
+    if x.shape == tuple(shape):
+        return x
+    result = node("reshape", [x], shape, shape=list(shape))
+    result.untruncated = x.untruncated and reshape(x.untruncated, shape)
+    return result
 
 
 def permute(x: Operand, axes: Sequence[int]) -> Value:
