@@ -34,5 +34,5 @@ impl ModelArgs {
 }
 
 pub fn load(path: Option<&Path>) -> anyhow::Result<Model> {
-    Ok(Model::load(anyhow::Context::context(path, "expected --model")?)?)
+    Ok(path.map_or_else(|| Ok(Model::embedded()), Model::load)?)
 }

@@ -14,6 +14,8 @@ pub const MAX_LANES: usize = 16;
 pub trait Target: Isa + Send + Sync + 'static {
     const LANES: usize;
     const REGISTERS: usize;
+    /// Whether the maximum of a number and NaN, in that order, is NaN.
+    const MAX_KEEPS_NAN: bool;
 
     /// Runs `kernel` in a function of its own, compiled for this instruction set.
     fn enter<R>(self, kernel: impl FnOnce() -> R) -> R;
@@ -57,10 +59,11 @@ pub trait Target: Isa + Send + Sync + 'static {
 pub const ALL_BITS: f32 = f32::from_bits(u32::MAX);
 
 macro_rules! target {
-    ($isa:ty, $lanes:literal, $registers:literal $(, $features:literal)?) => {
+    ($isa:ty, $lanes:literal, $registers:literal, $max_keeps_nan:literal $(, $features:literal)?) => {
         impl Target for $isa {
             const LANES: usize = $lanes;
             const REGISTERS: usize = $registers;
+            const MAX_KEEPS_NAN: bool = $max_keeps_nan;
 
             #[inline(always)]
             fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
@@ -77,12 +80,12 @@ macro_rules! target {
 }
 
 #[cfg(target_arch = "x86_64")]
-target!(isa::Avx512Isa, 16, 32, "avx512f,avx512vl,avx512bw,avx512dq,f16c");
+target!(isa::Avx512Isa, 16, 32, true, "avx512f,avx512vl,avx512bw,avx512dq,f16c");
 #[cfg(target_arch = "x86_64")]
-target!(isa::Avx2Isa, 8, 16, "avx,avx2,fma,f16c");
+target!(isa::Avx2Isa, 8, 16, true, "avx,avx2,fma,f16c");
 #[cfg(target_arch = "aarch64")]
-target!(isa::ArmNeonIsa, 4, 32);
-target!(isa::GenericIsa, 4, 16);
+target!(isa::ArmNeonIsa, 4, 32, true);
+target!(isa::GenericIsa, 4, 16, false);
 
 #[derive(Clone, Copy)]
 pub struct Vector<T: Target>(T::F32, T);
@@ -107,10 +110,18 @@ impl<T: Target> Vector<T> {
         Self(self.1.f32().mul_add(self.0, factor.0, term.0), self.1)
     }
 
-    /// The larger, or `self` if either is NaN.
+    /// The larger, or NaN if `self` is NaN.
     #[inline(always)]
     pub fn at_least(self, floor: Self) -> Self {
-        Self(self.1.f32().max(floor.0, self.0), self.1)
+        let ops = self.1.f32();
+        Self(
+            if T::MAX_KEEPS_NAN {
+                ops.max(floor.0, self.0)
+            } else {
+                ops.select(floor.0, self.0, ops.gt(floor.0, self.0))
+            },
+            self.1,
+        )
     }
 
     /// `chosen` where this mask's bits are set, and `otherwise` elsewhere.

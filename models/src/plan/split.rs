@@ -33,7 +33,13 @@ impl Split {
             match &value.rule {
                 _ if is_whole[id] => continue,
                 Rule::Product { .. } => {
-                    numbers += value.inputs[0].len() * value.width;
+                    let weights = value.inputs[0].len() * value.width;
+                    // A small head must not take the split from the larger branch that ends just before it.
+                    let ends_branch = value.inputs[0].iter().any(|cell| !is_whole[cell.value]);
+                    if ends_branch && grains.is_none() && weights > inputs.len() * outputs {
+                        return None;
+                    }
+                    numbers += weights;
                     continue;
                 }
                 Rule::Attention(attention) => {

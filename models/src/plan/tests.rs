@@ -25,6 +25,15 @@ fn workers_meet_twice_a_layer_and_share_out_the_cache() {
 }
 
 #[test]
+fn a_head_after_a_branch_leaves_the_split_to_the_branch() {
+    let shape = Transformer { pre_norm: true, gated: true, ..Transformer::new(192, 6, 1, 384, 32) };
+    let plan = Plan::new(&shape.graph(0), EAGER).unwrap();
+    let exchanges = plan.stages.iter().filter(|stage| matches!(stage.kind, Kind::Exchange(_)));
+    assert_eq!(exchanges.map(|stage| stage.output.len).collect::<Vec<_>>(), [192, 192], "{plan}");
+    assert_eq!(count(&plan, |kind| matches!(kind, Kind::General(_))), 0, "{plan}");
+}
+
+#[test]
 fn half_precision_halves_weights_and_cache() {
     let plan = Plan::new(&Transformer::SMALL.graph(0), Split::NONE).unwrap();
     let half = plan.clone().into_half().unwrap();
