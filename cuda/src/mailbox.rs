@@ -212,3 +212,33 @@ impl Mailboxes {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::watch::Watch;
+    use std::time::Duration;
+
+    #[test]
+    fn a_slot_queues_behind_its_late_request() {
+        let layout = MailboxLayout::new(1, 1);
+        let words: Vec<_> = (0..layout.words).map(|_| AtomicU64::new(0)).collect();
+        let memory = Mapped { address: words.as_ptr() as u64, bytes: 8 * words.len() };
+        // SAFETY: `words` outlives the mailboxes, and this test only plays the card's part in it.
+        let mailboxes = unsafe { Mailboxes::new(memory, layout, 0) };
+        let (watch, mut slot) = (Watch::new(quanta::Clock::mock().0, Duration::ZERO, || ()), Slot::new(0, 1));
+        // The last request in each of the first two boxes, after a call that nobody answers.
+        let mut requests = || {
+            let outcome =
+                mailboxes.call(&mut watch.tick_wait(), &mut slot, (Command::Tick, 0), &[1.0], &mut [0.0]);
+            assert_eq!(outcome, Err(Fault::Deadline));
+            [0, 1].map(|index| stamp_of(words[REQUESTS_AT + index * layout.request_stride].load(Relaxed)))
+        };
+        mailboxes.claims[0][0].is_taken.store(true, Relaxed);
+        assert_eq!(requests(), [0, 1]);
+        mailboxes.claims[0][0].is_taken.store(false, Relaxed);
+        assert_eq!(requests(), [0, 1], "box 0 is free, but the card could serve it first");
+        words[layout.answers_at + layout.answer_stride].store(stamped(0, 1), Relaxed);
+        assert_eq!(requests(), [0, 2]);
+    }
+}

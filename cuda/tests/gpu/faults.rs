@@ -71,9 +71,8 @@ fn a_missed_deadline_lasts_until_a_reset_and_the_late_tick_does_no_harm() {
     }
 }
 
-/// The late ticks wait in boxes that the card serves after the first, where a new stream would start.
 #[test]
-fn late_ticks_do_not_reach_the_next_owners_of_their_slots() {
+fn slots_with_late_ticks_can_be_given_to_new_streams() {
     let (bench, runner) = Bench::new(Team::ONE_BLOCK, 8);
     let streams: Vec<_> = (0..8).map(|_| runner.stream().unwrap()).collect();
     bench.emulator.set(Condition::Stalled);
