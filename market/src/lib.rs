@@ -26,6 +26,7 @@ mod features;
 mod feed;
 mod limits;
 mod market;
+mod memory;
 #[cfg(feature = "recording")]
 pub mod recording;
 mod simulator;

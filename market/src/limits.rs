@@ -1,6 +1,4 @@
-//! How much a market can hold, and the memory reserved for it.
-
-use std::mem::MaybeUninit;
+//! How much a market can hold.
 
 /// The capacity of a [`Market`](crate::Market). Orders and levels are pools that all symbols share.
 ///
@@ -9,9 +7,10 @@ use std::mem::MaybeUninit;
 pub struct Limits {
     /// Symbol slots.
     pub symbols: usize,
-    /// Resting orders, at 48 bytes each.
+    /// Resting orders that are sure to fit, counting each book at its peak. Each reserves 192 bytes, of
+    /// which a quarter to all get used.
     pub orders: usize,
-    /// Slots for price levels, at 24 bytes each. A side takes up to four slots for each of its levels.
+    /// Slots for price levels, at 24 bytes each. A side uses one to six slots for each level at its peak.
     pub levels: usize,
 }
 
@@ -19,17 +18,17 @@ impl Limits {
     /// The most price levels on one side of one book.
     pub const LEVELS_PER_SIDE: usize = 1 << 17;
 
-    /// Pools for live trading, small enough to [`prefault`](crate::Market::prefault): 25 MB, and 74 kB a symbol.
+    /// Pools for live trading, small enough to [`prefault`](crate::Market::prefault): 38 MB, and 74 kB a symbol.
     pub fn for_symbols(symbols: usize) -> Self {
-        let pool = |base: usize| base.saturating_add(symbols.saturating_mul(1 << 10)).min(1 << 25);
-        Self { symbols, orders: pool(1 << 18), levels: pool(1 << 19) }
+        let pool = |base: usize, each: usize| base.saturating_add(symbols.saturating_mul(each)).min(1 << 23);
+        Self { symbols, orders: pool(1 << 17, 320), levels: pool(1 << 19, 512) }
     }
 }
 
-/// Room for any recorded feed: several times the busiest moment of a whole Nasdaq day.
+/// Room for recorded feeds: at least 8 million resting orders and 2 million price levels.
 impl Default for Limits {
     fn default() -> Self {
-        Self { symbols: 1 << 16, orders: 1 << 24, levels: 1 << 24 }
+        Self { symbols: 1 << 16, orders: 1 << 23, levels: 1 << 24 }
     }
 }
 
@@ -38,7 +37,7 @@ impl Default for Limits {
 pub enum MarketError {
     #[error("expected a symbol slot below {limit}, found {symbol}")]
     TooManySymbols { symbol: u32, limit: usize },
-    #[error("more than the limit of {limit} orders are resting")]
+    #[error("the books have outgrown their room for {limit} resting orders")]
     TooManyOrders { limit: usize },
     #[error("the books need more than the limit of {limit} slots for price levels")]
     TooManyLevels { limit: usize },
@@ -48,20 +47,4 @@ pub enum MarketError {
     BadSize { size: f64 },
     #[error("cannot reserve memory for {count} {what}")]
     OutOfMemory { count: usize, what: &'static str },
-}
-
-/// An empty vector that can take `count` items without allocating. They are indexed by `u32`.
-pub(crate) fn reserve<T>(count: usize, what: &'static str) -> Result<Vec<T>, MarketError> {
-    let mut items = Vec::new();
-    if count >= 1 << 31 || items.try_reserve_exact(count).is_err() {
-        return Err(MarketError::OutOfMemory { count, what });
-    }
-    Ok(items)
-}
-
-/// Makes the system back all of a vector's capacity now, and not at its first use.
-pub(crate) fn prefault<T>(items: &mut Vec<T>) {
-    let spare = items.spare_capacity_mut();
-    spare.fill_with(MaybeUninit::zeroed);
-    std::hint::black_box(spare);
 }

@@ -2,8 +2,13 @@
 
 use crate::book::{BookHandle, Books};
 
-use crate::limits::{prefault, reserve};
+use crate::memory::{prefault, prefetch, reserve};
 use crate::{Anomalies, Book, Event, Kind, Level, Limits, MarketError, Status};
+
+/// Far enough ahead to cover a read from main memory.
+const PREFETCH_EVENTS: usize = 8;
+/// Fewer books than this stay in the cache by themselves.
+const CACHED_BOOKS: usize = 16;
 
 /// A symbol's book at the end of one venue event.
 pub struct Tick<'a> {
@@ -85,7 +90,7 @@ impl Market {
     /// Applies an event, and gives the tick if it is the last of its venue event.
     ///
     /// After an error the symbol is in a gap, since its book has missed the event; others are untouched.
-    #[inline]
+    #[inline(always)]
     pub fn apply(&mut self, event: &Event) -> Result<Option<Tick<'_>>, MarketError> {
         let slot = event.symbol as usize;
         if slot >= self.symbols.len() {
@@ -100,6 +105,24 @@ impl Market {
             self.change_state(event);
         }
         Ok(if event.last { Some(self.tick(event)) } else { None })
+    }
+
+    /// Starts to load what the events a little way into `upcoming` will touch. With thousands of books,
+    /// calling it before each [`apply`](Self::apply) hides most of the wait for memory. It changes nothing.
+    #[inline]
+    pub fn prefetch(&self, upcoming: &[Event]) {
+        if self.symbols.len() < CACHED_BOOKS {
+            return;
+        }
+        // The symbol's own line comes first, as it holds the addresses of the rest.
+        if let Some(event) = upcoming.get(2 * PREFETCH_EVENTS) {
+            prefetch::<1, _>(&self.symbols, event.symbol as usize);
+        }
+        if let Some(event) = upcoming.get(PREFETCH_EVENTS)
+            && let Some(symbol) = self.symbols.get(event.symbol as usize)
+        {
+            self.books.prefetch(&symbol.book, event);
+        }
     }
 
     /// Makes a slot as new and returns its memory to the pools, to remove a symbol or start it afresh.
@@ -121,7 +144,7 @@ impl Market {
 
     /// The orders resting in all books.
     pub fn live_orders(&self) -> usize {
-        self.books.live_orders()
+        self.symbols.iter().map(|symbol| symbol.book.live_orders()).sum()
     }
 
     #[cold]

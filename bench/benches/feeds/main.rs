@@ -27,7 +27,7 @@ fn main() -> Result<()> {
     {
         return print_peak(Path::new(path));
     }
-    let parts: [(&str, fn() -> Result<()>); 4] =
+    let parts: [(&str, fn() -> _); 4] =
         [("readers", readers), ("books", books), ("features", features), ("memory", memory)];
     let chosen = parts
         .iter()
@@ -107,9 +107,12 @@ fn books() -> Result<()> {
                 seconds * 1e9 / events.len() as f64
             );
         };
-        let (seconds, tops) = best_of(|| {
+        let replay = |look_ahead: bool| {
             let mut market = Market::new(Limits::default())?;
-            for event in &events {
+            for (at, event) in events.iter().enumerate() {
+                if look_ahead {
+                    market.prefetch(&events[at..]);
+                }
                 black_box(market.apply(event)?.map(|tick| tick.status));
             }
             let books = (0..symbols).map(|symbol| market.book(symbol));
@@ -119,8 +122,10 @@ fn books() -> Result<()> {
                         .map(|side| side.first().map_or(0, |level| level.price / 10_000_000))
                 })
                 .collect::<Tops>())
-        })?;
-        report("attick", seconds);
+        };
+        let (seconds, tops) = best_of(|| replay(true))?;
+        report("attick, looking ahead as in a file", seconds);
+        report("attick, an event at a time", best_of(|| replay(false))?.0);
         ensure!(tops.iter().all(|[bid, ask]| bid <= ask), "a book is crossed");
         #[cfg(feature = "hftbacktest")]
         for (name, replay) in peer::DEPTHS {
@@ -132,24 +137,31 @@ fn books() -> Result<()> {
     Ok(())
 }
 
-/// One event at a time, as a gateway gives them.
+/// All of a tick's events (1.1 on average), its book and its row. A gateway cannot look ahead; a replay can.
 fn features() -> Result<()> {
     let recipe = Recipe::from_json(r#"{"levels": 10}"#)?;
     for symbols in [1, 100, SYMBOLS] {
         let events: Vec<Event> = recording::events(Simulation { symbols, ticks: 5_000_000, ..DAY }).collect();
-        let (seconds, rows) = best_of(|| {
+        let replay = |look_ahead: bool| {
             let (mut market, mut features) =
                 (Market::new(Limits::default())?, Features::new(&recipe, symbols as usize)?);
             let mut rows = 0u64;
-            for event in &events {
+            for (at, event) in events.iter().enumerate() {
+                if look_ahead {
+                    market.prefetch(&events[at..]);
+                }
                 if let Some(mut tick) = market.apply(event)? {
                     rows += u64::from(black_box(features.update(&mut tick).values).len() == 40);
                 }
             }
-            Ok(rows)
-        })?;
-        ensure!(rows == 5_000_000, "only {rows} rows");
-        println!("events to 40 features, {symbols:4} symbols: {:6.1} ns a row", seconds * 1e9 / rows as f64);
+            ensure!(rows == 5_000_000, "only {rows} rows");
+            Ok(())
+        };
+        let each_ns = |look_ahead| best_of(|| replay(look_ahead)).map(|(seconds, ())| seconds * 1e9 / 5e6);
+        let (alone_ns, ahead_ns) = (each_ns(false)?, each_ns(true)?);
+        println!(
+            "a tick to its 40 features, {symbols:4} symbols: {alone_ns:6.1} ns alone, {ahead_ns:6.1} ns looking ahead"
+        );
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use attick_market::{Event, Kind, Side};
-use hftbacktest::depth::{BTreeMarketDepth, HashMapMarketDepth, L3MarketDepth, ROIVectorMarketDepth};
+use hftbacktest::depth::{HashMapMarketDepth, L3MarketDepth, ROIVectorMarketDepth};
 
 use crate::Tops;
 
@@ -10,12 +10,10 @@ const TICK: f64 = 0.01;
 
 type Replay = fn(&[Event], u32) -> Result<Tops>;
 
-pub const DEPTHS: [(&str, Replay); 3] = [
+/// `BTreeMarketDepth` is left out: after its best bid is deleted, it reports the worst one as the best.
+pub const DEPTHS: [(&str, Replay); 2] = [
     ("hftbacktest HashMapMarketDepth", |events, symbols| {
         replay(events, symbols, |_| HashMapMarketDepth::new(TICK, 1.0))
-    }),
-    ("hftbacktest BTreeMarketDepth", |events, symbols| {
-        replay(events, symbols, |_| BTreeMarketDepth::new(TICK, 1.0))
     }),
     // It is given a range around the opening price, wide enough for the day.
     ("hftbacktest ROIVectorMarketDepth", |events, symbols| {

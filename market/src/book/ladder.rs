@@ -5,14 +5,23 @@
 
 use std::ops::Range;
 
+use super::blocks::{Blocks, SMALLEST_BLOCK, Slot};
 use super::{Level, exact_sum};
-use crate::limits::{prefault, reserve};
+use crate::memory::prefetch;
 use crate::{Limits, MarketError, Side};
 
-const SMALLEST_BLOCK: u32 = 16;
-/// Most updates are this near the top, where a scan beats a binary search.
+/// Most updates are this near the top, where a scan of lines loaded together beats a binary search.
 const SCANNED_LEVELS: usize = 8;
-const NO_BLOCK: u32 = u32::MAX;
+
+impl Slot for Level {
+    fn with_link(link: u32) -> Self {
+        Self::new(0, 0.0, link)
+    }
+
+    fn link(&self) -> u32 {
+        self.orders
+    }
+}
 
 /// One side of one book: `len` levels from `start`, inside the block of `capacity` slots at `block`.
 #[derive(Clone, Copy, Default)]
@@ -36,37 +45,39 @@ impl Ladder {
 }
 
 pub(super) struct LevelPool {
-    slots: Vec<Level>,
-    limit: usize,
-    /// The first free block of each power-of-two size. A free block's first slot names the next in `orders`.
-    free: [u32; 32],
+    pub blocks: Blocks<Level>,
 }
 
 impl LevelPool {
     pub fn new(limit: usize) -> Result<Self, MarketError> {
-        Ok(Self { slots: reserve(limit, "price levels")?, limit, free: [NO_BLOCK; 32] })
+        Ok(Self { blocks: Blocks::new(limit, "price levels")? })
     }
 
-    pub fn prefault(&mut self) {
-        prefault(&mut self.slots);
+    /// Fetches the levels near the top, where most changes fall.
+    #[inline]
+    pub fn prefetch(&self, ladder: &Ladder) {
+        prefetch::<4, _>(&self.blocks.slots, ladder.start as usize);
     }
 
     #[inline]
     pub fn levels(&self, ladder: &Ladder) -> &[Level] {
-        &self.slots[ladder.range()]
+        &self.blocks.slots[ladder.range()]
     }
 
     #[inline]
     pub fn both_mut(&mut self, sides: &[Ladder; 2]) -> [&mut [Level]; 2] {
-        self.slots.get_disjoint_mut([sides[0].range(), sides[1].range()]).expect("blocks never overlap")
+        self.blocks
+            .slots
+            .get_disjoint_mut([sides[0].range(), sides[1].range()])
+            .expect("blocks never overlap")
     }
 
     /// Adds one order to its level.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, ladder: &mut Ladder, side: Side, price: i64, size: f64) -> Result<(), MarketError> {
         match self.search(ladder, side, price) {
             Ok(depth) => {
-                let level = &mut self.slots[ladder.start as usize + depth];
+                let level = &mut self.blocks.slots[ladder.start as usize + depth];
                 *level = Level::new(price, exact_sum(level.size, size), level.orders + 1);
                 Ok(())
             }
@@ -75,10 +86,10 @@ impl LevelPool {
     }
 
     /// Takes `size` and a count of `orders` from a level, which goes with its last order.
-    #[inline]
+    #[inline(always)]
     pub fn subtract(&mut self, ladder: &mut Ladder, side: Side, price: i64, size: f64, orders: u32) {
         let Ok(depth) = self.search(ladder, side, price) else { return };
-        let level = &mut self.slots[ladder.start as usize + depth];
+        let level = &mut self.blocks.slots[ladder.start as usize + depth];
         if level.orders > orders {
             *level = Level::new(price, exact_sum(level.size, -size), level.orders - orders);
         } else {
@@ -90,13 +101,21 @@ impl LevelPool {
     #[inline]
     pub fn set(&mut self, ladder: &mut Ladder, side: Side, price: i64, size: f64) -> Result<(), MarketError> {
         let level = Level::new(price, size, 1);
-        let found = match self.levels(ladder).last() {
-            // Snapshots and copied levels arrive best first.
-            Some(worst) if rank(side, worst.price) < rank(side, price) => Err(ladder.len as usize),
-            _ => self.search(ladder, side, price),
-        };
-        match found {
-            Ok(depth) if size > 0.0 => self.slots[ladder.start as usize + depth] = level,
+        // Snapshots and copied levels arrive best first, so each goes at the end.
+        let end = ladder.start + ladder.len;
+        let is_last =
+            self.levels(ladder).last().is_none_or(|worst| rank(side, worst.price) < rank(side, price));
+        if is_last
+            && size > 0.0
+            && end < ladder.block + ladder.capacity
+            && (ladder.len as usize) < Limits::LEVELS_PER_SIDE
+        {
+            self.blocks.slots[end as usize] = level;
+            ladder.len += 1;
+            return Ok(());
+        }
+        match self.search(ladder, side, price) {
+            Ok(depth) if size > 0.0 => self.blocks.slots[ladder.start as usize + depth] = level,
             Ok(depth) => self.remove(ladder, depth),
             Err(depth) if size > 0.0 => self.insert(ladder, depth, level)?,
             Err(_) => {}
@@ -105,14 +124,12 @@ impl LevelPool {
     }
 
     pub fn release(&mut self, ladder: &mut Ladder) {
-        if ladder.capacity > 0 {
-            self.free_block(ladder.block, ladder.capacity.ilog2() as usize);
-        }
+        self.blocks.give_back(ladder.block, ladder.capacity);
         *ladder = Ladder::default();
     }
 
     /// The depth of the level at `price`, or else the depth that it would have.
-    #[inline]
+    #[inline(always)]
     fn search(&self, ladder: &Ladder, side: Side, price: i64) -> Result<usize, usize> {
         let levels = self.levels(ladder);
         let better = |level: &Level| rank(side, level.price) < rank(side, price);
@@ -139,13 +156,13 @@ impl LevelPool {
         }
         let Range { start, end } = ladder.range();
         if move_front {
-            self.slots.copy_within(start..start + depth, start - 1);
+            self.blocks.slots.copy_within(start..start + depth, start - 1);
             ladder.start -= 1;
         } else if start + depth < end {
-            self.slots.copy_within(start + depth..end, start + depth + 1);
+            self.blocks.slots.copy_within(start + depth..end, start + depth + 1);
         }
         ladder.len += 1;
-        self.slots[ladder.start as usize + depth] = level;
+        self.blocks.slots[ladder.start as usize + depth] = level;
         Ok(())
     }
 
@@ -153,10 +170,10 @@ impl LevelPool {
     fn remove(&mut self, ladder: &mut Ladder, depth: usize) {
         let Range { start, end } = ladder.range();
         if depth < ladder.len as usize / 2 {
-            self.slots.copy_within(start..start + depth, start + 1);
+            self.blocks.slots.copy_within(start..start + depth, start + 1);
             ladder.start += 1;
         } else {
-            self.slots.copy_within(start + depth + 1..end, start + depth);
+            self.blocks.slots.copy_within(start + depth + 1..end, start + depth);
         }
         ladder.len -= 1;
     }
@@ -167,35 +184,16 @@ impl LevelPool {
         let mut old = *ladder;
         if ladder.len >= ladder.capacity / 4 * 3 {
             let capacity = SMALLEST_BLOCK.max(ladder.capacity * 2);
-            ladder.block = self.take_block(capacity)?;
+            ladder.block =
+                self.blocks.take(capacity).ok_or(MarketError::TooManyLevels { limit: self.blocks.limit })?;
             ladder.capacity = capacity;
         }
         ladder.start = ladder.block + (ladder.capacity - ladder.len) / 2;
-        self.slots.copy_within(old.range(), ladder.start as usize);
+        self.blocks.slots.copy_within(old.range(), ladder.start as usize);
         if old.capacity != ladder.capacity {
             self.release(&mut old);
         }
         Ok(())
-    }
-
-    /// A free block of this size, else new slots, else part of a larger free block.
-    fn take_block(&mut self, capacity: u32) -> Result<u32, MarketError> {
-        let class = capacity.ilog2() as usize;
-        let end = self.slots.len() + capacity as usize;
-        if self.free[class] == NO_BLOCK && end <= self.limit {
-            self.slots.resize(end, Level::new(0, 0.0, 0));
-            return Ok(end as u32 - capacity);
-        }
-        let found = (class..self.free.len()).find(|&larger| self.free[larger] != NO_BLOCK);
-        let found = found.ok_or(MarketError::TooManyLevels { limit: self.limit })?;
-        let block = self.free[found];
-        self.free[found] = self.slots[block as usize].orders;
-        (class..found).for_each(|spare| self.free_block(block + (1 << spare), spare));
-        Ok(block)
-    }
-
-    fn free_block(&mut self, block: u32, class: usize) {
-        self.slots[block as usize].orders = std::mem::replace(&mut self.free[class], block);
     }
 }
 

@@ -1,10 +1,11 @@
 //! The books of all of a market's symbols: price levels and, behind them, the resting orders.
 
+mod blocks;
 mod ladder;
 mod orders;
 
 use ladder::{Ladder, LevelPool};
-use orders::{Order, OrderList, OrderPool};
+use orders::{Order, OrderPool, OrderTable};
 
 use crate::{Anomalies, Event, Kind, Limits, MarketError, PRICE_SCALE, Side};
 
@@ -54,7 +55,13 @@ impl Book<'_> {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct BookHandle {
     sides: [Ladder; 2],
-    orders: OrderList,
+    orders: OrderTable,
+}
+
+impl BookHandle {
+    pub fn live_orders(&self) -> usize {
+        self.orders.len as usize
+    }
 }
 
 pub(crate) struct Books {
@@ -68,12 +75,15 @@ impl Books {
     }
 
     pub fn prefault(&mut self) {
-        self.levels.prefault();
-        self.orders.prefault();
+        self.levels.blocks.prefault();
+        self.orders.blocks.prefault();
     }
 
-    pub fn live_orders(&self) -> usize {
-        self.orders.live()
+    #[inline]
+    pub fn prefetch(&self, book: &BookHandle, event: &Event) {
+        self.orders.prefetch(&book.orders, event.order_id);
+        self.orders.prefetch(&book.orders, event.new_order_id);
+        book.sides.iter().for_each(|ladder| self.levels.prefetch(ladder));
     }
 
     #[inline]
@@ -88,59 +98,54 @@ impl Books {
     }
 
     /// Applies the part of an event that concerns orders and levels.
-    #[inline]
+    #[inline(always)]
     pub fn apply(
         &mut self,
         book: &mut BookHandle,
         event: &Event,
         anomalies: &mut Anomalies,
     ) -> Result<(), MarketError> {
-        let &Event { symbol, order_id, side, price, size, kind, .. } = event;
+        let &Event { order_id, side, price, size, kind, .. } = event;
         if !(0.0..f64::INFINITY).contains(&size)
             && matches!(kind, Kind::Add | Kind::Reduce | Kind::Modify | Kind::Replace | Kind::Level)
         {
             return Err(MarketError::BadSize { size });
         }
-        let order = Order { id: order_id, price, size, symbol, side };
         match kind {
             Kind::Add | Kind::Modify => {
-                if let Some(index) = self.orders.find(symbol, order_id) {
-                    anomalies.duplicate_orders += u64::from(kind == Kind::Add);
-                    self.remove(book, index);
-                }
-                self.add(book, order)?;
+                let replaced = self.add(book, order_id, side, price, size)?;
+                anomalies.duplicate_orders += u64::from(replaced && kind == Kind::Add);
             }
             Kind::Reduce | Kind::Delete | Kind::Replace => {
-                let Some(index) = self.orders.find(symbol, order_id) else {
+                let Some(place) = self.orders.find(&book.orders, order_id) else {
                     anomalies.unknown_orders += 1;
                     return Ok(());
                 };
+                let order = self.orders.at(&book.orders, place);
+                let (side, resting_price) = (order.side(), order.price);
                 if kind == Kind::Reduce {
-                    let Order { side, price, size: resting, .. } = self.orders.get(index);
-                    let left = exact_sum(resting, -size);
+                    let left = exact_sum(order.size(), -size);
                     if left > 0.0 {
-                        self.orders.resize(index, left);
-                        self.levels.subtract(&mut book.sides[side as usize], side, price, size, 0);
+                        *order = Order::new(order_id, side, resting_price, left);
+                        self.levels.subtract(&mut book.sides[side as usize], side, resting_price, size, 0);
                         return Ok(());
                     }
                     anomalies.oversized_reductions += u64::from(left < 0.0);
                 }
-                let side = self.remove(book, index);
+                let order = self.orders.remove(&mut book.orders, place);
+                self.leave_level(book, order);
                 if kind == Kind::Replace {
-                    if let Some(index) = self.orders.find(symbol, event.new_order_id) {
-                        anomalies.duplicate_orders += 1;
-                        self.remove(book, index);
-                    }
-                    self.add(book, Order { id: event.new_order_id, side, ..order })?;
+                    anomalies.duplicate_orders +=
+                        u64::from(self.add(book, event.new_order_id, side, price, size)?);
                 }
             }
             Kind::Level => self.levels.set(&mut book.sides[side as usize], side, price, size)?,
             Kind::Clear => {
-                self.orders.remove_all(&mut book.orders, None);
+                self.orders.release(&mut book.orders);
                 book.sides.iter_mut().for_each(Ladder::clear);
             }
             Kind::ClearSide => {
-                self.orders.remove_all(&mut book.orders, Some(side));
+                self.orders.remove_side(&mut book.orders, side);
                 book.sides[side as usize].clear();
             }
             Kind::Nothing | Kind::Gap | Kind::Halt | Kind::Resume | Kind::Reset => {}
@@ -150,26 +155,43 @@ impl Books {
 
     /// Gives all of a book's memory back to the pools.
     pub fn release(&mut self, book: &mut BookHandle) {
-        self.orders.remove_all(&mut book.orders, None);
+        self.orders.release(&mut book.orders);
         book.sides.iter_mut().for_each(|ladder| self.levels.release(ladder));
     }
 
-    #[inline]
-    fn add(&mut self, book: &mut BookHandle, order: Order) -> Result<(), MarketError> {
-        if order.size == 0.0 {
-            return Ok(());
+    /// Rests an order, unless its size is 0, and tells whether it took the place of one with its id.
+    #[inline(always)]
+    fn add(
+        &mut self,
+        book: &mut BookHandle,
+        id: u64,
+        side: Side,
+        price: i64,
+        size: f64,
+    ) -> Result<bool, MarketError> {
+        let old = if size > 0.0 {
+            self.orders.insert(&mut book.orders, Order::new(id, side, price, size))?
+        } else {
+            self.orders.find(&book.orders, id).map(|place| self.orders.remove(&mut book.orders, place))
+        };
+        if let Some(old) = old {
+            self.leave_level(book, old);
         }
-        self.orders.check_room()?;
-        self.levels.add(&mut book.sides[order.side as usize], order.side, order.price, order.size)?;
-        self.orders.insert(&mut book.orders, order);
-        Ok(())
+        if size > 0.0 {
+            self.levels.add(&mut book.sides[side as usize], side, price, size)?;
+        }
+        Ok(old.is_some())
     }
 
-    #[inline]
-    fn remove(&mut self, book: &mut BookHandle, index: u32) -> Side {
-        let Order { side, price, size, .. } = self.orders.remove(&mut book.orders, index);
-        self.levels.subtract(&mut book.sides[side as usize], side, price, size, 1);
-        side
+    #[inline(always)]
+    fn leave_level(&mut self, book: &mut BookHandle, order: Order) {
+        self.levels.subtract(
+            &mut book.sides[order.side() as usize],
+            order.side(),
+            order.price,
+            order.size(),
+            1,
+        );
     }
 }
 
@@ -177,7 +199,13 @@ impl Books {
 #[inline]
 fn exact_sum(left: f64, right: f64) -> f64 {
     let sum = left + right;
-    if sum == (sum as i64) as f64 { sum } else { round_to_decimals(sum, left.max(right).max(sum)) }
+    // Adding 2^52 rounds to a whole number, and costs less than a conversion.
+    let shift = (1u64 << 52) as f64;
+    if sum.abs() + shift - shift == sum.abs() {
+        sum
+    } else {
+        round_to_decimals(sum, left.max(right).max(sum))
+    }
 }
 
 /// Keeps the decimals that are sound in a number as large as `largest`: 15 digits in all, and at most 12.

@@ -1,193 +1,198 @@
-//! The resting orders of all symbols, in one hash table that never allocates or stops to rehash.
+//! The resting orders: for each symbol a hash table with linear probing, in a block of one pool.
 //!
-//! It is a linear hash table: it grows by splitting one bucket at a time, so the part in use stays as
-//! small, and as warm in the cache, as the number of resting orders allows.
+//! A table of its own keeps a busy symbol's orders together in the cache, finds one in a single read, and
+//! makes a clear free. The price is a rehash each time that the symbol's orders first double.
 
 use std::hash::{BuildHasher, RandomState};
 
-use crate::limits::{prefault, reserve};
+use super::blocks::{Blocks, SMALLEST_BLOCK, Slot};
+use crate::memory::prefetch;
 use crate::{MarketError, Side};
-
-const NONE: u32 = u32::MAX;
-const BUCKETS_PER_ORDER: usize = 2;
 
 #[derive(Clone, Copy)]
 pub(super) struct Order {
-    pub id: u64,
-    pub price: i64,
-    pub size: f64,
-    pub symbol: u32,
-    pub side: Side,
-}
-
-#[derive(Clone, Copy)]
-struct Node {
     id: u64,
-    price: i64,
-    size: f64,
-    /// The symbol times two, plus the side.
-    owner: u32,
-    /// The next node in the bucket, or in the free list.
-    chain: u32,
-    /// Neighbours among the symbol's orders, so that a clear visits no one else's.
-    newer: u32,
-    older: u32,
+    pub price: i64,
+    /// Negative for an ask, and 0 in an unused slot.
+    signed_size: f64,
 }
 
-/// One symbol's orders, from the newest.
-#[derive(Clone, Copy)]
-pub(super) struct OrderList(u32);
+impl Order {
+    /// `size` is above 0.
+    #[inline]
+    pub fn new(id: u64, side: Side, price: i64, size: f64) -> Self {
+        Self { id, price, signed_size: f64::from_bits(size.to_bits() | (side as u64) << 63) }
+    }
 
-impl Default for OrderList {
-    fn default() -> Self {
-        Self(NONE)
+    #[inline]
+    pub fn side(&self) -> Side {
+        if self.signed_size.is_sign_negative() { Side::Ask } else { Side::Bid }
+    }
+
+    #[inline]
+    pub fn size(&self) -> f64 {
+        self.signed_size.abs()
+    }
+
+    #[inline]
+    fn is_unused(&self) -> bool {
+        self.signed_size.to_bits() == 0
     }
 }
 
+impl Slot for Order {
+    fn with_link(link: u32) -> Self {
+        Self { id: link.into(), price: 0, signed_size: 0.0 }
+    }
+
+    fn link(&self) -> u32 {
+        self.id as u32
+    }
+}
+
+/// One symbol's table, never more than half full.
+#[derive(Clone, Copy, Default)]
+pub(super) struct OrderTable {
+    block: u32,
+    capacity: u32,
+    pub len: u32,
+}
+
+impl OrderTable {
+    /// Where in the pool the slot at `offset` lies, counting round the table's end.
+    #[inline]
+    fn index(&self, offset: u32) -> usize {
+        self.block as usize + (offset & self.capacity.wrapping_sub(1)) as usize
+    }
+}
+
+/// An order's slot in its table, until the table next changes.
+#[derive(Clone, Copy)]
+pub(super) struct Place(u32);
+
 pub(super) struct OrderPool {
-    nodes: Vec<Node>,
-    buckets: Vec<u32>,
-    /// One less than the power of two above the number of buckets.
-    mask: usize,
-    free: u32,
-    live: usize,
     limit: usize,
-    /// Random, so that no choice of ids piles orders into one bucket. It has no effect on any book.
+    pub blocks: Blocks<Order>,
+    /// Random, so that no choice of ids piles orders up. It has no effect on any book.
     seed: u64,
 }
 
 impl OrderPool {
     pub fn new(limit: usize) -> Result<Self, MarketError> {
-        let nodes = reserve(limit, "orders")?;
-        let mut buckets = reserve(limit * BUCKETS_PER_ORDER + 1, "order buckets")?;
-        buckets.push(NONE);
-        Ok(Self { nodes, buckets, mask: 1, free: NONE, live: 0, limit, seed: RandomState::new().hash_one(0) })
+        // A table that has just doubled is a quarter full, and its smaller forebears add up to as much again.
+        let slots = limit.saturating_mul(8);
+        Ok(Self {
+            limit,
+            blocks: Blocks::new(slots, "slots for orders")?,
+            seed: RandomState::new().hash_one(0),
+        })
     }
 
-    pub fn prefault(&mut self) {
-        prefault(&mut self.nodes);
-        prefault(&mut self.buckets);
-    }
-
-    pub fn live(&self) -> usize {
-        self.live
+    /// The slot where the search for an id starts.
+    #[inline]
+    fn home(&self, table: &OrderTable, id: u64) -> u32 {
+        let hash = (id ^ self.seed).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32;
+        ((hash * u64::from(table.capacity)) >> 32) as u32
     }
 
     #[inline]
-    pub fn check_room(&self) -> Result<(), MarketError> {
-        if self.live < self.limit { Ok(()) } else { Err(MarketError::TooManyOrders { limit: self.limit }) }
+    pub fn prefetch(&self, table: &OrderTable, id: u64) {
+        prefetch::<2, _>(&self.blocks.slots, table.index(self.home(table, id)));
     }
 
+    /// The order's place, or else the unused one where it would go, in a table that has slots.
     #[inline]
-    pub fn find(&self, symbol: u32, id: u64) -> Option<u32> {
-        let mut index = self.buckets[self.bucket(symbol, id)];
-        while let Some(node) = self.nodes.get(index as usize) {
-            if node.id == id && node.owner >> 1 == symbol {
-                return Some(index);
+    fn search(&self, table: &OrderTable, id: u64) -> Result<Place, Place> {
+        let mut offset = self.home(table, id);
+        loop {
+            let slot = &self.blocks.slots[table.index(offset)];
+            if slot.is_unused() {
+                return Err(Place(offset));
             }
-            index = node.chain;
-        }
-        None
-    }
-
-    #[inline]
-    pub fn get(&self, index: u32) -> Order {
-        let Node { id, price, size, owner, .. } = self.nodes[index as usize];
-        Order {
-            id,
-            price,
-            size,
-            symbol: owner >> 1,
-            side: if owner & 1 == 0 { Side::Bid } else { Side::Ask },
-        }
-    }
-
-    #[inline]
-    pub fn resize(&mut self, index: u32, size: f64) {
-        self.nodes[index as usize].size = size;
-    }
-
-    /// Adds an order that is not there yet, after `check_room`.
-    #[inline]
-    pub fn insert(&mut self, list: &mut OrderList, Order { id, price, size, symbol, side }: Order) {
-        self.live += 1;
-        while self.buckets.len() < self.live * BUCKETS_PER_ORDER {
-            self.split_bucket();
-        }
-        let bucket = self.bucket(symbol, id);
-        let owner = symbol << 1 | side as u32;
-        let node = Node { id, price, size, owner, chain: self.buckets[bucket], newer: NONE, older: list.0 };
-        let index = match self.nodes.get_mut(self.free as usize) {
-            Some(slot) => std::mem::replace(&mut self.free, std::mem::replace(slot, node).chain),
-            None => {
-                self.nodes.push(node);
-                self.nodes.len() as u32 - 1
+            if slot.id == id {
+                return Ok(Place(offset));
             }
-        };
-        self.buckets[bucket] = index;
-        if let Some(older) = self.nodes.get_mut(list.0 as usize) {
-            older.newer = index;
+            offset += 1;
         }
-        list.0 = index;
     }
 
     #[inline]
-    pub fn remove(&mut self, list: &mut OrderList, index: u32) -> Order {
-        let order = self.get(index);
-        let Node { chain, newer, older, .. } = self.nodes[index as usize];
-        let bucket = self.bucket(order.symbol, order.id);
-        let mut link = &mut self.buckets[bucket];
-        while *link != index {
-            let next = *link as usize;
-            link = &mut self.nodes[next].chain;
-        }
-        *link = chain;
-        match self.nodes.get_mut(newer as usize) {
-            Some(node) => node.older = older,
-            None => list.0 = older,
-        }
-        if let Some(node) = self.nodes.get_mut(older as usize) {
-            node.newer = newer;
-        }
-        self.nodes[index as usize].chain = std::mem::replace(&mut self.free, index);
-        self.live -= 1;
-        order
+    pub fn find(&self, table: &OrderTable, id: u64) -> Option<Place> {
+        if table.len == 0 { None } else { self.search(table, id).ok() }
     }
 
-    /// Removes a symbol's orders on one side, or on both.
-    pub fn remove_all(&mut self, list: &mut OrderList, side: Option<Side>) {
-        let mut index = list.0;
-        while let Some(&Node { older, .. }) = self.nodes.get(index as usize) {
-            if side.is_none_or(|side| side == self.get(index).side) {
-                self.remove(list, index);
+    #[inline]
+    pub fn at(&mut self, table: &OrderTable, Place(offset): Place) -> &mut Order {
+        &mut self.blocks.slots[table.index(offset)]
+    }
+
+    /// Stores an order, and gives the one that had its id.
+    #[inline(always)]
+    pub fn insert(&mut self, table: &mut OrderTable, order: Order) -> Result<Option<Order>, MarketError> {
+        if table.len >= table.capacity / 2 {
+            self.grow(table)?;
+        }
+        Ok(match self.search(table, order.id) {
+            Ok(place) => Some(std::mem::replace(self.at(table, place), order)),
+            Err(place) => {
+                *self.at(table, place) = order;
+                table.len += 1;
+                None
             }
-            index = older;
+        })
+    }
+
+    /// Later orders move back into the hole if their search passes it, so no slot is ever a tombstone.
+    #[inline(always)]
+    pub fn remove(&mut self, table: &mut OrderTable, Place(mut hole): Place) -> Order {
+        let removed = *self.at(table, Place(hole));
+        for offset in hole + 1.. {
+            let order = *self.at(table, Place(offset));
+            if order.is_unused() {
+                break;
+            }
+            let from_home = offset.wrapping_sub(self.home(table, order.id)) & (table.capacity - 1);
+            // Written in any case, as a branch here could not be predicted. The hole's content is not read.
+            *self.at(table, Place(hole)) = order;
+            hole = std::hint::select_unpredictable(from_home >= offset - hole, offset, hole);
+        }
+        *self.at(table, Place(hole)) = Order::with_link(0);
+        table.len -= 1;
+        removed
+    }
+
+    pub fn remove_side(&mut self, table: &mut OrderTable, side: Side) {
+        for place in (0..table.capacity).map(Place) {
+            while Some(*self.at(table, place)).is_some_and(|order| !order.is_unused() && order.side() == side)
+            {
+                self.remove(table, place);
+            }
+        }
+        if table.len == 0 {
+            self.release(table);
         }
     }
 
     #[inline]
-    fn bucket(&self, symbol: u32, id: u64) -> usize {
-        let fold = |left: u64, right: u64| {
-            let product = u128::from(left) * u128::from(right);
-            (product >> 64) as u64 ^ product as u64
-        };
-        let mixed = fold(id ^ self.seed, 0x9E37_79B9_7F4A_7C15) ^ u64::from(symbol);
-        let bucket = fold(mixed, 0xD1B5_4A32_D192_ED03) as usize & self.mask;
-        std::hint::select_unpredictable(bucket < self.buckets.len(), bucket, bucket & (self.mask >> 1))
+    pub fn release(&mut self, table: &mut OrderTable) {
+        let OrderTable { block, capacity, .. } = std::mem::take(table);
+        self.blocks.give_back(block, capacity);
     }
 
-    /// Adds one bucket, and moves into it its share of the bucket that stood in for it.
-    fn split_bucket(&mut self) {
-        let parent = self.buckets.len() & (self.mask >> 1);
-        self.buckets.push(NONE);
-        if self.buckets.len() > self.mask {
-            self.mask = self.mask * 2 + 1;
+    #[cold]
+    fn grow(&mut self, table: &mut OrderTable) -> Result<(), MarketError> {
+        let capacity = SMALLEST_BLOCK.max(2 * table.capacity);
+        let block = self.blocks.take(capacity).ok_or(MarketError::TooManyOrders { limit: self.limit })?;
+        let mut old = std::mem::replace(table, OrderTable { block, capacity, len: table.len });
+        for offset in 0..old.capacity {
+            let order = *self.at(&old, Place(offset));
+            if !order.is_unused()
+                && let Err(place) = self.search(table, order.id)
+            {
+                *self.at(table, place) = order;
+            }
         }
-        let mut index = std::mem::replace(&mut self.buckets[parent], NONE);
-        while let Some(&Node { id, owner, chain, .. }) = self.nodes.get(index as usize) {
-            let bucket = self.bucket(owner >> 1, id);
-            self.nodes[index as usize].chain = std::mem::replace(&mut self.buckets[bucket], index);
-            index = chain;
-        }
+        self.release(&mut old);
+        Ok(())
     }
 }

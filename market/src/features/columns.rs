@@ -25,6 +25,16 @@ impl Top {
         i128::from(self.bid_price) + i128::from(self.ask_price)
     }
 
+    #[inline]
+    fn spread(&self) -> f64 {
+        difference(self.ask_price, self.bid_price)
+    }
+
+    #[inline]
+    fn bps_per_billionth(&self) -> f64 {
+        2e4 / to_float(self.twice_mid()).abs()
+    }
+
     /// The order flow of Cont, Kukanov and Stoikov between two ticks.
     fn flow_since(&self, before: &Self) -> f64 {
         let when = |condition: bool, size: f64| if condition { size } else { 0.0 };
@@ -71,78 +81,121 @@ impl History {
     }
 }
 
+/// A value of a row: float64 if it is yet to be scaled, and otherwise the model's own float32.
+pub(super) trait Cell: Copy + From<f32> {
+    fn of(value: f64) -> Self;
+}
+
+impl Cell for f32 {
+    #[inline]
+    fn of(value: f64) -> Self {
+        value as f32
+    }
+}
+
+impl Cell for f64 {
+    #[inline]
+    fn of(value: f64) -> Self {
+        value
+    }
+}
+
 /// Writes the recipe's columns for a book that has both sides and is not crossed.
 #[inline]
-pub(super) fn fill(
+pub(super) fn fill<T: Cell>(
     recipe: &Recipe,
     history: &History,
     time_ns: i64,
     bids: &mut [Level],
     asks: &mut [Level],
-    row: &mut [f64],
+    row: &mut [T],
 ) {
     let levels = recipe.0.levels;
-    let top = Top::of(&bids[0], &asks[0]);
-    // Prices are subtracted as integers and only then converted.
-    let distance = |price: i64, from: i64| price.abs_diff(from) as f64;
-    let spread = distance(top.ask_price, top.bid_price);
-    let to_bps = 2e4 / to_float(top.twice_mid()).abs();
     let mut at = 0;
-    for column in &recipe.0.columns {
-        row[at] = match column {
-            Column::Levels | Column::RawLevels => {
-                let (cells, _) = row[at..at + 4 * levels].as_chunks_mut::<4>();
-                at += 4 * levels;
-                if *column == Column::Levels {
-                    let relative = |level: &mut Level, best: i64, to_bps: f64| {
-                        [(distance(level.price, best) + 0.5 * spread) * to_bps, level.log_size().into()]
-                    };
-                    fill_side::<0>(cells, asks, |level| relative(level, top.ask_price, to_bps));
-                    fill_side::<2>(cells, bids, |level| relative(level, top.bid_price, -to_bps));
-                } else {
-                    let raw = |level: &mut Level| [level.price as f64 / PRICE_SCALE as f64, level.size];
-                    fill_side::<0>(cells, asks, raw);
-                    fill_side::<2>(cells, bids, raw);
-                }
-                continue;
-            }
-            Column::Spread => spread * to_bps,
-            Column::Imbalance => {
-                let total = |side: &[Level]| side.iter().take(levels).map(|level| level.size).sum();
-                imbalance(total(bids), total(asks))
-            }
-            Column::Microprice => 0.5 * spread * imbalance(top.bid_size, top.ask_size) * to_bps,
-            // No later return could be taken from a mid of zero, so such a tick must not become a row.
-            Column::MidReturn if top.twice_mid() == 0 => f64::NAN,
-            Column::OrderFlowImbalance | Column::MidReturn | Column::TimeGap if history.rows == 0 => 0.0,
-            Column::OrderFlowImbalance => history.skipped_flow + top.flow_since(&history.tick_top),
-
-            Column::MidReturn => {
-                let before = history.row_top.twice_mid();
-                1e4 * to_float(top.twice_mid() - before) / to_float(before).abs()
-            }
-            Column::TimeGap => (1.0 + time_ns.saturating_sub(history.row_time_ns).max(0) as f64).ln(),
-        };
-        at += 1;
+    for &column in &recipe.0.columns {
+        if let Column::Levels | Column::RawLevels = column {
+            fill_levels(column, bids, asks, row[at..at + 4 * levels].as_chunks_mut().0);
+            at += 4 * levels;
+        } else {
+            row[at] = T::of(single_value(column, levels, history, time_ns, bids, asks));
+            at += 1;
+        }
     }
+}
+
+// Neither of the next two is inlined: the compiler would work out every kind of column ahead of the loop.
+#[inline(never)]
+fn fill_levels<T: Cell>(column: Column, bids: &mut [Level], asks: &mut [Level], cells: &mut [[T; 4]]) {
+    if column == Column::RawLevels {
+        let raw = |level: &mut Level| [level.price as f64 / PRICE_SCALE as f64, level.size].map(T::of);
+        fill_side::<0, T>(cells, asks, raw);
+        return fill_side::<2, T>(cells, bids, raw);
+    }
+    let top = Top::of(&bids[0], &asks[0]);
+    let (half_spread, to_bps) = (0.5 * top.spread(), top.bps_per_billionth());
+    let relative = |level: &mut Level, best: i64, from_mid: f64| {
+        [T::of((difference(level.price, best) + from_mid) * to_bps), level.log_size().into()]
+    };
+    fill_side::<0, T>(cells, asks, |level| relative(level, top.ask_price, half_spread));
+    fill_side::<2, T>(cells, bids, |level| relative(level, top.bid_price, -half_spread));
+}
+
+#[inline(never)]
+fn single_value(
+    column: Column,
+    levels: usize,
+    history: &History,
+    time_ns: i64,
+    bids: &[Level],
+    asks: &[Level],
+) -> f64 {
+    let top = Top::of(&bids[0], &asks[0]);
+    match column {
+        Column::Levels | Column::RawLevels => unreachable!("levels take many values"),
+        Column::Spread => top.spread() * top.bps_per_billionth(),
+        Column::Imbalance => {
+            let total = |side: &[Level]| side.iter().take(levels).map(|level| level.size).sum();
+            imbalance(total(bids), total(asks))
+        }
+        Column::Microprice => {
+            0.5 * top.spread() * imbalance(top.bid_size, top.ask_size) * top.bps_per_billionth()
+        }
+        // No later return could be taken from a mid of zero, so such a tick must not become a row.
+        Column::MidReturn if top.twice_mid() == 0 => f64::NAN,
+        Column::OrderFlowImbalance | Column::MidReturn | Column::TimeGap if history.rows == 0 => 0.0,
+        Column::OrderFlowImbalance => history.skipped_flow + top.flow_since(&history.tick_top),
+        Column::MidReturn => {
+            0.5 * to_float(top.twice_mid() - history.row_top.twice_mid())
+                * history.row_top.bps_per_billionth()
+        }
+        Column::TimeGap => (1.0 + time_ns.saturating_sub(history.row_time_ns).max(0) as f64).ln(),
+    }
+}
+
+/// Prices are subtracted as integers and only then converted.
+#[inline]
+fn difference(price: i64, from: i64) -> f64 {
+    price
+        .checked_sub(from)
+        .map_or_else(|| to_float(i128::from(price) - i128::from(from)), |exact| exact as f64)
 }
 
 /// Writes one side's price and size at `OFFSET` in each level's four cells. An absent level repeats the
 /// last price with size 0.
 #[inline]
-fn fill_side<const OFFSET: usize>(
-    cells: &mut [[f64; 4]],
+fn fill_side<const OFFSET: usize, T: Cell>(
+    cells: &mut [[T; 4]],
     side: &mut [Level],
-    values: impl Fn(&mut Level) -> [f64; 2],
+    values: impl Fn(&mut Level) -> [T; 2],
 ) {
     let (present, absent) = cells.split_at_mut(side.len().min(cells.len()));
-    let mut last_price = 0.0;
+    let mut last_price = T::of(0.0);
     for (cells, level) in present.iter_mut().zip(side) {
         [cells[OFFSET], cells[OFFSET + 1]] = values(level);
         last_price = cells[OFFSET];
     }
     for cells in absent {
-        [cells[OFFSET], cells[OFFSET + 1]] = [last_price, 0.0];
+        [cells[OFFSET], cells[OFFSET + 1]] = [last_price, T::of(0.0)];
     }
 }
 

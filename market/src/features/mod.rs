@@ -7,7 +7,7 @@ use columns::{History, Top};
 pub use recipe::{Column, Recipe, RecipeError, Sampling, Scaling};
 use serde::{Deserialize, Serialize};
 
-use crate::limits::{prefault, reserve};
+use crate::memory::{prefault, reserve};
 use crate::{Level, MarketError, Status, Tick};
 
 /// The moving estimates of one column.
@@ -185,18 +185,22 @@ impl Features {
     }
 
     /// The row of a book that has both sides, or the status that says why there is none.
+    #[inline]
     fn row(&mut self, symbol: usize, time_ns: i64, sides: [&mut [Level]; 2]) -> Result<&[f32], Status> {
         let [bids, asks] = sides;
         let history = &mut self.histories.of(symbol)[0];
         let top = Top::of(&bids[0], &asks[0]);
-        columns::fill(&self.recipe, history, time_ns, bids, asks, &mut self.unscaled);
+        match self.recipe.0.scaling {
+            None => columns::fill(&self.recipe, history, time_ns, bids, asks, &mut self.row),
+            Some(_) => columns::fill(&self.recipe, history, time_ns, bids, asks, &mut self.unscaled),
+        }
 
         let moments = self.moments.of(symbol);
         // Equal weights until the moving ones are larger, so that the first row does not linger.
         let weight = || self.moving_weight.max(1.0 / (history.rows + 1) as f64);
         let cells = self.row.iter_mut().zip(&self.unscaled);
         match &self.recipe.0.scaling {
-            None => cells.for_each(|(cell, &value)| *cell = value as f32),
+            None => {}
             Some(Scaling::Fixed { mean, std }) => {
                 for ((cell, value), (mean, std)) in cells.zip(mean.iter().zip(std)) {
                     *cell = ((value - mean) / std) as f32;

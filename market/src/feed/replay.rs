@@ -56,7 +56,8 @@ impl Feed {
         visit: &mut impl FnMut(&str, &mut Tick<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         let batch = self.sink.batch();
-        for event in batch.events {
+        for (at, event) in batch.events.iter().enumerate() {
+            market.prefetch(&batch.events[at..]);
             if let Some(mut tick) = market.apply(event).map_err(|error| self.refusal(event, error))? {
                 visit(&batch.symbols[event.symbol as usize], &mut tick)?;
             }

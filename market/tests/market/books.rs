@@ -125,9 +125,9 @@ fn anomalies_are_counted_and_survived() {
 #[test]
 fn a_limit_refuses_the_event_and_leaves_a_gap() {
     let mut market = Market::new(Limits { symbols: 2, orders: 2, levels: 32 }).unwrap();
-    run(&mut market, &[add(1, Bid, 99, 1.0), add(2, Ask, 101, 1.0)]);
+    run(&mut market, &[1, 2, 3, 4].map(|id| [add(id, Bid, 99, 0.25), add(id + 4, Ask, 101, 0.25)]).concat());
     let mut refusal = |event| market.apply(&event).err();
-    assert_eq!(refusal(add(3, Bid, 99, 1.0)), Some(MarketError::TooManyOrders { limit: 2 }));
+    assert_eq!(refusal(add(9, Bid, 99, 1.0)), Some(MarketError::TooManyOrders { limit: 2 }));
     assert_eq!(refusal(Event::level(1, 0, Bid, 1, 1.0)), Some(MarketError::TooManyLevels { limit: 32 }));
     assert_eq!(refusal(Event::clear(2, 0)), Some(MarketError::TooManySymbols { symbol: 2, limit: 2 }));
     assert_eq!(refusal(Event::reduce(0, 0, 1, -1.0)), Some(MarketError::BadSize { size: -1.0 }));

@@ -137,7 +137,7 @@ fn changed_bytes_give_rows_or_one_line_and_never_a_panic() {
     let recipe = Recipe::from_json(&format!(r#"{{"levels": 2, "columns": {columns}}}"#)).unwrap();
     for format in Format::ALL {
         let folder = tempfile::tempdir().unwrap();
-        let mut originals = vec![record(format, 0, folder.path()), record(format, 1, folder.path())];
+        let mut originals = [record(format, 0, folder.path()), record(format, 1, folder.path())];
         match format {
             Format::Lobster => {
                 originals[0] = (

@@ -162,7 +162,7 @@ impl Instruments {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn instrument(
         &mut self,
         header: Header,
