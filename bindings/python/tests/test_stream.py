@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -59,5 +60,5 @@ def test_running_does_not_import_pytorch(stream, path):
     script = (
         "import sys, attick; attick.load(sys.argv[1]).stream().step([0] * 7); print('torch' in sys.modules)"
     )
-    done = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True, check=True)
-    assert done.stdout == "False\n"
+    folder = Path(attick.__file__).parents[1]
+    assert subprocess.check_output([sys.executable, "-c", script, path], cwd=folder, text=True) == "False\n"

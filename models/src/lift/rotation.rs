@@ -15,7 +15,7 @@ const NOT_ROTARY: &str = "weights queries or keys by tables of positions that ar
 
 type Terms = Vec<(Cell, Option<Series>)>;
 /// A head's query and key.
-type Sides<T> = [T; 2];
+type Vectors = [Vec<Cell>; 2];
 
 /// How one query or key turns.
 struct Turn {
@@ -26,10 +26,7 @@ struct Turn {
 
 impl Lifter<'_> {
     /// Splits the heads' vectors into rates, and vectors as they are before `Op::Rope` turns them.
-    pub(super) fn unrotate(
-        &mut self,
-        heads: &[Sides<&[Cell]>],
-    ) -> Outcome<(Vec<f64>, Vec<Sides<Vec<Cell>>>)> {
+    pub(super) fn unrotate(&mut self, heads: &[[&[Cell]; 2]]) -> Outcome<(Vec<f64>, Vec<Vectors>)> {
         let sum = heads.iter().flatten().copied().flatten().find_map(|cell| match cell.source {
             Source::Sum(sum) => Some(sum),
             Source::Column { .. } => None,

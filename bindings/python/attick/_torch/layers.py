@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from . import values as v
-from .rules import RULES, add, mul, rule
+from .rules import RULES, add, completed, mul, rule
 from .values import Operand, Unsupported, Value, binary, unary
 
 UNIT_SWEEP = {"stride": 1, "dilation": 1, "padding": [0, 0]}
@@ -136,7 +136,7 @@ def _batch_norm(out: Tensor, x: Value, gain: Any, shift: Any, mean: Any, varianc
 def _attention(
     out: Tensor, query: Operand, key: Operand, value: Operand, *rest: Any, **options: Any
 ) -> Value:
-    mask, dropout, causal = (*rest, *(None, 0.0, False)[len(rest) :])
+    mask, dropout, causal = completed(rest, None, 0.0, False)
     if dropout:
         raise Unsupported("is random even in eval mode. Pass dropout_p=0 unless self.training")
     sides = [v.value(x) for x in (query, key, value)]
@@ -182,7 +182,7 @@ def both_sides(padding: Sequence[int], places: int) -> list[list[int]]:
 
 @rule("conv1d", "conv2d")
 def _conv(out: Tensor, x: Value, weight: Operand, *rest: Any) -> Value:
-    bias, stride, padding, dilation, groups = (*rest, *(None, [1], [0], [1], 1)[len(rest) :])
+    bias, stride, padding, dilation, groups = completed(rest, None, [1], [0], [1], 1)
     weight = v.value(weight)
     places = weight.ndim - 2
     if isinstance(padding, str):
@@ -201,11 +201,10 @@ def pool(function: str, places: int) -> Any:
     def translate(out: Tensor, x: Value, kernel: Sequence[int], *rest: Any) -> Value:
         kernel = list(kernel) * (places // len(kernel))
         if function == "max":
-            stride, padding, dilation, rounds_up = (*rest, *([], [0], [1], False)[len(rest) :])
+            stride, padding, dilation, rounds_up = completed(rest, [], [0], [1], False)
             counts_padding, divisor = True, None
         else:
-            defaults = ([], [0], False, True, None)
-            stride, padding, rounds_up, counts_padding, divisor = (*rest, *defaults[len(rest) :])
+            stride, padding, rounds_up, counts_padding, divisor = completed(rest, [], [0], False, True, None)
             dilation = [1]
         if rounds_up or divisor:
             raise Unsupported("uses ceil_mode or divisor_override, which are not supported")

@@ -28,6 +28,11 @@ def rule(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     return register
 
 
+def completed(given: Sequence[Any], *defaults: Any) -> list[Any]:
+    """ATen leaves out trailing arguments that have their default values."""
+    return [*given, *defaults[len(given) :]]
+
+
 def mul(a: Operand, b: Operand) -> Value:
     return binary("mul", a, b)
 
@@ -195,7 +200,7 @@ def _softplus(out: Tensor, x: Value, beta: float = 1, threshold: float = 20) -> 
 def _var(out: Tensor, x: Value, *args: Any, correction: float | None = None, keepdim: bool = False) -> Value:
     if args and isinstance(args[0], bool):
         args = (None, *args)
-    dims, unbiased, keepdim = (*args, *(None, True, keepdim)[len(args) :])
+    dims, unbiased, keepdim = completed(args, None, True, keepdim)
     centered = binary("sub", x, v.reduce("mean", x, dims, True))
     variance = v.reduce("mean", mul(centered, centered), dims, keepdim)
     count, lost = torch.Size(x.shape).numel() // out.numel(), unbiased if correction is None else correction
