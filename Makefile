@@ -1,6 +1,7 @@
 # The Python environment is large (PyTorch and NVRTC), so it lives outside the checkout.
 VENV ?= $(HOME)/.cache/attick/venv
 PYTHON ?= python3
+PREFIX ?= /usr/local
 
 BIN := $(abspath $(VENV))/bin
 INSTALLED := $(VENV)/.attick-installed
@@ -9,13 +10,16 @@ NVRTC = $(shell $(BIN)/python -c "import sysconfig; print(sysconfig.get_path('pu
 
 export VIRTUAL_ENV := $(abspath $(VENV))
 
-.PHONY: test test-rust test-python develop lint
+.PHONY: test test-rust test-c test-python develop lint install soak
 .NOTPARALLEL:
 
-test: test-rust test-python
+test: test-rust test-c test-python
 
 test-rust: $(INSTALLED)
 	LD_LIBRARY_PATH="$(NVRTC)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}" cargo test --workspace --exclude attick-python
+
+test-c: $(BIN)/cmake
+	PATH="$(BIN):$$PATH" bindings/c/tests/installed.sh
 
 # The Python tests also drive the `attick` command.
 test-python: develop
@@ -32,6 +36,17 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+# The C library, its header, and its pkg-config and CMake files.
+install:
+	bindings/c/install.sh "$(DESTDIR)$(PREFIX)"
+
+# 10^8 ticks unless TICKS is given: too long for `make test`.
+soak:
+	cargo bench -p attick-bench --bench soak -- $(TICKS)
+
+$(BIN)/cmake: | $(BIN)/uv
+	$(BIN)/uv pip install --quiet cmake
 
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)

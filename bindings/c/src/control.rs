@@ -1,0 +1,154 @@
+//! A day's operations, from any thread.
+
+use std::ffi::c_char;
+use std::mem::MaybeUninit;
+
+use attick::market::Anomalies;
+use attick::{Control, Status};
+
+use crate::boundary::{AttickCode, Exit, call, free, give, give_handle, given, store_sized, text};
+use crate::model::{AttickModel, AttickState};
+use crate::subscriber::AttickSubscriber;
+use crate::types::ATTICK_STATUSES;
+
+/// A handle on an engine for any thread. Its calls allocate, but never hold up a tick on another thread. A change
+/// takes effect after the events that were handed in before the call.
+pub struct AttickControl(pub(crate) Control);
+
+/// An engine's counts since it started.
+#[repr(C)]
+pub struct AttickCounters {
+    /// Indexed by `AttickStatus`.
+    pub ticks: [u64; ATTICK_STATUSES],
+    /// Events that a book refused, or whose symbol had been removed.
+    pub refused_events: u64,
+    /// Times that ATTICK_ERROR_QUEUE_FULL was returned.
+    pub queue_full: u64,
+    pub unknown_orders: u64,
+    pub duplicate_orders: u64,
+    pub oversized_reductions: u64,
+    pub gaps: u64,
+    pub crossed_books: u64,
+    pub time_reversals: u64,
+    /// Predictions recomputed on the reference, and those among them that were beyond the tolerance.
+    pub shadow_checked: u64,
+    pub shadow_disagreements: u64,
+    /// From handing in an event to publishing its prediction.
+    pub p50_ns: u64,
+    pub p99_ns: u64,
+    pub p999_ns: u64,
+    pub max_ns: u64,
+}
+
+fn inner(control: Option<&AttickControl>) -> Result<&Control, Exit> {
+    Ok(&given(control, "control")?.0)
+}
+
+/// Ids count from 0, and that of a removed symbol is not given out again.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn attick_control_add_symbol(
+    control: Option<&AttickControl>,
+    name: *const c_char,
+    symbol: Option<&mut MaybeUninit<u32>>,
+) -> AttickCode {
+    // SAFETY: the caller gives null or a string.
+    give(symbol, || Ok(inner(control)?.add_symbol(unsafe { text(name, "name") }?)?))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn attick_control_remove_symbol(control: Option<&AttickControl>, symbol: u32) -> AttickCode {
+    call(|| Ok(inner(control)?.remove_symbol(symbol)?))
+}
+
+/// Makes the model and the features forget a symbol's past. Its book and its sequence go on.
+#[unsafe(no_mangle)]
+pub extern "C" fn attick_control_reset_symbol(control: Option<&AttickControl>, symbol: u32) -> AttickCode {
+    call(|| Ok(inner(control)?.reset_symbol(symbol)?))
+}
+
+/// Gives a symbol a state saved under the engine's newest model.
+#[unsafe(no_mangle)]
+pub extern "C" fn attick_control_restore(
+    control: Option<&AttickControl>,
+    symbol: u32,
+    saved: Option<&AttickState>,
+) -> AttickCode {
+    call(|| Ok(inner(control)?.restore(symbol, &given(saved, "saved")?.0)?))
+}
+
+/// Starts a change of model. Each symbol changes over when a background thread has warmed the new model for it.
+#[unsafe(no_mangle)]
+pub extern "C" fn attick_control_swap(
+    control: Option<&AttickControl>,
+    model: Option<&AttickModel>,
+) -> AttickCode {
+    call(|| Ok(inner(control)?.swap(&given(model, "model")?.0)?))
+}
+
+/// Makes the symbols that a swap is still warming change over now.
+#[unsafe(no_mangle)]
+pub extern "C" fn attick_control_hurry_swap(control: Option<&AttickControl>) -> AttickCode {
+    call(|| Ok(inner(control)?.hurry_swap()?))
+}
+
+/// How many symbols the old model still serves. Returns ATTICK_EMPTY when no swap is under way.
+#[unsafe(no_mangle)]
+pub extern "C" fn attick_control_swap_remaining(
+    control: Option<&AttickControl>,
+    symbols: Option<&mut MaybeUninit<usize>>,
+) -> AttickCode {
+    give(symbols, || inner(control)?.swap_remaining().ok_or(Exit(AttickCode::AttickEmpty)))
+}
+
+/// A reader of the predictions, which starts with the next one.
+#[unsafe(no_mangle)]
+pub extern "C" fn attick_control_subscribe(
+    control: Option<&AttickControl>,
+    subscriber: Option<&mut MaybeUninit<*mut AttickSubscriber>>,
+) -> AttickCode {
+    give_handle(subscriber, || Ok(AttickSubscriber(inner(control)?.subscribe()?)))
+}
+
+/// `size` is sizeof(AttickCounters).
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn attick_control_counters(
+    control: Option<&AttickControl>,
+    counters: *mut AttickCounters,
+    size: usize,
+) -> AttickCode {
+    call(|| {
+        let now = inner(control)?.counters();
+        let Anomalies {
+            unknown_orders,
+            duplicate_orders,
+            oversized_reductions,
+            gaps,
+            crossed_books,
+            time_reversals,
+        } = now.anomalies;
+        let filled = AttickCounters {
+            ticks: Status::ALL.map(|status| now.ticks(status)),
+            refused_events: now.refused_events,
+            queue_full: now.queue_full,
+            unknown_orders,
+            duplicate_orders,
+            oversized_reductions,
+            gaps,
+            crossed_books,
+            time_reversals,
+            shadow_checked: now.shadow_checked,
+            shadow_disagreements: now.shadow_disagreements,
+            p50_ns: now.latency_ns(0.5),
+            p99_ns: now.latency_ns(0.99),
+            p999_ns: now.latency_ns(0.999),
+            max_ns: now.max_latency_ns,
+        };
+        // SAFETY: the caller gives null or room of that size.
+        unsafe { store_sized(filled, counters, size, "counters") }
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn attick_control_free(control: Option<Box<AttickControl>>) {
+    free(control);
+}

@@ -1,0 +1,17 @@
+//! The C library. `include/attick.h` is generated from this crate, comments and all.
+//!
+//! Pointers to one value arrive as `Option`s of references, so null is checked like any other argument. The
+//! functions that take text or arrays are `unsafe`: those must be null or valid for the length given.
+#![allow(
+    clippy::missing_safety_doc,
+    reason = "the contract is the same for all, and stated once in the header"
+)]
+
+mod boundary;
+mod control;
+mod engine;
+mod model;
+mod subscriber;
+#[cfg(test)]
+mod tests;
+pub mod types;

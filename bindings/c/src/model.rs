@@ -1,0 +1,197 @@
+//! Models, bare streams and saved states.
+
+use std::ffi::c_char;
+use std::mem::MaybeUninit;
+
+use attick::{Model, SavedState, Stream, Workspace};
+
+use crate::boundary::{
+    AttickCode, Fragile, array, call, copy_text, free, give, give_handle, given, output_name, path, room,
+    wrong,
+};
+use crate::types::AttickOptions;
+
+/// A loaded model. It never changes, and no longer needs its file.
+pub struct AttickModel(pub(crate) Model);
+
+/// One symbol's state, for a program that makes its own rows and wants no engine.
+pub struct AttickStream {
+    model: Model,
+    state: Fragile<(Stream, Workspace)>,
+}
+
+/// What a model and its features remember of one symbol.
+pub struct AttickState(pub(crate) SavedState);
+
+#[repr(C)]
+pub struct AttickModelInfo {
+    pub inputs: usize,
+    pub outputs: usize,
+    pub version: u64,
+    /// The number, from 1, of a stream's first tick that has all its history.
+    pub warm_up: u64,
+    /// Whether the model has a feature recipe. Without one it takes only rows.
+    pub takes_events: bool,
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn attick_model_load(
+    file: *const c_char,
+    model: Option<&mut MaybeUninit<*mut AttickModel>>,
+) -> AttickCode {
+    // SAFETY: the caller gives null or a string.
+    give_handle(model, || Ok(AttickModel(Model::load(unsafe { path(file, "file") }?)?)))
+}
+
+/// Loads a model from the contents of its file, which may be freed afterwards.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn attick_model_from_bytes(
+    bytes: *const u8,
+    byte_count: usize,
+    model: Option<&mut MaybeUninit<*mut AttickModel>>,
+) -> AttickCode {
+    // SAFETY: the caller gives null or that many bytes.
+    give_handle(model, || Ok(AttickModel(Model::from_bytes(unsafe { array(bytes, byte_count, "bytes") }?)?)))
+}
+
+/// The small demonstration model, which reads only the top of the book.
+#[unsafe(no_mangle)]
+pub extern "C" fn attick_model_embedded(model: Option<&mut MaybeUninit<*mut AttickModel>>) -> AttickCode {
+    give_handle(model, || Ok(AttickModel(Model::embedded())))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn attick_model_info(
+    model: Option<&AttickModel>,
+    info: Option<&mut MaybeUninit<AttickModelInfo>>,
+) -> AttickCode {
+    give(info, || {
+        let model = &given(model, "model")?.0;
+        let (inputs, outputs, takes_events) = (model.inputs(), model.outputs(), model.recipe().is_some());
+        Ok(AttickModelInfo {
+            inputs,
+            outputs,
+            version: model.version(),
+            warm_up: model.warm_up(),
+            takes_events,
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn attick_model_output_name(
+    model: Option<&AttickModel>,
+    index: usize,
+    buffer: *mut c_char,
+    buffer_bytes: usize,
+) -> AttickCode {
+    call(|| {
+        let name = output_name(given(model, "model")?.0.output_names(), index)?;
+        // SAFETY: the caller gives null or a buffer of that size.
+        unsafe { copy_text(name, buffer, buffer_bytes) }
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn attick_model_free(model: Option<Box<AttickModel>>) {
+    free(model);
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn attick_stream_new(
+    model: Option<&AttickModel>,
+    options: AttickOptions,
+    stream: Option<&mut MaybeUninit<*mut AttickStream>>,
+) -> AttickCode {
+    give_handle(stream, || {
+        let model = given(model, "model")?.0.clone();
+        let runner = model.runner(options.checked()?)?;
+        Ok(AttickStream { model, state: Fragile::new((runner.stream()?, runner.workspace())) })
+    })
+}
+
+/// Runs one row or several, and stores a row of answers for each. The lengths count floats, and the two arrays
+/// must not overlap. A row that is not finite is an error and changes no state. Allocates nothing.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn attick_stream_run(
+    stream: Option<&mut AttickStream>,
+    rows: *const f32,
+    rows_length: usize,
+    answers: *mut f32,
+    answers_length: usize,
+) -> AttickCode {
+    call(|| {
+        let AttickStream { model, state } = given(stream, "stream")?;
+        let (inputs, outputs) = (model.inputs(), model.outputs());
+        if rows_length == 0 || !rows_length.is_multiple_of(inputs) {
+            return Err(wrong(format_args!("expected rows of {inputs} values, found {rows_length} values")));
+        }
+        // SAFETY: the caller gives null or that many floats.
+        let rows = unsafe { array(rows, rows_length, "rows") }?;
+        let needed = (rows_length / inputs).saturating_mul(outputs);
+        // SAFETY: the caller gives null or room for that many floats, apart from the rows.
+        let answers = unsafe { room(answers, answers_length, needed, "answers") }?;
+        let result = state.with(|(stream, workspace)| stream.run_with(workspace, rows, answers));
+        result.inspect_err(|_| answers.fill(f32::NAN))
+    })
+}
+
+/// Forgets all rows so far.
+#[unsafe(no_mangle)]
+pub extern "C" fn attick_stream_reset(stream: Option<&mut AttickStream>) -> AttickCode {
+    call(|| {
+        given(stream, "stream")?.state.with(|(stream, _)| {
+            stream.reset();
+            Ok::<_, attick::Error>(())
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn attick_stream_save(
+    stream: Option<&mut AttickStream>,
+    saved: Option<&mut MaybeUninit<*mut AttickState>>,
+) -> AttickCode {
+    give_handle(saved, || {
+        let AttickStream { model, state } = given(stream, "stream")?;
+        state.with(|(stream, _)| SavedState::of(model, stream).map(AttickState))
+    })
+}
+
+/// Refuses a state that was saved under another model.
+#[unsafe(no_mangle)]
+pub extern "C" fn attick_stream_restore(
+    stream: Option<&mut AttickStream>,
+    saved: Option<&AttickState>,
+) -> AttickCode {
+    call(|| {
+        let (AttickStream { model, state }, saved) = (given(stream, "stream")?, given(saved, "saved")?);
+        state.with(|(stream, _)| saved.0.restore(model, stream))
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn attick_stream_free(stream: Option<Box<AttickStream>>) {
+    free(stream);
+}
+
+/// Replaces the file in one step: after a failure or a crash it holds what it held before.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn attick_state_write(saved: Option<&AttickState>, file: *const c_char) -> AttickCode {
+    // SAFETY: the caller gives null or a string.
+    call(|| Ok(given(saved, "saved")?.0.write(unsafe { path(file, "file") }?)?))
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn attick_state_read(
+    file: *const c_char,
+    saved: Option<&mut MaybeUninit<*mut AttickState>>,
+) -> AttickCode {
+    // SAFETY: the caller gives null or a string.
+    give_handle(saved, || Ok(AttickState(SavedState::read(unsafe { path(file, "file") }?)?)))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn attick_state_free(saved: Option<Box<AttickState>>) {
+    free(saved);
+}

@@ -1,0 +1,142 @@
+//! Reading predictions, in the engine's process or another.
+
+use std::ffi::c_char;
+use std::mem::MaybeUninit;
+
+use attick::{Received, Subscriber, Writer};
+
+use crate::boundary::AttickCode::{AttickEmpty, AttickErrorSymbol, AttickMissed};
+use crate::boundary::{
+    AttickCode, Exit, call, copy_text, fail, free, give, give_handle, given, output_name, path, text,
+};
+use crate::types::AttickPrediction;
+
+/// One reader of an engine's predictions. It can never delay the engine.
+pub struct AttickSubscriber(pub(crate) Subscriber);
+
+/// What has become of the engine that a subscriber reads.
+/// cbindgen:prefix-with-name
+#[repr(u8)]
+pub enum AttickWriter {
+    Running = 0,
+    /// It was freed.
+    Closed = 1,
+    /// Its process ended without freeing it.
+    Died = 2,
+    /// It is gone, and another publishes through the same path: open that to follow it.
+    Restarted = 3,
+}
+
+/// Reads the file through which another process publishes, starting with the next prediction.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn attick_subscriber_open(
+    file: *const c_char,
+    subscriber: Option<&mut MaybeUninit<*mut AttickSubscriber>>,
+) -> AttickCode {
+    // SAFETY: the caller gives null or a string.
+    give_handle(subscriber, || Ok(AttickSubscriber(Subscriber::open(unsafe { path(file, "file") }?)?)))
+}
+
+/// Gives ATTICK_OK and the next prediction, ATTICK_MISSED and how many were lost, or ATTICK_EMPTY. `missed` is 0
+/// in the other cases. Allocates nothing, takes no lock and makes no system call.
+#[unsafe(no_mangle)]
+pub extern "C" fn attick_subscriber_poll(
+    subscriber: Option<&mut AttickSubscriber>,
+    prediction: Option<&mut MaybeUninit<AttickPrediction>>,
+    missed: Option<&mut MaybeUninit<u64>>,
+) -> AttickCode {
+    give(prediction, || {
+        let missed = given(missed, "missed")?.write(0);
+        match given(subscriber, "subscriber")?.0.poll() {
+            Received::Prediction(prediction) => Ok(prediction.into()),
+            Received::Missed(count) => {
+                *missed = count;
+                Err(Exit(AttickMissed))
+            }
+            Received::Empty => Err(Exit(AttickEmpty)),
+        }
+    })
+}
+
+/// A symbol's newest prediction, however far behind the polls are, or ATTICK_EMPTY if it has none.
+#[unsafe(no_mangle)]
+pub extern "C" fn attick_subscriber_newest(
+    subscriber: Option<&mut AttickSubscriber>,
+    symbol: u32,
+    prediction: Option<&mut MaybeUninit<AttickPrediction>>,
+) -> AttickCode {
+    give(prediction, || {
+        given(subscriber, "subscriber")?.0.newest(symbol).map(Into::into).ok_or(Exit(AttickEmpty))
+    })
+}
+
+/// Goes back to the first prediction. Those that the ring no longer holds are reported as missed.
+#[unsafe(no_mangle)]
+pub extern "C" fn attick_subscriber_rewind(subscriber: Option<&mut AttickSubscriber>) -> AttickCode {
+    call(|| given(subscriber, "subscriber").map(|subscriber| subscriber.0.rewind()))
+}
+
+/// For a file this makes system calls, so ask when idle. Once the writer is not running, poll until ATTICK_EMPTY
+/// to have all that it published.
+#[unsafe(no_mangle)]
+pub extern "C" fn attick_subscriber_writer(
+    subscriber: Option<&mut AttickSubscriber>,
+    writer: Option<&mut MaybeUninit<AttickWriter>>,
+) -> AttickCode {
+    give(writer, || {
+        Ok(match given(subscriber, "subscriber")?.0.writer() {
+            Writer::Running => AttickWriter::Running,
+            Writer::Closed => AttickWriter::Closed,
+            Writer::Died => AttickWriter::Died,
+            Writer::Restarted => AttickWriter::Restarted,
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn attick_subscriber_find_symbol(
+    subscriber: Option<&AttickSubscriber>,
+    name: *const c_char,
+    symbol: Option<&mut MaybeUninit<u32>>,
+) -> AttickCode {
+    give(symbol, || {
+        // SAFETY: the caller gives null or a string.
+        let name = unsafe { text(name, "name") }?;
+        let found = given(subscriber, "subscriber")?.0.find_symbol(name);
+        found.ok_or_else(|| fail(AttickErrorSymbol, format_args!("no symbol is named {name:?}")))
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn attick_subscriber_symbol_name(
+    subscriber: Option<&AttickSubscriber>,
+    symbol: u32,
+    buffer: *mut c_char,
+    buffer_bytes: usize,
+) -> AttickCode {
+    call(|| {
+        let name = given(subscriber, "subscriber")?.0.symbol_name(symbol);
+        let name = name.ok_or(attick::EngineError::UnknownSymbol(symbol))?;
+        // SAFETY: the caller gives null or a buffer of that size.
+        unsafe { copy_text(&name, buffer, buffer_bytes) }
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn attick_subscriber_output_name(
+    subscriber: Option<&AttickSubscriber>,
+    index: usize,
+    buffer: *mut c_char,
+    buffer_bytes: usize,
+) -> AttickCode {
+    call(|| {
+        let name = output_name(given(subscriber, "subscriber")?.0.output_names(), index)?;
+        // SAFETY: the caller gives null or a buffer of that size.
+        unsafe { copy_text(name, buffer, buffer_bytes) }
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn attick_subscriber_free(subscriber: Option<Box<AttickSubscriber>>) {
+    free(subscriber);
+}
