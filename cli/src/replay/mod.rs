@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use attick::{Config, Counters, Device, Engine, Model, Status};
 use attick_bench::{Latencies, Pace};
-use attick_market::{Feed, Limits, Purpose, Recipe};
+use attick_market::{Feed, Limits, Purpose};
 
 use crate::feed_args::FeedArgs;
 use crate::model_args::ModelArgs;
@@ -89,8 +89,7 @@ impl Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let model = args.model.load()?;
-    let recipe = model.recipe().map(Recipe::from_json).transpose().context("the model's feature recipe")?;
-    let mut feed = args.feed.open(recipe.map_or(Purpose::Vectors(model.inputs()), Purpose::Features))?;
+    let mut feed = args.feed.open(Purpose::of_model(model.recipe(), model.inputs())?)?;
     let config = args.config(&model);
     // When each tick was due, for the consumer. The feeder waits while this is full, so the ring never overflows.
     let (dues, dues_out) = rtrb::RingBuffer::new(config.ring_capacity / 2);

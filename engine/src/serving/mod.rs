@@ -13,6 +13,8 @@ mod desk;
 mod edition;
 mod engine;
 mod error;
+#[cfg(test)]
+mod gpu_tests;
 mod orders;
 mod registry;
 mod saved;

@@ -1,0 +1,112 @@
+//! An engine on an emulated GPU that stalls, recovers and is lost. Deadlines pass only when a test moves the clock.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use attick_cuda::{Condition, Emulator, Fault};
+use attick_models::testing::{Transformer, model_file};
+
+use crate::{
+    Config, Device, Engine, Model, Options, Received, Status, StepError, Subscriber, TickError, compare,
+};
+
+const ROWS: usize = 8;
+
+/// Warm after four ticks.
+fn model(seed: u64) -> Model {
+    let shape = Transformer { inputs: 4, ..Transformer::new(8, 2, 1, 8, 4) };
+    Model::from_file(&model_file(shape.graph(seed), None)).unwrap()
+}
+
+struct Rig {
+    engine: Engine,
+    subscriber: Subscriber,
+    card: Emulator,
+    time: Arc<quanta::Mock>,
+}
+
+impl Rig {
+    fn new(model: &Model) -> Self {
+        let (card, (clock, time)) = (Emulator::default(), quanta::Clock::mock());
+        crate::card::EMULATED.set(Some((card.clone(), clock)));
+        let options = Options { device: Device::Cuda, ..Options::default() };
+        let engine =
+            Engine::new(model, Config { options, max_symbols: Some(1), ..Config::default() }).unwrap();
+        engine.control().add_symbol("A").unwrap();
+        Self { subscriber: engine.control().subscribe().unwrap(), engine, card, time }
+    }
+
+    /// A tick's status and outputs, and the fault that the caller was told of.
+    fn tick(&mut self, row: &[f32]) -> (Status, Vec<f32>, Option<Fault>) {
+        let fault = self.engine.on_row(0, 0, row).err().map(|error| match error {
+            TickError::Device(StepError::Device(fault)) => fault,
+            other => panic!("{other}"),
+        });
+        let Received::Prediction(prediction) = self.subscriber.poll() else {
+            panic!("every tick is published")
+        };
+        (prediction.status, prediction.outputs.to_vec(), fault)
+    }
+
+    /// Gives the rows from number `first` on, which must be answered as on a stream that had all of them.
+    fn assert_answers(&mut self, model: &Model, rows: &[f32], first: usize) {
+        let ticks: Vec<_> = rows.chunks(4).skip(first).map(|row| self.tick(row)).collect();
+        for (tick, index) in ticks.iter().zip(first..) {
+            assert_eq!((tick.0, tick.2), (if index < 3 { Status::Warming } else { Status::Ok }, None));
+        }
+        let got: Vec<_> = ticks.into_iter().flat_map(|tick| tick.1).collect();
+        let worst = compare(&got, &model.reference(rows).unwrap()[3 * first..], 3);
+        assert!(worst.passed(), "{worst}");
+    }
+}
+
+#[test]
+fn a_stalled_or_lost_card_gives_faults_and_never_a_stale_answer() {
+    let model = model(1);
+    let (mut rig, rows) = (Rig::new(&model), model.random_rows(0, ROWS));
+    rig.assert_answers(&model, &rows, 0);
+
+    rig.card.set(Condition::Stalled);
+    let (time, done) = (rig.time.clone(), AtomicBool::new(false));
+    let (faults, deadlines) = std::thread::scope(|scope| {
+        let pass_a_deadline = |_: &u32| {
+            std::thread::sleep(Duration::from_millis(20));
+            time.increment(Duration::from_secs(1));
+            !done.load(Relaxed)
+        };
+        let clock = scope.spawn(move || (0..).take_while(pass_a_deadline).count());
+        let faults: Vec<_> = (0..1000).map(|_| rig.tick(&rows[..4])).collect();
+        done.store(true, Relaxed);
+        (faults, clock.join().unwrap())
+    });
+    assert!(faults.iter().all(|tick| *tick == (Status::Fault, Vec::new(), Some(Fault::Deadline))));
+    assert!(deadlines < 500, "the ticks waited for {deadlines} deadlines");
+
+    rig.card.set(Condition::Working);
+    let rows = model.random_rows(1, ROWS);
+    while rig.tick(&rows[..4]).0 == Status::Fault {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    rig.assert_answers(&model, &rows, 1);
+
+    rig.card.set(Condition::Lost);
+    for _ in 0..3 {
+        assert_eq!(rig.tick(&rows[..4]), (Status::Fault, Vec::new(), Some(Fault::Lost)));
+    }
+}
+
+#[test]
+fn a_model_warmed_on_the_cpu_takes_over_on_the_card() {
+    let (old, new) = (model(1), model(2));
+    let (mut rig, rows) = (Rig::new(&old), old.random_rows(0, ROWS));
+    rig.engine.control().swap(&new).unwrap();
+    rig.assert_answers(&old, &rows[..4 * 3], 0);
+    while rig.engine.control().swap_remaining().is_some() {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    rig.assert_answers(&new, &rows, 3);
+    drop(rig.engine);
+    assert_eq!(rig.card.memory_bytes(), 0);
+}
