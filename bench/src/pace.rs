@@ -86,7 +86,7 @@ mod tests {
 
     #[test]
     fn paces_are_parsed() {
-        let parsed = ["max", "Recorded", "10x", "0.5X"].map(|text| text.parse().unwrap());
+        let parsed = ["max", "Recorded", "10x", "0.5X"].map(|text| text.parse::<Pace>().unwrap());
         assert_eq!(parsed, [Pace::Max, Pace::Recorded(1.0), Pace::Recorded(10.0), Pace::Recorded(0.5)]);
         for text in ["", "10", "0x", "-1x", "nanx", "infx"] {
             assert!(text.parse::<Pace>().is_err(), "{text}");

@@ -74,11 +74,9 @@ fn a_full_disk_leaves_the_earlier_save_whole() {
         // SAFETY: ignoring a signal installs no code.
         unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
         // Writes now fail after 100 bytes, as they do when a disk fills.
+        let limit = libc::rlimit { rlim_cur: 100, rlim_max: 100 };
         // SAFETY: the pointer is to a live `rlimit`.
-        assert_eq!(
-            unsafe { libc::setrlimit(libc::RLIMIT_FSIZE, &libc::rlimit { rlim_cur: 100, rlim_max: 100 }) },
-            0
-        );
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_FSIZE, &limit) }, 0);
         assert!(matches!(saved.write(&path), Err(EngineError::File { .. })));
         let ring = attick::Config { publish: Some(path.with_extension("ring")), ..inline() };
         assert!(matches!(attick::Engine::new(&model, ring), Err(EngineError::Ring(_))));
