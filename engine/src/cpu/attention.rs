@@ -103,7 +103,7 @@ impl<E: Stored> Attention<E> {
             }
             rows.at(row, self.key)
         };
-        // One vector for the head's peak, later its factor, and then its scores, later its weights.
+        // One vector for the head's peaks, later its totals, and then its scores, later its weights.
         let head_len = (1 + cursor.tiles) * T::LANES;
         let head = |head: usize| heads[head * head_len..][..head_len].split_at(T::LANES);
         for index in 0..self.heads {
@@ -175,7 +175,6 @@ fn start_scores<T: Target>(target: T, cursor: &Cursor<T>, scores: &[Cell<f32>], 
 
 /// Adds one strip's part of each tick's dot product with the query, and notes each lane's largest score.
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "plain loops over constants unroll into registers")]
 fn score<T: Target, E: Stored, const WIDTH: usize>(
     target: T,
     tiles: &[E],
@@ -200,7 +199,7 @@ fn score<T: Target, E: Stored, const WIDTH: usize>(
     peak.store(peaks, 0);
 }
 
-/// Turns scores into weights, and the peaks into the factor that makes them sum to 1.
+/// Turns scores into weights, and the peaks into each lane's total weight.
 #[inline(always)]
 fn exponentiate<T: Target>(target: T, (peaks, scores): Head) {
     let (peak, mut total) = (target.load(peaks, 0).peak(), target.splat(0.0));
@@ -209,7 +208,7 @@ fn exponentiate<T: Target>(target: T, (peaks, scores): Head) {
         weights.store(scores, 0);
         total = total + weights;
     }
-    peaks[0].set(1.0 / total.sum());
+    total.store(peaks, 0);
 }
 
 /// Writes one strip's columns of the weighted sum of values.
@@ -218,9 +217,10 @@ fn exponentiate<T: Target>(target: T, (peaks, scores): Head) {
 fn mix<T: Target, E: Stored, const WIDTH: usize>(
     target: T,
     tiles: &[E],
-    (factor, weights): Head,
+    (totals, weights): Head,
     output: &[Cell<f32>],
 ) {
+    let factor = 1.0 / target.load(totals, 0).sum();
     let (output, mut sums) = (&output[..WIDTH], [target.splat(0.0); WIDTH]);
     for (tile, weights) in tiles.chunks_exact(WIDTH * T::LANES).zip(weights.chunks_exact(T::LANES)) {
         let weights = target.load(weights, 0);
@@ -241,7 +241,6 @@ fn mix<T: Target, E: Stored, const WIDTH: usize>(
         )*};
     }
     rounds!(0 1 2 3);
-    let factor = factor[0].get();
     for column in 0..WIDTH {
         output[column].set(sums[column / T::LANES].lane(column % T::LANES) * factor);
     }

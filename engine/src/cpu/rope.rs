@@ -12,6 +12,8 @@ pub struct Rope {
     steps: Packed<u64>,
     partner_follows: Packed<f32>,
     partner_precedes: Packed<f32>,
+    /// Whether no pair straddles two vectors.
+    is_aligned: bool,
 }
 
 /// `(from, to, len, scale)`, where `from` starts one number before the heads.
@@ -46,6 +48,7 @@ impl Rope {
             })?,
             partner_follows: packer.pack(&mask(0))?,
             partner_precedes: packer.pack(&mask(1))?,
+            is_aligned: head_width.is_multiple_of(2),
         })
     }
 
@@ -64,8 +67,14 @@ impl Rope {
                 let mut at = first;
                 while at < len {
                     let from = &from[at..][..T::LANES + 2];
-                    let partner = (follows & target.load(from, 2)) | (precedes & target.load(from, 0));
-                    partner.mul_add(sin, target.load(from, 1) * cos).store(to, at);
+                    let x = target.load(from, 1);
+                    // A load across two recent stores has to wait for both to reach the cache.
+                    let (next, previous) = if self.is_aligned {
+                        (x.swap::<1>(), x.swap::<1>())
+                    } else {
+                        (target.load(from, 2), target.load(from, 0))
+                    };
+                    ((follows & next) | (precedes & previous)).mul_add(sin, x * cos).store(to, at);
                     at += self.steps.len();
                 }
             }

@@ -174,14 +174,18 @@ impl<T: Target> Vector<T> {
 
     /// The largest lane, in every lane.
     #[inline(always)]
-    pub fn peak(self) -> Self {
-        self.peak_across::<8>().peak_across::<4>().peak_across::<2>().peak_across::<1>()
+    pub fn peak(mut self) -> Self {
+        self = self.at_least(self.swap::<8>());
+        self = self.at_least(self.swap::<4>());
+        self = self.at_least(self.swap::<2>());
+        self.at_least(self.swap::<1>())
     }
 
+    /// Each lane trades places with the one `DISTANCE` away, if there is one.
     #[inline(always)]
-    fn peak_across<const DISTANCE: usize>(self) -> Self {
+    pub fn swap<const DISTANCE: usize>(self) -> Self {
         let lanes = self.0.to_array();
-        if DISTANCE < T::LANES { self.at_least(self.1.lanes(|lane| lanes[lane ^ DISTANCE])) } else { self }
+        self.1.lanes(|lane| lanes[(lane ^ DISTANCE) % T::LANES])
     }
 
     /// The sums of neighbouring lanes: this vector's, then the other's.
