@@ -9,26 +9,25 @@ MODELS=(small medium large swa-1 swa-2)
 BUDGET_S=290
 MAX_KIT_MIB=60
 
-# Builds with cargo's arguments, and copies the one file that matches a pattern, stripped.
+# Copies the file that cargo's messages name by this pattern, stripped.
 gather() {
-  local to=$1 pattern=$2 built
-  shift 2
-  built=$(cargo "$@" --message-format json-render-diagnostics | grep -oE "\"[^\"]*/$pattern\"" | tr -d '"' | tail -n 1)
-  strip -o "$to" "$built"
+  strip -o "$2" "$(grep -oE "\"/[^\"]*/$1\"" <<<"$built" | tr -d '"' | tail -n 1)"
 }
 
 build() {
-  local python=${VENV:-$HOME/.cache/attick/venv}/bin/python kit size_mib
+  local python=${VENV:-$HOME/.cache/attick/venv}/bin/python kit built size_mib
   kit=$(realpath -m "${1:-$(dirname "$0")/../card-kit}")
   cd "$(dirname "$0")/.."
   mkdir -p "$kit/python/attick" "$kit/models" "$kit/family"
   cp cuda/card.sh "$kit"
   cp bench/peers/{models,step,gpu,beside_pytorch}.py "$kit/python"
   (cd bindings/python && find attick -name '*.py' -exec cp --parents {} "$kit/python" \;)
-  gather "$kit/attick" attick build --release -p attick-cli
-  gather "$kit/python/attick/_native.abi3.so" 'lib_native\.so' build --release -p attick-python
-  gather "$kit/tests" 'gpu-[0-9a-f]+' test --no-run -p attick-cuda --test gpu
-  gather "$kit/teams" 'gpu_teams-[0-9a-f]+' bench --no-run -p attick-bench --bench gpu_teams
+  built=$(cargo build --release --message-format json-render-diagnostics \
+    -p attick-cli -p attick-python -p attick-cuda -p attick-bench --lib --bin attick --test gpu --bench gpu_teams)
+  gather 'release/attick' "$kit/attick"
+  gather 'lib_native\.so' "$kit/python/attick/_native.abi3.so"
+  gather 'gpu-[0-9a-f]+' "$kit/tests"
+  gather 'gpu_teams-[0-9a-f]+' "$kit/teams"
   export PYTHONPATH=$kit/python PYTHONDONTWRITEBYTECODE=1
   "$python" bindings/python/tests/family.py "$kit/family"
   (cd "$kit/models" && "$python" -c 'import sys, attick, models, torch

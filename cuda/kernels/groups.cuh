@@ -19,7 +19,8 @@ DEVICE void norm(const float* input, const float* gain, const float* shift, floa
     };
     const float mean = CENTERED ? average(0, [](float4 v) { return v; }) : 0;
     const float variance = average(mean, [&](float4 v) { return (v + splat(-mean)) * (v + splat(-mean)); });
-    const float scale = rsqrtf(variance + epsilon);
+    // A spread that overflows would scale the row to zeros, and so give an answer that is finite and wrong.
+    const float scale = variance < infinity() ? rsqrtf(variance + epsilon) : not_a_number();
     if (ITEMS * LANES % 32 == 0 || item < ITEMS)
       each<GROUP, PARTS * LANES>(item % PARTS * LANES + lane, [&](int i) {
         output[start + i] = (input[start + i] - mean) * gain[start + i] * scale + shift[start + i];

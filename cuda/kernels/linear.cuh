@@ -73,6 +73,6 @@ DEVICE void lookup(const float* indices, const uint4* table, float* output) {
 #pragma unroll
     for (int quad = 0; quad < Format::QUADS; quad++)
       write_quad<WIDTH>(output + i / PACKS * WIDTH, i % PACKS * Format::QUADS + quad,
-                        is_valid ? Format::widen(Format::part(pack, quad)) : splat(as_float(0x7fc00000)));
+                        is_valid ? Format::widen(Format::part(pack, quad)) : splat(not_a_number()));
   });
 }

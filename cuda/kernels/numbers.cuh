@@ -11,6 +11,7 @@ CONSTANT int power_of_two(int at_least) { return at_least <= 1 ? 1 : 2 * power_o
 DEVICE int lane_index() { return thread_index() % 32; }
 DEVICE int warp_index() { return thread_index() / 32; }
 DEVICE float infinity() { return as_float(0x7f800000); }
+DEVICE float not_a_number() { return as_float(0x7fc00000); }
 
 // Shares out `body(0)` to `body(COUNT - 1)` among `AMONG` threads, of which this is number `me`.
 template <int COUNT, int AMONG = THREADS, class Body>

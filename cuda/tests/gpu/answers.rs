@@ -15,6 +15,7 @@ on_both!(
     the_team_follows_the_model,
     half_precision,
     an_index_outside_a_table_gives_nan,
+    a_norm_that_overflows_gives_nan,
 );
 
 /// Steps and bursts in turn, each taking over the other's rings. 135 ticks wrap a ring of 50 twice.
@@ -159,4 +160,14 @@ fn an_index_outside_a_table_gives_nan(device: &Device) {
     let mut out = [0.0; 4];
     device.stream(&builder.graph, Team::ONE_BLOCK).step(&[2.9, 3.0, -1.0, 1e30], &mut out).unwrap();
     assert_eq!(out.map(f32::is_nan), [false, true, true, true]);
+}
+
+fn a_norm_that_overflows_gives_nan(device: &Device) {
+    let mut builder = Builder::new(0, 2);
+    builder.norm(0, true);
+    let (mut stream, mut out) = (device.stream(&builder.graph, Team::ONE_BLOCK), [0.0; 2]);
+    for (size, overflows) in [(1e15, false), (1e25, true)] {
+        stream.step(&[size, -size], &mut out).unwrap();
+        assert_eq!(out.map(f32::is_nan), [overflows; 2]);
+    }
 }
