@@ -22,6 +22,8 @@ build() {
   cp cuda/card.sh "$kit"
   cp bench/peers/{models,step,gpu,beside_pytorch}.py "$kit/python"
   (cd bindings/python && find attick -name '*.py' -exec cp --parents {} "$kit/python" \;)
+  # As maturin does, so that the module is not linked to this machine's Python.
+  export PYO3_BUILD_EXTENSION_MODULE=1 PYO3_PYTHON=$python
   built=$(cargo build --release --message-format json-render-diagnostics \
     -p attick-cli -p attick-python -p attick-cuda -p attick-bench --lib --bin attick --test gpu --bench gpu_teams)
   gather 'release/attick' "$kit/attick"
