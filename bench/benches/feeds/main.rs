@@ -1,7 +1,8 @@
 //! Reading speed, event-to-features time and peak memory, on a simulated day with 5,000 symbols.
 //!
 //! `cargo bench -p attick-bench --bench feeds --features hftbacktest -- [PART...]`, where a part is
-//! `readers`, `books`, `features` or `memory`. The recordings (3 GB) stay in `target/tmp/feeds`.
+//! `readers`, `books`, `features`, `memory` or `python` (which runs only if PYTHON names an interpreter with
+//! the peers in bench/peers/itch_readers.py). The recordings (3 GB) stay in `target/tmp/feeds`.
 
 #[cfg(feature = "hftbacktest")]
 mod peer;
@@ -27,8 +28,13 @@ fn main() -> Result<()> {
     {
         return print_peak(Path::new(path));
     }
-    let parts: [(&str, fn() -> _); 4] =
-        [("readers", readers), ("books", books), ("features", features), ("memory", memory)];
+    let parts: [(&str, fn() -> _); 5] = [
+        ("readers", readers),
+        ("books", books),
+        ("features", features),
+        ("memory", memory),
+        ("python", python_peers),
+    ];
     let chosen = parts
         .iter()
         .filter(|(name, _)| arguments.is_empty() || arguments.iter().any(|argument| argument == name));
@@ -92,6 +98,19 @@ fn readers() -> Result<()> {
         let (rate, tick_rate) = (megabytes / seconds, ticks as f64 / seconds / 1e6);
         println!("{format:16} {symbols:8} {megabytes:7.0} {rate:7.0} {tick_rate:11.2}");
     }
+    Ok(())
+}
+
+fn python_peers() -> Result<()> {
+    let Some(python) = std::env::var_os("PYTHON") else {
+        println!("skipped the Python peers: PYTHON is not set");
+        return Ok(());
+    };
+    let path = recorded(Format::Itch, Simulation { ticks: DAY.ticks / 10, ..DAY })?.join(Format::Itch.name());
+    let (seconds, (messages, _)) = best_of(|| replay(&path))?;
+    println!("{:36} {:7.2} M messages/s", "attick: decode, all books", messages as f64 / seconds / 1e6);
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("peers/itch_readers.py");
+    ensure!(Command::new(python).arg(script).arg(path).arg("SIM100").status()?.success(), "a peer failed");
     Ok(())
 }
 

@@ -59,6 +59,23 @@ fn tables_read_the_same_however_they_were_saved() {
 }
 
 #[test]
+fn notes_units_and_unnamed_columns_change_nothing() {
+    let (header, rows) = TABLE.split_once('\n').unwrap();
+    let noted: String =
+        rows.lines().map(|row| format!("\"two\r\n\nlines, \"\"quoted\"\"\",{row}\n")).collect();
+    let noted = format!("note,{header}\n{noted}");
+    for text in [
+        &noted,
+        &format!("{header}\ntext,ns,USD,lots,USD,lots\n{rows}"),
+        &format!("{header},\n{}", rows.replace('\n', ",7\n")),
+    ] {
+        assert_eq!(replay_bytes(text).ticks(), replay_bytes(TABLE).ticks(), "{text}");
+    }
+    replay_bytes(noted + "cut,X").assert_fails_with("line 8: expected 7 cells, found 2");
+    replay_bytes(format!("{header}\nX,1\n{rows}")).assert_fails_with("line 2: expected 6 cells, found 2");
+}
+
+#[test]
 fn a_lobster_pair_reads_the_same_however_it_was_saved_or_named() {
     let books = BOOK_ROW.repeat(4);
     let pair = |messages: &[u8], books: &[u8]| {
@@ -108,6 +125,7 @@ fn a_broken_lobster_pair_is_refused() {
     pair(BOOK_ROW.repeat(5)).assert_fails_with("A_orderbook.csv: line 5: expected as many rows as in");
     pair(BOOK_ROW.repeat(4).replace("5859400", "585.94"))
         .assert_fails_with("line 1, column 1: expected a price times 10000");
+    pair(BOOK_ROW.repeat(4).replacen("5859400", "#DIV/0!", 1)).assert_fails_with("line 1, column 1");
     replay_bytes(MESSAGES).assert_fails_with("expected LOBSTER's orderbook file");
 }
 
@@ -158,6 +176,7 @@ fn damage_and_doubt_are_refused_at_their_place_after_the_ticks_before() {
         ("X,3,\"1,234\",1,1,1", "no thousands separator"),
         ("X,3,2,-1,1,1", "not negative"),
         ("X,3,2,,1,1", "column 4"),
+        ("X,3,,1,1,1", "as the level has a size"),
         ("X,3,0.0000000001,1,1,1", "at most 9 decimals"),
         ("X,1.70415E+18,2,1,1,1", "a spreadsheet"),
         ("X,01/02/2024,2,1,1,1", "2024-01-31T09:30"),

@@ -17,6 +17,7 @@ pub struct Layout {
     pub delimiter: u8,
     pub point: u8,
     pub width: usize,
+    pub unnamed: usize,
     /// Empty if there is no header.
     pub names: Vec<String>,
     pub header_line: Vec<u8>,
@@ -30,6 +31,7 @@ impl Layout {
             if !lines.advance()? {
                 break;
             }
+            record.read(lines, layout.delimiter)?;
             let delimiter = layout.delimiter_of(lines.line(), &mut record);
             let width = count_cells(lines.line(), delimiter, &mut record);
             if width > MAX_COLUMNS {
@@ -37,16 +39,19 @@ impl Layout {
                     lines.error(format_args!("expected at most {MAX_COLUMNS} columns, found {width}"))
                 );
             }
-            if !lines.line().starts_with(b"#") && layout.is_data(&record) {
+            if !is_comment(lines.line()) && layout.is_data(&record) {
                 if layout.width <= width / 2 {
                     layout = Self { delimiter, width, ..Self::default() };
                 }
                 lines.hold();
                 break;
             }
-            if width >= layout.width.max(1) {
+            // A line of units or notes may lie under the header, and a narrow header may lie under a title.
+            let may_be_title = layout.width < FULL_ROW_CELLS || is_comment(&layout.header_line);
+            if width > layout.width || width == layout.width && may_be_title {
                 let (names, header_line) = (record.cells().map(normalise).collect(), lines.line().to_vec());
-                layout = Self { delimiter, width, names, header_line, ..layout };
+                layout =
+                    Self { delimiter, width, unnamed: record.len() - width, names, header_line, ..layout };
             }
         }
         // Looking ahead would hold up a live pipe, and between commas a comma is no decimal mark.
@@ -77,7 +82,7 @@ impl Layout {
             return false;
         }
         if self.width >= FULL_ROW_CELLS {
-            return numbers > 0 && record.len() >= self.width / 2;
+            return numbers > 0;
         }
         numbers >= FULL_ROW_CELLS
             || width == self.width && numbers > 0 && (numbers == width || self.names_a_time_or_symbol())
@@ -89,9 +94,14 @@ impl Layout {
 }
 
 fn count_cells(line: &[u8], delimiter: u8, record: &mut Record) -> usize {
-    // An open quote is reported when the row is read.
-    _ = record.split(line, delimiter);
+    record.split(line, delimiter);
     record.filled_len()
+}
+
+/// A spreadsheet's error values, such as `#DIV/0!` and `#N/A`, start a damaged row and not a comment.
+fn is_comment(line: &[u8]) -> bool {
+    let first_cell = line.split(|byte| b",;\t|".contains(byte)).next().unwrap_or_default();
+    line.starts_with(b"#") && !matches!(first_cell, b"#N/A" | [_, b'A'..=b'Z', .., b'!' | b'?'])
 }
 
 pub fn normalise(name: &[u8]) -> String {

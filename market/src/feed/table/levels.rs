@@ -69,8 +69,8 @@ impl LevelColumns {
         self.0.len()
     }
 
-    /// Adds the current row's levels as events like `base`. A level is absent if its size is 0, if its price
-    /// is missing, or if `to_price` says so.
+    /// Adds the current row's levels as events like `base`. A level is absent if its size is 0, if it has
+    /// neither price nor size, or if `to_price` says so.
     #[inline]
     pub fn read(
         &self,
@@ -83,9 +83,13 @@ impl LevelColumns {
             let mut previous = None;
             for level in &self.0 {
                 let [price_column, size_column] = level[index];
-                let Some(price) = table.optional_number(price_column, &mut to_price)?.flatten() else {
+                let Some(price) = table.optional_number(price_column, &mut to_price)? else {
+                    if table.optional_number(size_column, Number::size)?.is_some_and(|size| size > 0.0) {
+                        return Err(table.cell_error(price_column, "a price, as the level has a size"));
+                    }
                     continue;
                 };
+                let Some(price) = price else { continue };
                 let size = table.number(size_column, Number::size)?;
                 if size > 0.0 {
                     if previous.replace(price) == Some(price) {

@@ -29,6 +29,8 @@ pub struct Table {
     header_line: Vec<u8>,
     /// The cells that every row must have.
     pub width: usize,
+    /// Further cells that a row may have, under empty names at the end of the header.
+    unnamed: usize,
     record: Record,
     /// The decimal mark.
     point: u8,
@@ -41,8 +43,8 @@ impl Table {
     }
 
     pub fn from_text(mut lines: Lines) -> Result<Self> {
-        let Layout { delimiter, point, width, names, header_line } = Layout::find(&mut lines)?;
-        Ok(Self { names, header_line, width, point, ..Self::new(Rows::Text { lines, delimiter }) })
+        let Layout { delimiter, point, width, unnamed, names, header_line } = Layout::find(&mut lines)?;
+        Ok(Self { names, header_line, width, unnamed, point, ..Self::new(Rows::Text { lines, delimiter }) })
     }
 
     fn new(rows: Rows) -> Self {
@@ -51,6 +53,7 @@ impl Table {
             names: Vec::new(),
             header_line: Vec::new(),
             width: 0,
+            unnamed: 0,
             record: Record::default(),
             point: b'.',
         }
@@ -89,12 +92,12 @@ impl Table {
             Rows::Text { lines, delimiter } => (lines, *delimiter),
         };
         while lines.advance()? {
-            self.record.split(lines.line(), delimiter).map_err(|problem| lines.error(problem))?;
+            self.record.read(lines, delimiter)?;
             let filled = self.record.filled_len();
             if filled == 0 || lines.line() == self.header_line {
                 continue;
             }
-            if filled > self.width || self.record.len() < self.width {
+            if filled > self.width + self.unnamed || self.record.len() < self.width {
                 let found = if filled > self.width { filled } else { self.record.len() };
                 return Err(lines.error(format_args!("expected {} cells, found {found}", self.width)));
             }

@@ -2,11 +2,12 @@
 //!
 //! The shortest text of a float is also the right price: 585.33 in float32 is read as 585.33.
 
+use std::cell::Cell;
 use std::fmt::Display;
 use std::io::Write;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Once};
 
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
@@ -233,10 +234,22 @@ impl Chunk<'_> {
     }
 }
 
-/// The `parquet` crate panics on some damaged files.
+/// The `parquet` crate panics on some damaged files. Here that becomes an error, and is not also printed.
 fn guarded<T>(place: impl Display, read: impl FnOnce() -> Parquet<T>) -> Result<T> {
-    let result = catch_unwind(AssertUnwindSafe(read))
+    thread_local!(static READING: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !READING.get() {
+                report(info)
+            }
+        }));
+    });
+    READING.set(true);
+    let result = panic::catch_unwind(AssertUnwindSafe(read))
         .unwrap_or_else(|_| Err(ParquetError::General("damaged data".into())));
+    READING.set(false);
     result.map_err(|error| {
         FeedError::new(place, format_args!("expected a whole and sound Parquet file, found: {error}"))
     })

@@ -1,5 +1,8 @@
 //! One row of cells, and the splitting of a line into them.
 
+use crate::feed::Result;
+use crate::feed::text::Lines;
+
 /// After the last cell, so that text can be read many bytes at a time.
 const PADDING: [u8; 72] = [0; 72];
 
@@ -12,9 +15,20 @@ pub struct Record {
 }
 
 impl Record {
-    /// Splits a line. Fails if a quoted cell is not closed on it.
+    /// Splits the current line, with those after it that a quoted cell runs over.
     #[inline]
-    pub fn split(&mut self, line: &[u8], delimiter: u8) -> Result<(), &'static str> {
+    pub fn read(&mut self, lines: &mut Lines, delimiter: u8) -> Result<()> {
+        while !self.split(lines.line(), delimiter) {
+            if !lines.join_next()? {
+                return Err(lines.error("expected a closing quote, found none"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Splits a line, and tells whether all its quotes are closed.
+    #[inline]
+    pub fn split(&mut self, line: &[u8], delimiter: u8) -> bool {
         self.clear();
         if memchr::memchr(b'"', line).is_some() {
             return self.split_quoted(line, delimiter);
@@ -30,11 +44,11 @@ impl Record {
                 start
             }));
         }
-        Ok(())
+        true
     }
 
     /// The usual rules, and spaces may come before an opening quote.
-    fn split_quoted(&mut self, line: &[u8], delimiter: u8) -> Result<(), &'static str> {
+    fn split_quoted(&mut self, line: &[u8], delimiter: u8) -> bool {
         let (mut quoted, mut just_closed, mut blank) = (false, false, true);
         for &byte in line {
             let closed = std::mem::take(&mut just_closed);
@@ -57,7 +71,7 @@ impl Record {
         }
         self.push(b"");
         self.pad();
-        if quoted { Err("expected a closing quote, found the end of the line") } else { Ok(()) }
+        !quoted
     }
 
     #[inline]

@@ -5,12 +5,17 @@ use std::fmt::Display;
 use crate::feed::source::{MAX_RECORD_BYTES, Source};
 use crate::feed::{FeedError, Result};
 
+/// A quote that is still open after this many lines is taken to be a stray one.
+const MAX_JOINED_LINES: u64 = 100;
+
 pub struct Lines {
     source: Source,
     /// The current line is this many bytes at the front of the source's buffer.
     length: usize,
     /// Line breaks passed so far.
     breaks: u64,
+    /// Line breaks inside the current line, which `join_next` put there.
+    joined: u64,
     after_carriage_return: bool,
     /// The next call to `advance` stays on the current line.
     held: bool,
@@ -18,7 +23,14 @@ pub struct Lines {
 
 impl Lines {
     pub fn new(source: Source) -> Self {
-        Self { source: source.into_text(), length: 0, breaks: 0, after_carriage_return: false, held: false }
+        Self {
+            source: source.into_text(),
+            length: 0,
+            breaks: 0,
+            joined: 0,
+            after_carriage_return: false,
+            held: false,
+        }
     }
 
     /// Moves to the next line that is not empty, if there is one.
@@ -28,6 +40,7 @@ impl Lines {
             return Ok(true);
         }
         self.source.advance(std::mem::take(&mut self.length));
+        self.breaks += std::mem::take(&mut self.joined);
         loop {
             let Some(&byte) = self.source.peek(1)?.first() else { return Ok(false) };
             let after_carriage_return = std::mem::replace(&mut self.after_carriage_return, byte == b'\r');
@@ -37,6 +50,23 @@ impl Lines {
             self.breaks += u64::from(byte == b'\r' || !after_carriage_return);
             self.source.advance(1);
         }
+        self.find_end().map(|()| true)
+    }
+
+    /// Makes the next line part of this one, for a quoted cell that holds a line break. False if there is none.
+    #[cold]
+    pub fn join_next(&mut self) -> Result<bool> {
+        self.length += match self.source.peek(self.length + 2)?[self.length..] {
+            [] => return Ok(false),
+            [b'\r', b'\n', ..] => 2,
+            _ => 1,
+        };
+        self.joined += 1;
+        self.find_end().map(|()| self.joined < MAX_JOINED_LINES)
+    }
+
+    #[inline]
+    fn find_end(&mut self) -> Result<()> {
         loop {
             let unsearched = &self.source.peek(self.length + 1)?[self.length..];
             let end = memchr::memchr2(b'\n', b'\r', unsearched);
@@ -48,7 +78,7 @@ impl Lines {
                 )));
             }
             if complete {
-                return Ok(true);
+                return Ok(());
             }
         }
     }
