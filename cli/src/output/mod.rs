@@ -113,7 +113,7 @@ mod tests {
     fn write_two_rows(path: &Path) -> PredictionWriter {
         let mut writer = PredictionWriter::new(path, &["down", "=up"]).unwrap();
         writer.write("=A,1", 0, 5, Status::OneSided, None).unwrap();
-        writer.write("B", 1, 6, Status::Ok, Some(&[0.1, -2.0])).unwrap();
+        writer.write("B", 1, 6, Status::Ok, Some(&[0.1, 2.5])).unwrap();
         writer
     }
 
@@ -130,7 +130,7 @@ mod tests {
         let file = tempfile::NamedTempFile::with_suffix(".csv").unwrap();
         write_two_rows(file.path()).finish().unwrap();
         let expected =
-            "symbol,sequence,time_ns,status,down,\"'=up\"\n\"'=A,1\",0,5,one_sided,,\nB,1,6,ok,0.1,-2.0\n";
+            "symbol,sequence,time_ns,status,down,\"'=up\"\n\"'=A,1\",0,5,one_sided,,\nB,1,6,ok,0.1,2.5\n";
         assert_eq!(std::fs::read_to_string(&file).unwrap(), expected);
     }
 
@@ -142,7 +142,7 @@ mod tests {
         let rows: Vec<_> = rows.map(|row| row.unwrap().to_string()).collect();
         let expected = [
             r#"{symbol: "=A,1", sequence: 0, time_ns: 5, status: "one_sided", down: null, =up: null}"#,
-            r#"{symbol: "B", sequence: 1, time_ns: 6, status: "ok", down: 0.1, =up: -2.0}"#,
+            r#"{symbol: "B", sequence: 1, time_ns: 6, status: "ok", down: 0.1, =up: 2.5}"#,
         ];
         assert_eq!(rows, expected);
     }
