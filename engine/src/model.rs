@@ -91,7 +91,7 @@ impl Model {
 
     /// Near enough the memory of one stream to budget by.
     pub fn stream_bytes(&self) -> usize {
-        self.plan().ring_bytes() + self.plan().row_len * size_of::<f32>()
+        self.plan().ring_bytes() * 11 / 10
     }
 
     pub fn file(&self) -> &ModelFile {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 pub struct Stream {
     model: Arc<Definition>,
     backend: Backend,
-    /// The last answer of a device other than the CPU.
+
     answer: Vec<f32>,
 }
 
@@ -26,12 +26,12 @@ impl Stream {
         Self { answer: vec![0.0; model.plan.output.len], model, backend }
     }
 
-    /// Answers one tick, with no allocation, lock or system call.
+    /// Answers one tick, with no allocation, lock or system call. It needs 40 kB of stack.
     #[inline]
     pub fn step(&mut self, row: &[f32]) -> Result<&[f32], StepError> {
         self.accept(row, 1)?;
         match &mut self.backend {
-            Backend::Cpu(stream) => return Ok(stream.step(row)),
+            Backend::Cpu(stream) => stream.step(row, &mut self.answer),
             Backend::Cuda(stream) => stream.step(row, &mut self.answer)?,
             Backend::Reference(history) => history.run(&self.model, row, &mut self.answer),
         }

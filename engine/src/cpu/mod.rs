@@ -27,8 +27,10 @@ pub use memory::Memory;
 use attick_models::plan::Place;
 use attick_models::{Plan, Split, State};
 use exchange::Board;
+use memory::{STACK_BYTES, on_stack};
 use program::Program;
 use std::io;
+
 use std::sync::Arc;
 use team::Team;
 
@@ -46,6 +48,7 @@ pub struct Cpu {
     /// The caller's thread runs the first.
     programs: Vec<Arc<Program>>,
     team: Option<Team>,
+    stream_scratch_bytes: usize,
 }
 
 /// How a runner uses the CPU.
@@ -53,11 +56,11 @@ pub struct CpuDetails<'a> {
     pub plan: &'a Plan,
     /// `avx512`, `avx2`, `neon` or `portable`.
     pub instructions: &'static str,
-    /// One stream's cache and scratch.
+    /// One stream's cache, and its scratch unless that is on the stack.
     pub stream_bytes: usize,
 }
 
-/// One symbol's memory: scratch for one tick, then each worker's rings.
+/// One symbol's memory: scratch for one tick, unless that is on the stack, and then each worker's rings.
 pub struct Stream {
     cpu: Arc<Cpu>,
     memory: Memory,
@@ -71,7 +74,16 @@ impl Cpu {
             (0..plan.workers).map(|worker| instructions.program(&plan, worker, &board).map(Arc::new));
         let programs = programs.collect::<io::Result<Vec<_>>>()?;
         let team = (plan.workers > 1).then(|| Team::new(&programs[1..])).transpose()?;
-        Ok(Self { plan, instructions, programs, team })
+        // Scratch on the stack has to be zeroed each tick, so a stream keeps its own if that adds little to its size.
+        let scratch_bytes = programs[0].scratch_bytes(1);
+        let is_on_stack = scratch_bytes > plan.ring_bytes() / 12 && scratch_bytes <= STACK_BYTES;
+        Ok(Self {
+            plan,
+            instructions,
+            programs,
+            team,
+            stream_scratch_bytes: if is_on_stack { 0 } else { scratch_bytes },
+        })
     }
 
     pub fn details(&self) -> CpuDetails<'_> {
@@ -91,7 +103,7 @@ impl Cpu {
     }
 
     fn rings_start(&self, worker: usize) -> usize {
-        self.programs[0].scratch_bytes(1)
+        self.stream_scratch_bytes
             + self.programs[..worker].iter().map(|program| program.ring_bytes).sum::<usize>()
     }
 
@@ -125,12 +137,21 @@ impl Stream {
         self.cpu.burst_scratch_bytes()
     }
 
-    /// Takes exactly one row.
+    /// Takes exactly one row, and room for its answer.
     #[inline]
-    pub fn step(&mut self, row: &[f32]) -> &[f32] {
-        let (scratch, rings) = self.memory.bytes().split_at_mut(self.cpu.rings_start(0));
+    pub fn step(&mut self, row: &[f32], answer: &mut [f32]) {
+        let (scratch, rings) = self.memory.bytes().split_at_mut(self.cpu.stream_scratch_bytes);
+        let mut run = |scratch: &mut [u8]| {
+            self.cpu
+                .run(row, self.position, rings, scratch)
+                .for_each(|computed| answer.copy_from_slice(computed))
+        };
+        if scratch.is_empty() {
+            on_stack(self.cpu.programs[0].scratch_bytes(1), run)
+        } else {
+            run(scratch)
+        }
         self.position += 1;
-        self.cpu.run(row, self.position - 1, rings, scratch).next().expect("one row has one answer")
     }
 
     /// Takes whole rows, room for as many answers, and at least `burst_scratch_bytes` of scratch.

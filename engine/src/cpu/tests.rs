@@ -15,7 +15,10 @@ fn stream(plan: Plan, instructions: Instructions) -> Stream {
 }
 
 fn steps(stream: &mut Stream, rows: &[f32]) -> Vec<f32> {
-    rows.chunks(stream.cpu.plan.input.len).flat_map(|row| stream.step(row).to_vec()).collect()
+    let (inputs, outputs) = (stream.cpu.plan.input.len, stream.cpu.plan.output.len);
+    let mut answers = vec![f32::NAN; rows.len() / inputs * outputs];
+    rows.chunks(inputs).zip(answers.chunks_mut(outputs)).for_each(|(row, answer)| stream.step(row, answer));
+    answers
 }
 
 /// In bursts of 1, 2, 4, 7, 11... rows.
@@ -183,7 +186,7 @@ fn functions_agree_with_the_reference_at_their_edges() {
         let mut builder = Builder::new(0, edges.len());
         builder.graph.push(Op::Unary { function }, &[0]);
         let mut stream = stream(Plan::new(&builder.graph, Split::NONE).unwrap(), instructions);
-        for (&x, &got) in edges.iter().zip(stream.step(&edges)) {
+        for (&x, got) in edges.iter().zip(steps(&mut stream, &edges)) {
             let want = reference::unary(function, x.into()) as f32;
             let is_near = want.is_finite() && (got - want).abs() <= 1e-6 * want.abs().max(1.0);
             assert!(

@@ -1,1 +1,0 @@
-//! Tests that cross attick's crates.
