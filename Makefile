@@ -10,7 +10,7 @@ NVRTC = $(shell $(BIN)/python -c "import sysconfig; print(sysconfig.get_path('pu
 
 export VIRTUAL_ENV := $(abspath $(VENV))
 
-.PHONY: test test-rust test-c test-python develop lint install soak
+.PHONY: bench test test-rust test-c test-python develop lint install soak
 .NOTPARALLEL:
 
 test: test-rust test-c test-python
@@ -29,6 +29,13 @@ test-python: develop
 # Installs the package from this checkout, in the profile that the Rust tests use.
 develop: $(INSTALLED)
 	PATH="$(BIN):$$PATH" maturin develop --uv --profile dev
+
+# Times attick beside the CPU peers, and rewrites the table and the chart in docs/.
+bench: $(INSTALLED)
+	$(BIN)/uv pip install --quiet --group bench
+	cargo build --release
+	PATH="$(BIN):$$PATH" maturin develop --uv --release
+	$(BIN)/python bench/peers/compare.py
 
 lint: $(INSTALLED)
 	cargo fmt --all --check

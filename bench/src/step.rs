@@ -52,8 +52,10 @@ pub fn time_steps(model: &Model, options: Options, duration: Duration) -> anyhow
         stream.run(&rows, &mut answers)?;
     }
     let mut next_rows = rows.chunks(model.inputs()).take(DISTINCT_ROWS).cycle();
-    let mut step =
-        |stream: &mut Stream| Ok(_ = black_box(stream.step(next_rows.next().unwrap_or_default())?));
+    let mut step = |stream: &mut Stream| {
+        black_box(stream.step(next_rows.next().unwrap_or_default())?);
+        Ok(())
+    };
     let mut floor = Floor::new(model, options, times.bytes)?;
     let (slice, mut bulk) = (duration / ROUNDS / 10, Latencies::new());
     for _ in 0..ROUNDS {
@@ -136,7 +138,10 @@ impl Floor {
         match self {
             Self::Memory(bytes, all) => {
                 Bytes::STREAMS.into_iter().zip(all).try_for_each(|(streams, times)| {
-                    let read = || Ok(_ = black_box(&*bytes).read(streams));
+                    let read = || {
+                        black_box(&*bytes).read(streams);
+                        Ok(())
+                    };
                     sample(duration / Bytes::STREAMS.len() as u32, |_| (), read, |ns| times.record(ns))
                 })
             }
