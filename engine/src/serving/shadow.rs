@@ -2,11 +2,12 @@
 //!
 //! Each symbol has one buffer. Its shard fills it with a run of rows and answers, and the checker gives it back.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
-use attick_models::compare;
+use attick_models::Comparison;
 use rtrb::{Consumer, Producer, RingBuffer};
 
 use super::counters::Count;
@@ -98,14 +99,19 @@ impl Watchlist {
 
 fn watch(added: &Receiver<Watch>, settings: Shadow, findings: &Findings) {
     let (mut watches, mut turn) = (Vec::<Watch>::new(), 0);
+    let mut scales_by_version = HashMap::new();
     loop {
         watches.retain(|watch| !watch.full.is_abandoned());
+        scales_by_version.retain(|&version, _| watches.iter().any(|watch| watch.model.version() == version));
         let count = watches.len();
         let next = (0..count).map(|offset| (turn + offset) % count).find(|&at| !watches[at].full.is_empty());
         if let Some(at) = next
             && let Ok(mut sample) = watches[at].full.pop()
         {
-            check(&watches[at].model, &sample, settings.tolerance, findings);
+            let model = &watches[at].model;
+            let fresh = || Scales { ticks: 0, squares: vec![0.0; model.outputs()] };
+            let scales = scales_by_version.entry(model.version()).or_insert_with(fresh);
+            check(model, &sample, scales, settings.tolerance, findings);
             sample.filled = 0;
             let _ = watches[at].emptied.push(sample);
             turn = at + 1;
@@ -121,16 +127,29 @@ fn watch(added: &Receiver<Watch>, settings: Shadow, findings: &Findings) {
     }
 }
 
-fn check(model: &Model, sample: &Sample, tolerance: f64, findings: &Findings) {
+/// The sums from which a model's outputs get their root mean squares. One sample is too short for that: its
+/// ticks are alike, and an output that lingers near zero would make rounding look like a fault.
+struct Scales {
+    ticks: usize,
+    squares: Vec<f64>,
+}
+
+fn check(model: &Model, sample: &Sample, scales: &mut Scales, tolerance: f64, findings: &Findings) {
     let outputs = model.outputs();
     let right = model.reference(&sample.rows).expect("a stream has accepted these rows");
+    scales.ticks += sample.filled;
+    for (cell, want) in right.iter().enumerate().filter(|(_, want)| want.is_finite()) {
+        scales.squares[cell % outputs] += want * want;
+    }
     let first = if sample.first_position == 0 { 0 } else { sample.filled - CHECKED_TICKS };
-    // One tick at a time among right answers, so that each is judged on the whole sample's scale.
-    let mut mixed = right.clone();
-    for cells in (first..sample.filled).map(|tick| tick * outputs..(tick + 1) * outputs) {
-        cells.clone().for_each(|cell| mixed[cell] = sample.answers[cell].into());
-        let agrees = compare(&mixed, &right, outputs).tolerance_needed() <= tolerance;
-        mixed[cells.clone()].copy_from_slice(&right[cells]);
+    for tick in first..sample.filled {
+        let agrees = (0..outputs).all(|output| {
+            let (cell, scale) =
+                (tick * outputs + output, (scales.squares[output] / scales.ticks as f64).sqrt());
+            let comparison =
+                Comparison { tick, output, got: sample.answers[cell].into(), want: right[cell], scale };
+            comparison.tolerance_needed() <= tolerance
+        });
         findings.disagreements.add(u64::from(!agrees));
         findings.checked.add(1);
     }
