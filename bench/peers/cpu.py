@@ -1,5 +1,6 @@
 """One tick of a benchmark model through the best CPU peers, each on one thread and with a cache."""
 
+# ruff: noqa: E402
 import io
 import os
 import sys
@@ -43,7 +44,7 @@ def zeros(*shape: int) -> np.ndarray:
 def export(
     module: nn.Module, example: tuple[Any, ...], inputs: Buffers, outputs: Buffers, **how: Any
 ) -> bytes:
-    file = io.BytesIO()
+    file: Any = io.BytesIO()
     torch.onnx.export(
         module, example, file, input_names=[*inputs], output_names=[*outputs], verbose=False, **how
     )
@@ -85,7 +86,9 @@ def stepped(engine: Callable[..., Callable[[], object]] | None, model: Any, x: T
     row, y = zeros(rows.shape[1]), zeros(1, OUTPUTS)
     rings, new = (zeros(2, shape.layers, shape.heads, n, 2 * half) for n in (ring, 1))
     inputs = {"x": row[None, :INPUTS], "cos": row[INPUTS:-half], "sin": row[-half:]}
-    inputs |= {f"{kind}{i}": past for kind, layers in zip("kv", rings) for i, past in enumerate(layers)}
+    inputs |= {
+        f"{kind}{i}": past for kind, layers in zip("kv", rings, strict=True) for i, past in enumerate(layers)
+    }
     outputs = {"y": y, "new_k": new[0], "new_v": new[1]}
     step, tensors = Step(model).eval(), [torch.from_numpy(array) for array in inputs.values()]
     example = (*tensors[:3], tensors[3 : 3 + shape.layers], tensors[3 + shape.layers :])
@@ -104,11 +107,12 @@ def stepped(engine: Callable[..., Callable[[], object]] | None, model: Any, x: T
 def fused_graph(model: Any, inputs: Buffers, outputs: Buffers) -> bytes:
     """One tick, written by hand in ONNX Runtime's fused operators: ten nodes a layer."""
     width, heads, window = model.shape.width, model.shape.heads, model.shape.window
-    nodes, constants = [], []
+    nodes: list[Any] = []
+    constants = []
 
     def op(kind: str, *args: str | Tensor | np.ndarray, out: list[str] | None = None, **attrs: Any) -> str:
         names = [arg if isinstance(arg, str) else f"c{len(nodes)}_{i}" for i, arg in enumerate(args)]
-        for name, arg in zip(names, args):
+        for name, arg in zip(names, args, strict=True):
             if not isinstance(arg, str):
                 constants.append(numpy_helper.from_array(np.asarray(arg), name))
         domain, _, kind = kind.rpartition(".")
@@ -155,7 +159,7 @@ def fused_graph(model: Any, inputs: Buffers, outputs: Buffers) -> bytes:
         x = add_norm(x, op("Relu", op("Gemm", x, block.up.weight.T, block.up.bias)), block.down, block.norm2)
     op("Gemm", x, model.head.weight.T, model.head.bias, out=["y"])
 
-    ports = (
+    sources, sinks = (
         [
             helper.make_tensor_value_info(name, TensorProto.FLOAT, array.shape)
             for name, array in buffers.items()
@@ -163,7 +167,7 @@ def fused_graph(model: Any, inputs: Buffers, outputs: Buffers) -> bytes:
         for buffers in (inputs, outputs)
     )
     opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
-    graph = helper.make_graph(nodes, "tick", *ports, constants)
+    graph = helper.make_graph(nodes, "tick", sources, sinks, constants)
     return helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
 
 
@@ -175,7 +179,9 @@ def fused(model: Any, x: Tensor) -> Peer:
     rows = torch.cat([x, *angles], 1).numpy()
     row, y = zeros(rows.shape[1]), zeros(1, OUTPUTS)
     rings = zeros(2, shape.layers, 1, shape.heads, shape.window, head_width)
-    pasts = {f"{kind}{i}": past for kind, layers in zip("kv", rings) for i, past in enumerate(layers)}
+    pasts = {
+        f"{kind}{i}": past for kind, layers in zip("kv", rings, strict=True) for i, past in enumerate(layers)
+    }
     inputs = {"x": row[None, :INPUTS], "cos": row[None, INPUTS:-width], "sin": row[None, -width:]} | pasts
     outputs = {"y": y} | {f"new_{name}": past for name, past in pasts.items()}
 
@@ -207,7 +213,7 @@ class Sums(nn.Module):
         head_width, new = keys.shape[2], []
         x, cos, sin = row.split([INPUTS, head_width // 2, head_width // 2])
         x = linear(self.model.embed, x)
-        for block, past_k, past_v in zip(self.model.blocks, keys, values):
+        for block, past_k, past_v in zip(self.model.blocks, keys, values, strict=True):
             qkv = linear(block.qkv, x).view(3, block.heads, -1)
             (q, k), v = rotate(qkv[:2], cos, sin), qkv[2]
             q = q * head_width**-0.5
@@ -240,7 +246,8 @@ def inductor(model: Any, x: Tensor) -> Peer:
         program = torch.export.export(Sums(model), tuple(args))
         torch._inductor.aoti_compile_and_package(program, package_path=file.name, inductor_configs=config)
         compiled = torch._inductor.aoti_load_package(file.name, run_single_threaded=True).loader.run
-    y, results = zeros(OUTPUTS), []
+    y = zeros(OUTPUTS)
+    results: list[Tensor] = []
 
     def store(t: int) -> None:
         result = results.pop().numpy()

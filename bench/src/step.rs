@@ -105,7 +105,7 @@ fn pause(turn: u64) {
 }
 
 enum Floor {
-    Memory(Bytes, [Latencies; Bytes::STREAMS.len()]),
+    Memory(Bytes, Box<[Latencies; Bytes::STREAMS.len()]>),
     RoundTrip(Stream, Latencies),
 }
 
@@ -137,7 +137,7 @@ impl Floor {
     ) -> anyhow::Result<()> {
         match self {
             Self::Memory(bytes, all) => {
-                Bytes::STREAMS.into_iter().zip(all).try_for_each(|(streams, times)| {
+                Bytes::STREAMS.into_iter().zip(all.iter_mut()).try_for_each(|(streams, times)| {
                     let read = || {
                         black_box(&*bytes).read(streams);
                         Ok(())
