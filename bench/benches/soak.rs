@@ -86,6 +86,9 @@ fn trade(
         while sent - received.load(Relaxed) > RING_CAPACITY / 2 && listening() {
             std::thread::sleep(PAUSE);
         }
+        if sent % 10_000_000 == 0 {
+            eprintln!("{sent} of {ticks} ticks");
+        }
         if sent % 100_000 == 0 {
             let peak = &mut peaks_mb[usize::from(2 * sent > ticks)];
             *peak = peak.max(resident_mb()?);
