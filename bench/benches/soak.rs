@@ -108,10 +108,12 @@ fn main() -> Result<()> {
         .find(|text| text != "--bench")
         .map_or(Ok(100_000_000), |text| text.parse())
         .context("TICKS")?;
-    let recipes =
-        [r#"{"levels": 10}"#, r#"{"levels": 10, "scaling": {"moving": {"half_life": 500, "warm_up": 50}}}"#];
+    // Scaled, as a trained model's inputs are: on inputs in the hundreds, float32 itself can miss the tolerance.
+    let recipes = [500, 2000].map(|half_life| {
+        format!(r#"{{"levels": 10, "scaling": {{"moving": {{"half_life": {half_life}, "warm_up": 50}}}}}}"#)
+    });
     let build =
-        |seed: u64| model_file(Transformer::SMALL.graph(seed), Some(recipes[seed as usize % 2])).to_bytes();
+        |seed: u64| model_file(Transformer::SMALL.graph(seed), Some(&recipes[seed as usize % 2])).to_bytes();
     let models = (0..3).map(|seed| Model::from_bytes(&build(seed))).collect::<Result<Vec<_>, _>>()?;
     let core =
         core_affinity::get_core_ids().and_then(|mut cores| cores.pop()).context("no core to pin to")?;

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use attick::{Model, Options};
+use attick_market::Recipe;
 use attick_models::graph::Op;
 
 use crate::model_args::load;
@@ -34,13 +35,24 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     let runner = model.runner(Options { threads: args.threads, half: args.half, ..Options::default() })?;
     let cpu = runner.cpu().expect("the default device is the CPU");
-    let memory = model.memory().map_or("all earlier ticks".into(), |ticks| format!("the last {ticks} ticks"));
+    let memory = model.memory().map_or("all earlier rows".into(), |ticks| format!("the last {ticks} rows"));
     let kilobytes = |bytes: usize| format!("{:.1} kB", bytes as f64 / 1e3);
     writeln!(out, "version   {:016x}", model.version())?;
     writeln!(out, "mode      {}", format!("{:?}", model.file().mode).to_lowercase())?;
     writeln!(out, "inputs    {}, {}", model.inputs(), model.recipe().unwrap_or("plain vectors"))?;
     writeln!(out, "outputs   {:?}", model.output_names())?;
-    writeln!(out, "warm-up   {} ticks; an answer depends on {memory}", model.warm_up())?;
+    let scaler_ticks =
+        model.recipe().map(Recipe::from_json).transpose()?.map_or(0, |recipe| recipe.warm_up());
+    let scaler = if scaler_ticks > 0 {
+        format!(", {scaler_ticks} of them for the moving scaler")
+    } else {
+        String::new()
+    };
+    writeln!(
+        out,
+        "warm-up   {} ticks{scaler}; an answer depends on {memory}",
+        model.warm_up() + scaler_ticks
+    )?;
     writeln!(out, "matrices  {}", kilobytes(cpu.plan.weight_bytes()))?;
     writeln!(
         out,

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::{bail, ensure};
 use attick::{Comparison, Device, Model, TOLERANCE, compare};
-use attick_market::{FeedError, Purpose, Recipe};
+use attick_market::{FeedError, Purpose};
 
 use crate::feed_args::FeedArgs;
 use crate::model_args::ModelArgs;
@@ -69,10 +69,7 @@ fn first_symbols_rows(model: &Model, mut args: FeedArgs) -> anyhow::Result<Vec<f
     let wanted = args.ticks.unwrap_or(model.warm_up().saturating_add(TICKS_AFTER_WARM_UP));
     // Only ticks that reach the model count.
     args.ticks = Some(u64::MAX);
-    let purpose = match model.recipe() {
-        Some(recipe) => Purpose::Features(Recipe::from_json(recipe)?),
-        None => Purpose::Vectors(model.inputs()),
-    };
+    let purpose = Purpose::of_model(model.recipe(), model.inputs())?;
     if args.feeds.is_empty() && model.recipe().is_none() && wanted > 0 {
         return Ok(model.random_rows(args.seed, wanted.try_into()?));
     }

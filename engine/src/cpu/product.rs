@@ -7,7 +7,7 @@ use attick_models::plan::Matrix;
 use std::io;
 
 /// The widest panel, in vectors: enough independent sums to keep two multiply-add units busy.
-const PANEL: usize = 8;
+pub const PANEL: usize = 8;
 /// The rows that share one reading of a weight.
 pub const TILE_ROWS: usize = 6;
 /// Consecutive inputs' weights go to this many stripes in turn.
@@ -55,6 +55,7 @@ impl<E: Stored> Product<E> {
     pub fn new<T: Target>(
         packer: &mut Packer,
         stripes: &mut [Packer],
+        panel_vectors: usize,
         matrix: &Matrix,
         bias: &[f32],
     ) -> io::Result<Self> {
@@ -80,7 +81,7 @@ impl<E: Stored> Product<E> {
             let prefetch_bytes = if runs == 1 { PREFETCH_BYTES } else { 0 };
             Ok(Panel { inputs, column, vectors: len / T::LANES, bias, stripes, stride, prefetch_bytes })
         };
-        let width = PANEL * T::LANES;
+        let width = panel_vectors * T::LANES;
         (0..).step_by(width).zip(bias.chunks(width)).map(panel).collect::<io::Result<_>>().map(Self)
     }
 

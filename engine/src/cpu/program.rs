@@ -9,7 +9,7 @@ use super::general::General;
 use super::linear::Linear;
 use super::memory::Packer;
 use super::norm::Norm;
-use super::product::{Product, STRIPES};
+use super::product::{PANEL, Product, STRIPES};
 use super::ring::{Order, RingLayout};
 use super::rnn::Rnn;
 use super::simd::{MAX_LANES, Target};
@@ -20,8 +20,8 @@ use std::cell::Cell;
 use std::io;
 use std::sync::Arc;
 
-/// A tick that reads more than this cannot count on the last-level cache.
-const CACHED_BYTES: usize = 12 << 20;
+/// The ticks, by the bytes that they read, that outgrow a core's own cache but can count on the shared one.
+const SHARED_CACHE_BYTES: std::ops::Range<usize> = 1 << 20..12 << 20;
 
 pub struct Program {
     kernels: Vec<Box<dyn Runnable>>,
@@ -52,7 +52,8 @@ macro_rules! with_element {
 impl Program {
     pub fn new<T: Target>(target: T, plan: &Plan, worker: usize, board: &Arc<Board>) -> io::Result<Self> {
         let weight_bytes = plan.weight_bytes() / plan.workers;
-        let stripes = if plan.weight_bytes() + plan.ring_bytes() > CACHED_BYTES { STRIPES } else { 0 };
+        let tick_bytes = plan.weight_bytes() + plan.ring_bytes();
+        let stripes = if tick_bytes >= SHARED_CACHE_BYTES.end { STRIPES } else { 0 };
         let mut builder = Builder {
             target,
             plan,
@@ -60,6 +61,8 @@ impl Program {
             board,
             packer: Packer::new(if stripes == 0 { weight_bytes } else { 0 }),
             stripes: (0..stripes).map(|_| Packer::new(weight_bytes / STRIPES)).collect(),
+            // The shared cache delivers narrow panels more evenly.
+            panel_vectors: if SHARED_CACHE_BYTES.contains(&tick_bytes) { PANEL / 2 } else { PANEL },
             program: Self {
                 kernels: Vec::new(),
                 rings: vec![None; plan.rings.len()],
@@ -117,6 +120,7 @@ struct Builder<'a, T> {
     packer: Packer,
     /// Empty for a model that fits the caches.
     stripes: Vec<Packer>,
+    panel_vectors: usize,
     program: Program,
 }
 
@@ -126,7 +130,13 @@ impl<T: Target> Builder<'_, T> {
         match &stage.kind {
             Kind::Linear(linear) => with_element!(linear.weights.of(worker).precision, |E| {
                 let (weights, bias) = (linear.weights.of(worker), linear.bias.of(worker));
-                let product = Product::<E>::new::<T>(&mut self.packer, &mut self.stripes, weights, bias)?;
+                let product = Product::<E>::new::<T>(
+                    &mut self.packer,
+                    &mut self.stripes,
+                    self.panel_vectors,
+                    weights,
+                    bias,
+                )?;
                 self.push(Linear {
                     product,
                     input: linear.input,
@@ -156,8 +166,13 @@ impl<T: Target> Builder<'_, T> {
                 }
             }
             Kind::Rnn(rnn) => with_element!(rnn.weights.precision, |E| {
-                let product =
-                    Product::<E>::new::<T>(&mut self.packer, &mut self.stripes, &rnn.weights, &rnn.bias)?;
+                let product = Product::<E>::new::<T>(
+                    &mut self.packer,
+                    &mut self.stripes,
+                    self.panel_vectors,
+                    &rnn.weights,
+                    &rnn.bias,
+                )?;
                 let ring = self.ring(rnn.ring, Order::Rows { run: output.len });
                 self.need_spare(rnn.gates.len + MAX_LANES);
                 self.push(Rnn { cell: rnn.cell, product, gates: rnn.gates, output, ring });

@@ -120,10 +120,12 @@ fn threads_equal_the_reference_and_state_moves_between_splits() {
 }
 
 #[test]
-fn a_model_past_the_caches_equals_the_reference() {
-    let case = Case::new(Transformer::LARGE.graph(0), 20);
-    case.check(&steps(&mut stream(case.plan.clone(), best()), &case.rows), "steps");
-    case.check(&bursts(&mut stream(case.plan.clone(), best()), &case.rows), "bursts");
+fn models_packed_for_far_memory_equal_the_reference() {
+    for shape in [Transformer::MEDIUM, Transformer::LARGE] {
+        let case = Case::new(shape.graph(0), 20);
+        case.check(&steps(&mut stream(case.plan.clone(), best()), &case.rows), "steps");
+        case.check(&bursts(&mut stream(case.plan.clone(), best()), &case.rows), "bursts");
+    }
 }
 
 #[test]
