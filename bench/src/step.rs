@@ -5,7 +5,7 @@ use crate::floor::{Bytes, peak_multiply_adds};
 use attick::{Device, Model, Options, Stream};
 use attick_models::graph::{Op, Unary};
 use attick_models::plan::Kind;
-use attick_models::{Check, Graph, Mode, ModelFile, Plan};
+use attick_models::{Check, Graph, ModelFile, Plan};
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
@@ -119,14 +119,7 @@ impl Floor {
         let first = graph.push(Op::Slice { axis: 1, start: 0, end: 1, step: 1 }, &[input]);
         graph.push(Op::Unary { function: Unary::Abs }, &[first]);
         let check = Check { input: vec![0.0; model.inputs()], answer: vec![0.0] };
-        let file = ModelFile {
-            graph,
-            mode: Mode::Stream,
-            recipe: None,
-            output_names: vec!["echo".into()],
-            warm_up: None,
-            check,
-        };
+        let file = ModelFile { graph, recipe: None, output_names: vec!["echo".into()], warm_up: None, check };
         Ok(Self::RoundTrip(Model::from_file(&file)?.runner(options)?.stream()?, Latencies::new()))
     }
 

@@ -38,7 +38,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let memory = model.memory().map_or("all earlier rows".into(), |ticks| format!("the last {ticks} rows"));
     let kilobytes = |bytes: usize| format!("{:.1} kB", bytes as f64 / 1e3);
     writeln!(out, "version   {:016x}", model.version())?;
-    writeln!(out, "mode      {}", format!("{:?}", model.file().mode).to_lowercase())?;
+    writeln!(out, "mode      {}", format!("{:?}", model.file().graph.mode).to_lowercase())?;
     writeln!(out, "inputs    {}, {}", model.inputs(), model.recipe().unwrap_or("plain vectors"))?;
     writeln!(out, "outputs   {:?}", model.output_names())?;
     let scaler_ticks =

@@ -3,7 +3,7 @@
 use crate::model::raise;
 use attick::{Device, Model, Options, compare};
 
-use attick_models::{Check, Constant, Graph, Mode, ModelFile, Plan, Precision, Split, lift};
+use attick_models::{Check, Constant, Graph, ModelFile, Plan, Precision, Split, lift};
 use numpy::PyReadonlyArray1;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -87,7 +87,7 @@ impl Lifted {
         check: (Vec<f32>, Vec<f64>),
     ) -> PyResult<(f64, Option<f64>)> {
         let (graph, check) = (self.0.graph.clone(), Check { input: check.0, answer: check.1 });
-        let file = ModelFile { graph, mode: Mode::Stream, recipe, output_names, warm_up, check };
+        let file = ModelFile { graph, recipe, output_names, warm_up, check };
         py.detach(|| {
             let model = Model::from_file(&file).map_err(failed)?;
             if model.memory().is_none() && warm_up.is_none() {

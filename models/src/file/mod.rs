@@ -1,7 +1,7 @@
 //! The model file: one safetensors file with the weights and, in its metadata, all else.
 
 use crate::error::require;
-use crate::graph::Node;
+use crate::graph::{Mode, Node};
 use crate::{Constant, Error, Graph, Precision, Tensor};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
@@ -24,25 +24,18 @@ const DTYPES: [(Precision, Dtype); 4] = [
     (Precision::Bf16, Dtype::BF16),
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Mode {
-    /// The answer at tick t is row t of the graph run on the whole history.
-    Stream,
-}
-
 /// Rows that wrap every ring, and the float64 answer that PyTorch gave for them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Check {
+    /// Static columns included.
     pub input: Vec<f32>,
+    /// A row for each tick that has an answer.
     pub answer: Vec<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ModelFile {
     pub graph: Graph,
-    pub mode: Mode,
     /// The feature recipe as JSON, or `None` for a model that takes plain vectors.
     pub recipe: Option<String>,
     pub output_names: Vec<String>,
@@ -56,6 +49,8 @@ pub struct ModelFile {
 #[serde(deny_unknown_fields)]
 struct Description {
     mode: Mode,
+    #[serde(default)]
+    statics: usize,
     recipe: Option<String>,
     output_names: Vec<String>,
     warm_up: Option<u64>,
@@ -82,7 +77,8 @@ impl ModelFile {
 
     pub fn to_bytes(&self) -> Vec<u8> {
         let description = Description {
-            mode: self.mode,
+            mode: self.graph.mode,
+            statics: self.graph.statics,
             recipe: self.recipe.clone(),
             output_names: self.output_names.clone(),
             warm_up: self.warm_up,
@@ -170,7 +166,7 @@ fn decode(bytes: &[u8]) -> Result<(ModelFile, u64), String> {
         "damaged: expected checksum {stored:?}, found \"{version:016x}\""
     );
 
-    let Description { mode, recipe, output_names, warm_up, graph: nodes } =
+    let Description { mode, statics, recipe, output_names, warm_up, graph: nodes } =
         serde_json::from_str(description).map_err(|error| format!("{MODEL_KEY}: {error}"))?;
     let mut take = |name| {
         constants
@@ -180,7 +176,10 @@ fn decode(bytes: &[u8]) -> Result<(ModelFile, u64), String> {
     };
     let check =
         Check { input: take(CHECK_INPUT)?.iter().map(|&x| x as f32).collect(), answer: take(CHECK_ANSWER)? };
-    Ok((ModelFile { graph: Graph { nodes, constants }, mode, recipe, output_names, warm_up, check }, version))
+    Ok((
+        ModelFile { graph: Graph { nodes, constants, mode, statics }, recipe, output_names, warm_up, check },
+        version,
+    ))
 }
 
 /// The safetensors crate keeps the last of two entries with one name, and says nothing.

@@ -26,6 +26,13 @@ fn every_model_comes_back_as_it_was() {
 }
 
 #[test]
+fn a_window_keeps_its_mode_and_its_static_inputs() {
+    let mut file = tied();
+    (file.graph.mode, file.graph.statics) = (Mode::Window, 1);
+    assert_eq!(ModelFile::from_bytes(&file.to_bytes()).unwrap().0, file);
+}
+
+#[test]
 fn a_flipped_bit_is_refused_or_changes_nothing_and_a_cut_is_refused() {
     let bytes = tied().to_bytes();
     let original = ModelFile::from_bytes(&bytes).unwrap();

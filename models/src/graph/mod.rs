@@ -2,6 +2,9 @@
 //!
 //! A *stream graph* is one in which every value that depends on the input has the ticks on axis 0, the
 //! input is `[T, inputs]` and the output `[T, outputs]`. It holds for any T, and is what the planner takes.
+//!
+//! A *window graph* takes exactly the last T ticks, as `[T, inputs]`, and may do anything with them. The
+//! elements of its last node, in row-major order, are the answer.
 
 mod op;
 mod shapes;
@@ -9,6 +12,7 @@ mod shapes;
 pub use op::{Binary, Cell, Op, Reduce, Sweep, Unary};
 pub use shapes::broadcast;
 
+use crate::error::require;
 use crate::{Constant, Error};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -25,11 +29,24 @@ pub struct Node {
     pub inputs: Vec<NodeId>,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    /// The answer at tick t is row t of the graph run on the whole history.
+    #[default]
+    Stream,
+    /// The answer at tick t is the graph run on the last T ticks.
+    Window,
+}
+
 /// The first node is the input and the last is the output.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Graph {
     pub nodes: Vec<Node>,
     pub constants: BTreeMap<String, Constant>,
+    pub mode: Mode,
+    /// How many of the input's last columns are static: the same in every tick. Only a window has any.
+    pub statics: usize,
 }
 
 impl Graph {
@@ -53,24 +70,52 @@ impl Graph {
         }
     }
 
-    /// The numbers in one tick, or 0 if the graph does not start with its input.
+    /// The numbers in one tick, static ones included, or 0 if the graph does not start with its input.
     pub fn inputs(&self) -> usize {
         let Some(Node { op: Op::Input { shape, time_axis }, .. }) = self.nodes.first() else { return 0 };
         let sizes = shape.iter().enumerate().filter(|(axis, _)| axis != time_axis);
         sizes.fold(1, |count, (_, &size)| count.saturating_mul(size))
     }
 
+    /// The ticks that a window graph takes.
+    pub fn window(&self) -> Option<usize> {
+        match (self.mode, &self.nodes.first()?.op) {
+            (Mode::Window, Op::Input { shape, .. }) => shape.first().copied(),
+            _ => None,
+        }
+    }
+
+    /// The first ticks, which have no answer because they do not fill the window.
+    pub fn unanswered(&self) -> usize {
+        self.window().map_or(0, |ticks| ticks.saturating_sub(1))
+    }
+
     /// Checks every operation and returns each node's shape on a sequence of `ticks`.
     pub fn shapes(&self, ticks: usize) -> Result<Vec<Vec<usize>>, Error> {
-        if self.nodes.is_empty() {
-            return Err(Error::Model("the graph has no operations".into()));
-        }
+        self.check_input(ticks).map_err(Error::Model)?;
         let mut known = Vec::with_capacity(self.nodes.len());
         for node in 0..self.nodes.len() {
             known
                 .push(shapes::infer(self, node, &known, ticks).map_err(|problem| self.error(node, problem))?);
         }
         Ok(known)
+    }
+
+    fn check_input(&self, ticks: usize) -> Result<(), String> {
+        require!(!self.nodes.is_empty(), "the graph has no operations");
+        let statics = self.statics;
+        if self.mode == Mode::Stream {
+            require!(statics == 0, "expected no static inputs in stream mode, found {statics}");
+            return Ok(());
+        }
+        let input = &self.nodes[0].op;
+        require!(
+            matches!(input, Op::Input { shape, time_axis: 0 } if shape.len() == 2 && shape[1] > statics),
+            "expected a window's input to be [ticks, over {statics} columns], found {input:?}"
+        );
+        let window = self.unanswered() + 1;
+        require!(self.window() == Some(ticks), "expected a window of {window} ticks, found {ticks}");
+        Ok(())
     }
 
     pub(crate) fn error(&self, node: NodeId, problem: impl Into<String>) -> Error {

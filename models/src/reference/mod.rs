@@ -13,8 +13,17 @@ use crate::{Error, Graph, Tensor};
 
 type Values = Tensor<f64>;
 
-/// Runs `graph` on `input`, whose length in ticks follows from its size.
-pub fn evaluate(graph: &Graph, input: &[f32]) -> Result<Values, Error> {
+/// A row for each tick of `input` that has an answer: all but the first [`Graph::unanswered`].
+pub fn answers(graph: &Graph, input: &[f32]) -> Result<Vec<f64>, Error> {
+    let Some(window) = graph.window() else { return Ok(evaluate(graph, input)?.data) };
+    let (row_len, mut answers) = (graph.inputs(), Vec::new());
+    for end in window..=ticks(graph, input)? {
+        answers.extend(evaluate(graph, &input[(end - window) * row_len..end * row_len])?.data);
+    }
+    Ok(answers)
+}
+
+fn ticks(graph: &Graph, input: &[f32]) -> Result<usize, Error> {
     let row_len = graph.inputs();
     if row_len == 0 || !input.len().is_multiple_of(row_len) {
         return Err(Error::Model(format!(
@@ -22,7 +31,12 @@ pub fn evaluate(graph: &Graph, input: &[f32]) -> Result<Values, Error> {
             input.len()
         )));
     }
-    let shapes = graph.shapes(input.len() / row_len)?;
+    Ok(input.len() / row_len)
+}
+
+/// Runs `graph` once on `input`: any number of ticks for a stream, exactly its own for a window.
+pub fn evaluate(graph: &Graph, input: &[f32]) -> Result<Values, Error> {
+    let shapes = graph.shapes(ticks(graph, input)?)?;
     let mut last_reader = vec![0; graph.nodes.len()];
     for (id, node) in graph.nodes.iter().enumerate() {
         node.inputs.iter().for_each(|&input| last_reader[input] = id);

@@ -8,7 +8,7 @@ pub use builder::Builder;
 pub use random::random_graph;
 pub use transformer::{Positions, Transformer};
 
-use crate::{Check, Graph, Mode, ModelFile, Plan, Split, reference};
+use crate::{Check, Graph, ModelFile, Plan, Split, reference};
 
 /// Wraps a stream graph as a model. Its stored answer is the reference's, and covers only a few ticks.
 pub fn model_file(graph: Graph, recipe: Option<&str>) -> ModelFile {
@@ -17,7 +17,6 @@ pub fn model_file(graph: Graph, recipe: Option<&str>) -> ModelFile {
     let answer = reference::evaluate(&graph, &input).expect("whole rows").data;
     ModelFile {
         graph,
-        mode: Mode::Stream,
         recipe: recipe.map(str::to_owned),
         output_names: (0..plan.output.len).map(|output| format!("output_{output}")).collect(),
         warm_up: plan.memory().is_none().then_some(plan.reach),
