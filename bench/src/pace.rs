@@ -52,7 +52,7 @@ impl Schedule {
     /// Says that the time from `start` to `end` was the replay's own. Whatever delay that causes moves the rest
     /// of the schedule, and is not charged to a tick.
     pub fn excuse(&mut self, start: Instant, end: Instant) {
-        self.excused = Some((start, end));
+        self.excused = Some((self.excused.map_or(start, |(earlier, _)| earlier), end));
     }
 
     /// When the next tick, stamped `time_ns`, is due. Never before the one ahead of it.

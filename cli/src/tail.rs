@@ -1,5 +1,6 @@
 //! `attick tail`: the predictions that another process publishes, as CSV.
 
+use std::collections::HashMap;
 use std::io::{self, ErrorKind, Stdout, Write};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,7 +10,6 @@ use attick::ring::RingError;
 use attick::{Prediction, Received, Subscriber, Writer};
 
 use crate::output::CsvWriter;
-use crate::symbol_names::SymbolNames;
 
 const COLUMNS: [&str; 6] = ["symbol", "sequence", "time_ns", "status", "published_ns", "model_version"];
 const IDLE_PAUSE: Duration = Duration::from_millis(1);
@@ -39,6 +39,23 @@ pub struct Args {
     /// Stops after this many predictions
     #[arg(long, short = 'n', value_name = "N")]
     count: Option<u64>,
+}
+
+/// The names behind the symbol ids in a ring.
+struct SymbolNames {
+    /// A reader of its own, since a prediction borrows the one that it came from.
+    directory: Subscriber,
+    known: HashMap<u32, String>,
+}
+
+impl SymbolNames {
+    fn new(subscriber: &Subscriber) -> Self {
+        Self { directory: subscriber.clone(), known: HashMap::new() }
+    }
+
+    fn of(&mut self, symbol: u32) -> &str {
+        self.known.entry(symbol).or_insert_with(|| self.directory.symbol_label(symbol))
+    }
 }
 
 struct Printer<'a> {

@@ -1,4 +1,5 @@
 from os import PathLike
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -6,6 +7,22 @@ from numpy.typing import ArrayLike, NDArray
 
 __version__: str
 
+def main(arguments: list[str]) -> int: ...
+def plan_scoring(
+    paths: list[str], folder: str | PathLike[str], extension: str = "parquet"
+) -> list[tuple[list[Path], Path]]: ...
+def score_file(
+    model: bytes,
+    inputs: list[Path],
+    out: Path,
+    *,
+    device: str = "cpu",
+    half: bool = False,
+    format: str | None = None,
+    symbols: list[str] = ...,
+    ticks: int | None = None,
+    max_symbols: int | None = None,
+) -> tuple[bool, dict[str, int], dict[str, int]]: ...
 def feature_names(recipe: str) -> list[str]: ...
 def read_features(
     paths: list[str], recipe: str, format: str | None, symbols: list[str], ticks: int | None, seed: int

@@ -1,5 +1,6 @@
 //! The native half of the attick Python package. Its types are stated in `attick/_native.pyi`.
 
+mod command;
 mod export;
 mod features;
 mod model;
@@ -10,6 +11,9 @@ use pyo3::prelude::*;
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(command::main, module)?)?;
+    module.add_function(wrap_pyfunction!(command::plan_scoring, module)?)?;
+    module.add_function(wrap_pyfunction!(command::score_file, module)?)?;
     module.add_function(wrap_pyfunction!(features::feature_names, module)?)?;
     module.add_function(wrap_pyfunction!(features::read_features, module)?)?;
     module.add_class::<subscriber::Prediction>()?;

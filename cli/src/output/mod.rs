@@ -29,6 +29,8 @@ enum Open {
 /// writer: the rows so far are kept, and with none an existing file is left as it was.
 pub struct PredictionWriter {
     path: PathBuf,
+    /// The file that is written, if that is not `path` itself.
+    draft: Option<PathBuf>,
     columns: Vec<String>,
     open: Option<Open>,
 }
@@ -46,7 +48,12 @@ impl PredictionWriter {
             bail!("{}: the model's output {name:?} has the name of another column", path.display());
         }
         let columns = LEADING_COLUMNS.into_iter().chain(outputs).map(String::from).collect();
-        Ok(Self { path: path.into(), columns, open: None })
+        Ok(Self { path: path.into(), draft: None, columns, open: None })
+    }
+
+    /// Writes to `draft`, which the caller renames afterwards.
+    pub fn by_way_of(self, draft: &Path) -> Self {
+        Self { draft: Some(draft.into()), ..self }
     }
 
     /// `outputs` is `None` for a tick with no answer.
@@ -90,7 +97,7 @@ impl PredictionWriter {
         let destination: Destination = if self.path == Path::new("-") {
             Box::new(io::stdout())
         } else {
-            Box::new(File::create(&self.path)?)
+            Box::new(File::create(self.draft.as_ref().unwrap_or(&self.path))?)
         };
         Ok(match has_extension(&self.path, &["parquet", "pq"]) {
             true => Open::Parquet(Box::new(ParquetWriter::new(destination, &self.columns)?)),
@@ -99,7 +106,7 @@ impl PredictionWriter {
     }
 }
 
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension()
         .is_some_and(|found| extensions.iter().any(|extension| found.eq_ignore_ascii_case(extension)))
 }

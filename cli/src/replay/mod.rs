@@ -1,25 +1,24 @@
 //! `attick replay`: a feed through an engine to a consumer thread.
 
-mod consumer;
-mod feeder;
+mod jobs;
 
 use std::io::{self, Write};
+use std::num::NonZeroUsize;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use anyhow::bail;
-use attick::{Config, Counters, Device, Engine, Model, Status};
+use anyhow::{bail, ensure};
+use attick::{Config, Counters, Device, Model, Status};
 use attick_bench::{Latencies, Pace};
-use attick_market::{Feed, Limits, Purpose};
+use attick_market::{Feed, Purpose};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::feed_args::FeedArgs;
+use crate::feeder::{self, Feeder, MAX_BATCH};
 use crate::model_args::ModelArgs;
-use crate::output::PredictionWriter;
-
-/// More than any one venue lists. Each slot takes 256 bytes of the ring, used or not.
-const DEFAULT_MAX_SYMBOLS: usize = 1 << 14;
+use crate::output::{PredictionWriter, has_extension};
+use crate::score::Settings;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,7 +37,7 @@ pub struct Args {
     pace: Pace,
 
     /// The most ticks worked off as one batch [default: 1 at --pace max, else 64]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=8192))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=i64::from(MAX_BATCH)))]
     batch: Option<u16>,
 
     /// Also publishes through this file, for `attick tail` and other processes; best in /dev/shm
@@ -48,6 +47,15 @@ pub struct Args {
     /// The most symbols [default: as many as fit in 4 GiB, up to 16384]
     #[arg(long, value_name = "N")]
     max_symbols: Option<usize>,
+
+    /// Scores N files at once (or `all` cores' worth), each alone, into the folder --out. Skips finished ones
+    #[arg(long, short, value_name = "N", value_parser = jobs::parse_count, requires_all = ["feeds", "out"],
+          conflicts_with_all = ["pace", "batch", "publish", "threads"])]
+    jobs: Option<NonZeroUsize>,
+
+    /// The kind of file that --jobs writes
+    #[arg(long, value_name = "KIND", default_value = "parquet", value_parser = ["parquet", "csv"], requires = "jobs")]
+    out_format: String,
 }
 
 impl Args {
@@ -55,21 +63,12 @@ impl Args {
         let options = self.model.options();
         let usual_batch = match (options.device, self.pace) {
             // The reference recomputes its whole context at every call.
-            (Device::Reference, _) => 8192,
+            (Device::Reference, _) => MAX_BATCH.into(),
             (_, Pace::Max) => 1,
             (_, Pace::Recorded(_)) => Config::default().max_batch,
         };
-        let Limits { orders, levels, .. } = Limits::default();
-        Config {
-            options,
-            max_symbols: self.max_symbols.or(Some(Config::symbols_in_budget(model).min(DEFAULT_MAX_SYMBOLS))),
-            max_orders: Some(orders),
-            max_levels: Some(levels),
-            prefault: false,
-            publish: self.publish.clone(),
-            max_batch: self.batch.map_or(usual_batch, usize::from),
-            ..Config::default()
-        }
+        let batch = self.batch.map_or(usual_batch, usize::from);
+        Config { publish: self.publish.clone(), ..feeder::config(model, options, self.max_symbols, batch) }
     }
 
     fn writer(&self, model: &Model, feed: &Feed) -> anyhow::Result<Option<PredictionWriter>> {
@@ -85,38 +84,58 @@ impl Args {
         }
         PredictionWriter::new(out, model.output_names()).map(Some)
     }
+
+    fn run_jobs(&self, model: &Model, folder: &Path, jobs: usize) -> anyhow::Result<()> {
+        let names_a_file = folder == Path::new("-") || has_extension(folder, &["csv", "parquet", "pq"]);
+        ensure!(
+            folder.is_dir() || !names_a_file && !folder.exists(),
+            "{}: with --jobs, expected a folder for --out, which gets a file for each input",
+            folder.display()
+        );
+        let settings = Settings {
+            options: self.model.options(),
+            format: self.feed.format,
+            symbols: self.feed.symbols.clone(),
+            ticks: self.feed.ticks,
+            max_symbols: self.max_symbols,
+        };
+        jobs::run(model, &self.feed.feeds, (folder, &self.out_format), &settings, jobs)
+    }
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let model = args.model.load()?;
+    if let (Some(jobs), Some(folder)) = (args.jobs, &args.out) {
+        return args.run_jobs(&model, folder, jobs.get());
+    }
     let mut feed = args.feed.open(Purpose::of_model(model.recipe(), model.inputs())?)?;
-    let config = args.config(&model);
-    // When each tick was due, for the consumer. The feeder waits while this is full, so the ring never overflows.
-    let (dues, dues_out) = rtrb::RingBuffer::new(config.ring_capacity / 2);
-    let engine = Engine::new(&model, config)?;
-    let writer = args.writer(&model, &feed)?;
-    let control = engine.control().clone();
-    let subscriber = control.subscribe()?;
-
-    // The first ticks must not be charged with the consumer's start.
-    let (ready, is_ready) = mpsc::channel();
-    let consumer = std::thread::spawn(move || consumer::consume(subscriber, dues_out, writer, ready));
-    is_ready.recv()?;
-    let start = Instant::now();
-    let fed = feeder::feed(&mut feed, engine, args.pace, dues);
-    // The consumer's error comes first, since it is why the feeder stopped.
-    let (latencies, writer) = consumer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+    let mut feeder = Feeder::new(&model, args.config(&model), Some(args.pace))?;
+    feeder.writer = args.writer(&model, &feed)?;
+    let (bar, start) = (progress_bar(feed.progress().total)?, Instant::now());
+    feeder.run(&mut feed, |progress| {
+        bar.set_position(progress.done);
+        Ok(())
+    })?;
     let elapsed = start.elapsed();
-    fed?;
-    writer.map(PredictionWriter::finish).transpose()?;
+    drop(bar);
 
-    let summary = summary(&control.counters(), feed.symbols().len(), elapsed, &latencies, args.pace);
+    let latencies = feeder.latencies().expect("a replay is timed");
+    let summary = summary(&feeder.counters(), feed.symbols().len(), elapsed, latencies, args.pace);
     let rows_on_stdout = args.out.is_some_and(|out| out == Path::new("-"));
     Ok(if rows_on_stdout {
         io::stderr().write_all(summary.as_bytes())
     } else {
         io::stdout().write_all(summary.as_bytes())
     }?)
+}
+
+/// Draws only on a terminal.
+fn progress_bar(total: Option<u64>) -> anyhow::Result<ProgressBar> {
+    let (bar, template) = match total {
+        Some(total) => (ProgressBar::new(total), "{wide_bar} {percent:>3}%, {eta} left"),
+        None => (ProgressBar::no_length(), "{spinner} {bytes} read in {elapsed}"),
+    };
+    Ok(bar.with_style(ProgressStyle::with_template(template)?).with_finish(ProgressFinish::AndClear))
 }
 
 fn summary(

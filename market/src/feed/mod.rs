@@ -18,6 +18,7 @@ use std::sync::atomic::Ordering;
 
 pub use error::FeedError;
 pub use format::Format;
+pub use open::recordings;
 use readers::Reader;
 use sink::Sink;
 pub use sink::{Batch, Row};
@@ -142,6 +143,11 @@ impl Feed {
     /// The depth that the current file records, if it keeps only the top of the book.
     pub fn levels(&self) -> Option<usize> {
         self.reader.as_ref()?.levels()
+    }
+
+    /// Every file that the feed reads, named or found beside one that was.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.paths
     }
 
     /// Whether the feed reads this file, under any name, so that writing to it would destroy input.

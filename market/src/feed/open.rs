@@ -1,6 +1,7 @@
 //! From paths to readers: folders, the recognition of formats, and the check that a file serves its purpose.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use super::error::shown;
@@ -51,6 +52,26 @@ pub(super) fn with_partners(files: &VecDeque<PathBuf>) -> Vec<PathBuf> {
     let unnamed =
         partners.filter(|partner| partner.canonicalize().is_ok_and(|partner| !named.contains(&partner)));
     files.iter().cloned().chain(unnamed).collect()
+}
+
+/// Files and folders as recordings that can each be read alone: a file, or the halves of a LOBSTER pair. A file
+/// that is named twice counts once.
+pub fn recordings(paths: &[impl AsRef<Path>]) -> Result<Vec<Vec<PathBuf>>> {
+    let mut recordings: Vec<Vec<PathBuf>> = Vec::new();
+    let mut places = HashMap::new();
+    for file in list_files(paths.iter().map(AsRef::as_ref))? {
+        let real = file.canonicalize().ok().filter(|real| real.is_file());
+        let real =
+            real.ok_or_else(|| FeedError::new(name_of(&file), "expected a file, found a pipe or a device"))?;
+        let partner = lobster::partner_of(&file).and_then(|partner| partner.canonicalize().ok());
+        let place = partner.and_then(|partner| places.get(&partner).copied()).unwrap_or(recordings.len());
+        if let Entry::Vacant(unseen) = places.entry(real) {
+            recordings.resize(recordings.len().max(place + 1), Vec::new());
+            recordings[*unseen.insert(place)].push(file);
+            recordings[place].sort();
+        }
+    }
+    Ok(recordings)
 }
 
 pub(super) fn is_among(path: &Path, files: &[PathBuf]) -> bool {

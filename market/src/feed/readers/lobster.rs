@@ -40,7 +40,14 @@ fn half_in_name(path: &Path) -> Option<(String, usize, usize)> {
 /// The other file of the pair, by its name. Either may be compressed.
 pub fn partner_of(path: &Path) -> Option<PathBuf> {
     let (mut wanted, half, at) = half_in_name(path)?;
-    wanted.replace_range(at..at + HALVES[half].len(), HALVES[1 - half]);
+    let mut exact = path.file_name()?.to_str()?.to_owned();
+    for name in [&mut wanted, &mut exact] {
+        name.replace_range(at..at + HALVES[half].len(), HALVES[1 - half]);
+    }
+    // Listing a folder of years of files once for each would take long.
+    if path.with_file_name(&exact).is_file() {
+        return Some(path.with_file_name(exact));
+    }
     let uncompressed = |name: &str| name.trim_end_matches(".gz").trim_end_matches(".zst").to_owned();
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     let names = folder.read_dir().ok()?.filter_map(|entry| entry.ok()?.file_name().into_string().ok());

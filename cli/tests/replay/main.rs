@@ -1,59 +1,12 @@
 //! `replay` and `tail`, through the real binary.
 
-use std::fs;
+mod folder;
+mod jobs;
+
 use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
 
 use attick::{Model, compare};
-use attick_models::testing::{Transformer, model_file};
-use tempfile::TempDir;
-
-/// A folder to run in, holding `model`, which reads the top of the book, and `vectors`, which has no recipe.
-struct Folder(TempDir);
-
-impl Folder {
-    fn new() -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let graph = Transformer { inputs: 4, ..Transformer::new(8, 2, 2, 16, 8) }.graph(0);
-        for (name, recipe) in [("model", Some(r#"{"levels": 1}"#)), ("vectors", None)] {
-            model_file(graph.clone(), recipe).write(&folder.path().join(name)).unwrap();
-        }
-        Self(folder)
-    }
-
-    fn command(&self, args: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_attick"));
-        command.args(args.split(' ')).current_dir(&self.0).stdout(Stdio::piped()).stderr(Stdio::piped());
-        command
-    }
-
-    /// Standard output, of a command that must succeed.
-    fn run(&self, args: &str) -> String {
-        let output = self.command(args).output().unwrap();
-        assert!(output.status.success(), "{args}: {}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap()
-    }
-
-    /// The one line on standard error, of a command that must fail.
-    fn refusal(&self, args: &str) -> String {
-        let output = self.command(args).output().unwrap();
-        let text = String::from_utf8(output.stderr).unwrap();
-        assert!(output.status.code() == Some(1) && text.lines().count() == 1, "{args}: {text}");
-        text
-    }
-
-    fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.0.path().join(name)).unwrap()
-    }
-
-    fn write(&self, name: &str, text: &str) {
-        fs::write(self.0.path().join(name), text).unwrap();
-    }
-}
-
-fn rows(csv: &str) -> Vec<Vec<&str>> {
-    csv.lines().skip(1).map(|line| line.split(',').collect()).collect()
-}
+use folder::{Folder, rows};
 
 /// The numbers in a symbol's rows, from column `first` on.
 fn numbers(csv: &str, symbol: &str, first: usize) -> Vec<f32> {
@@ -64,7 +17,7 @@ fn numbers(csv: &str, symbol: &str, first: usize) -> Vec<f32> {
 #[test]
 fn at_any_pace_and_on_any_device_the_rows_are_the_references() {
     let (folder, feed) = (Folder::new(), "--ticks 3000 --simulated-symbols 2");
-    let model = Model::load(folder.0.path().join("model")).unwrap();
+    let model = Model::load(folder.path("model")).unwrap();
     let features = folder.run(&format!("features {feed} --model model"));
     for how in ["--pace max", "--batch 50", "--pace 1000x", "--device reference"] {
         let summary = folder.run(&format!("replay {feed} --model model --out out.csv {how}"));

@@ -1,0 +1,175 @@
+//! A feed through an engine, and every prediction into a file.
+//!
+//! The feeder takes turns: it hands in some ticks, then writes their predictions while none is under way. So no
+//! row can be lost, and no wait for the disk is charged to a tick.
+
+mod timer;
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow, bail};
+use attick::{
+    Config, Counters, Engine, EngineError, Model, Options, Prediction, Received, Status, Subscriber,
+};
+use attick_bench::{Latencies, Pace, wait_until};
+use attick_market::{Batch, Feed, Limits, Progress};
+
+use crate::output::PredictionWriter;
+use timer::Timer;
+
+/// The largest batch. Both it and a turn are well within the ring.
+pub const MAX_BATCH: u16 = 8192;
+const TURN_TICKS: usize = 4096;
+/// More than any one venue lists. Each slot takes 256 bytes of the ring, used or not.
+const DEFAULT_MAX_SYMBOLS: usize = 1 << 14;
+const PROGRESS_EVERY: Duration = Duration::from_millis(50);
+
+/// An engine's settings for recorded feeds, whose books may be vast.
+pub fn config(model: &Model, options: Options, max_symbols: Option<usize>, max_batch: usize) -> Config {
+    let Limits { orders, levels, .. } = Limits::default();
+    Config {
+        options,
+        max_symbols: max_symbols.or(Some(Config::symbols_in_budget(model).min(DEFAULT_MAX_SYMBOLS))),
+        max_orders: Some(orders),
+        max_levels: Some(levels),
+        prefault: false,
+        max_batch,
+        ..Config::default()
+    }
+}
+
+pub struct Feeder {
+    engine: Engine,
+    predictions: Subscriber,
+    symbols: Vec<String>,
+    /// The ticks handed in during this turn, and how many end it.
+    handed_in: usize,
+    turn_ticks: usize,
+    timer: Option<Timer>,
+    pub writer: Option<PredictionWriter>,
+}
+
+impl Feeder {
+    /// With a `pace`, a consumer thread times each prediction.
+    pub fn new(model: &Model, config: Config, pace: Option<Pace>) -> anyhow::Result<Self> {
+        let turn_ticks = TURN_TICKS.next_multiple_of(config.max_batch);
+        let engine = Engine::new(model, config)?;
+        let predictions = engine.control().subscribe()?;
+        let timer = pace.map(|pace| Timer::start(predictions.clone(), pace, turn_ticks)).transpose()?;
+        Ok(Self { engine, predictions, symbols: Vec::new(), handed_in: 0, turn_ticks, timer, writer: None })
+    }
+
+    /// Replays the whole feed, unless `on_progress` fails. Even after an error, every tick before it is written.
+    pub fn run(
+        &mut self,
+        feed: &mut Feed,
+        on_progress: impl FnMut(Progress) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let fed = self.hand_in_all(feed, on_progress);
+        self.end_turn().and(fed)?;
+        self.writer.take().map_or(Ok(()), PredictionWriter::finish)
+    }
+
+    pub fn counters(&self) -> Counters {
+        self.engine.control().counters()
+    }
+
+    pub fn latencies(&self) -> Option<&Latencies> {
+        self.timer.as_ref().map(|timer| &timer.latencies)
+    }
+
+    fn hand_in_all(
+        &mut self,
+        feed: &mut Feed,
+        mut on_progress: impl FnMut(Progress) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let mut next_progress = Instant::now();
+        loop {
+            if self.timer.as_ref().is_some_and(Timer::is_paced) {
+                self.end_turn()?;
+            }
+            let start = Instant::now();
+            if start >= next_progress {
+                on_progress(feed.progress())?;
+                next_progress = start + PROGRESS_EVERY;
+            }
+            let Some(batch) = feed.next_batch()? else { return Ok(()) };
+            self.add_symbols(batch.symbols)?;
+            self.timer.iter_mut().for_each(|timer| timer.excuse(start));
+            self.hand_in(batch)?;
+        }
+    }
+
+    /// An engine numbers its symbols from 0, as the feed does.
+    fn add_symbols(&mut self, names: &[String]) -> anyhow::Result<()> {
+        for name in &names[self.symbols.len()..] {
+            self.engine.control().add_symbol(name).map_err(|error| match error {
+                EngineError::TooManySymbols { .. } => {
+                    anyhow!("{error}; choose some with --symbol, or raise --max-symbols")
+                }
+                other => other.into(),
+            })?;
+            self.symbols.push(name.clone());
+        }
+        Ok(())
+    }
+
+    fn hand_in(&mut self, batch: Batch) -> anyhow::Result<()> {
+        let place = |symbol: u32, time_ns| format!("{} at time {time_ns} ns", batch.symbols[symbol as usize]);
+        for event in batch.events {
+            if event.last {
+                self.await_tick(event.time_ns)?;
+            }
+            self.engine.push_event(event).with_context(|| place(event.symbol, event.time_ns))?;
+            self.handed_in += usize::from(event.last);
+        }
+        for row in batch.rows() {
+            if row.reset_model {
+                self.engine.control().reset_symbol(row.symbol)?;
+            }
+            self.await_tick(row.time_ns)?;
+            self.engine
+                .push_row(row.symbol, row.time_ns, row.values)
+                .with_context(|| place(row.symbol, row.time_ns))?;
+            self.handed_in += 1;
+        }
+        Ok(())
+    }
+
+    /// Returns when the next tick is due. Ticks that are due already are left to gather into a batch.
+    fn await_tick(&mut self, time_ns: i64) -> anyhow::Result<()> {
+        if self.handed_in == self.turn_ticks {
+            self.end_turn()?;
+        }
+        if let Some(due) = self.timer.as_mut().and_then(|timer| timer.next_due(time_ns)) {
+            self.engine.flush()?;
+            wait_until(due);
+        }
+        Ok(())
+    }
+
+    /// Publishes the ticks that wait, and takes the predictions of all that were handed in.
+    fn end_turn(&mut self) -> anyhow::Result<()> {
+        let flushed = self.engine.flush();
+        let start = Instant::now();
+        for _ in 0..std::mem::take(&mut self.handed_in) {
+            let Received::Prediction(prediction) = self.predictions.poll() else {
+                bail!("another process damaged the ring")
+            };
+            let Prediction { symbol, sequence, time_ns, status, outputs, .. } = prediction;
+            let name = self.symbols.get(symbol as usize).context("another process damaged the ring")?;
+            self.timer.as_mut().map(Timer::arrival).transpose()?;
+            if let Some(writer) = &mut self.writer {
+                let outputs = Some(outputs).filter(|outputs| !outputs.is_empty());
+                writer.write(name, sequence, time_ns, status, outputs)?;
+            }
+            if status == Status::Fault {
+                let place = || format!("the device failed on tick {sequence} of {name}");
+                flushed.with_context(place)?;
+                bail!(place());
+            }
+        }
+        self.timer.iter_mut().for_each(|timer| timer.excuse(start));
+        Ok(flushed?)
+    }
+}
