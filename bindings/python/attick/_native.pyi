@@ -52,6 +52,8 @@ def load(path: str | PathLike[str]) -> Model: ...
 
 class Model:
     inputs: int
+    statics: int
+    window: int | None
     outputs: int
     output_names: list[str]
     recipe: str | None
@@ -59,12 +61,19 @@ class Model:
     warm_up: int
     memory: int | None
     def stream(
-        self, device: Literal["cpu", "cuda", "reference"] = "cpu", *, threads: int = 1, half: bool = False
+        self,
+        device: Literal["cpu", "cuda", "reference"] = "cpu",
+        *,
+        static: ArrayLike | None = None,
+        threads: int = 1,
+        half: bool = False,
     ) -> Stream: ...
 
 class Stream:
     position: int
-    def step(self, row: ArrayLike, /) -> NDArray[np.float32]: ...
+    def step(self, row: ArrayLike, /) -> NDArray[np.float32] | None: ...
+    def skip(self, row: ArrayLike, /) -> None: ...
+    def work_ahead(self) -> None: ...
     def run(self, rows: ArrayLike, /) -> NDArray[np.float32]: ...
     def reset(self) -> None: ...
 
@@ -79,6 +88,16 @@ class Lifted:
         self, nodes: str, constants: list[tuple[str, list[int], str, NDArray[np.uint8]]], outputs: list[int]
     ) -> None: ...
     def confirm(self, other: Lifted) -> None: ...
+    def draft(self) -> Draft: ...
+
+class Draft:
+    @staticmethod
+    def window(
+        nodes: str,
+        constants: list[tuple[str, list[int], str, NDArray[np.uint8]]],
+        outputs: list[int],
+        statics: int,
+    ) -> Draft: ...
     def random_rows(self, ticks: int) -> list[float]: ...
     def write(
         self,

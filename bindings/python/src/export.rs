@@ -1,9 +1,10 @@
 //! What the exporter needs: lifting a trace, and writing a model that has passed its checks.
 
 use crate::model::raise;
-use attick::{Device, Model, Options, compare};
-
-use attick_models::{Check, Constant, Graph, ModelFile, Plan, Precision, Split, lift};
+use attick::{Comparison, Device, Model, Options, compare};
+use attick_models::{
+    Check, Constant, Graph, Mode, ModelFile, Plan, Precision, Split, lift, reference, window,
+};
 use numpy::PyReadonlyArray1;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -28,6 +29,24 @@ fn failed(problem: impl ToString) -> PyErr {
 /// A constant's name, shape, PyTorch dtype and bytes.
 type Stored<'py> = (String, Vec<usize>, String, PyReadonlyArray1<'py, u8>);
 
+/// The reference works out each window afresh, so a few show as much as all.
+const REFERENCE_WINDOWS: usize = 8;
+
+fn traced(nodes: &str, constants: Vec<Stored<'_>>) -> PyResult<Graph> {
+    let mut trace = Graph { nodes: serde_json::from_str(nodes).map_err(failed)?, ..Graph::default() };
+    for (name, shape, dtype, bytes) in constants {
+        let precision = match dtype.as_str() {
+            "torch.float16" => Precision::F16,
+            "torch.bfloat16" => Precision::Bf16,
+            "torch.float32" => Precision::F32,
+            _ => Precision::F64,
+        };
+        let constant = Constant::from_bytes(shape, precision, bytes.as_slice()?.to_vec());
+        trace.constants.insert(name, constant.ok_or_else(|| failed("a constant does not fit its shape"))?);
+    }
+    Ok(trace)
+}
+
 /// The stream graph of a trace.
 #[pyclass(frozen)]
 pub struct Lifted(lift::Lifted);
@@ -36,19 +55,7 @@ pub struct Lifted(lift::Lifted);
 impl Lifted {
     #[new]
     fn new(py: Python<'_>, nodes: &str, constants: Vec<Stored<'_>>, outputs: Vec<usize>) -> PyResult<Self> {
-        let mut trace = Graph { nodes: serde_json::from_str(nodes).map_err(failed)?, ..Graph::default() };
-        for (name, shape, dtype, bytes) in constants {
-            let precision = match dtype.as_str() {
-                "torch.float16" => Precision::F16,
-                "torch.bfloat16" => Precision::Bf16,
-                "torch.float32" => Precision::F32,
-                _ => Precision::F64,
-            };
-            let constant = Constant::from_bytes(shape, precision, bytes.as_slice()?.to_vec());
-            trace
-                .constants
-                .insert(name, constant.ok_or_else(|| failed("a constant does not fit its shape"))?);
-        }
+        let trace = traced(nodes, constants)?;
         py.detach(|| lift::lift(&trace, &outputs)).map(Self).map_err(refused)
     }
 
@@ -71,8 +78,32 @@ impl Lifted {
         self.0.confirm(&other.0).map_err(refused)
     }
 
+    fn draft(&self) -> Draft {
+        Draft(self.0.graph.clone())
+    }
+}
+
+/// A graph that has yet to pass its checks.
+#[pyclass(frozen)]
+pub struct Draft(Graph);
+
+#[pymethods]
+impl Draft {
+    /// The window graph of a trace whose input ends with `statics` static columns.
+    #[staticmethod]
+    fn window(
+        py: Python<'_>,
+        nodes: &str,
+        constants: Vec<Stored<'_>>,
+        outputs: Vec<usize>,
+        statics: usize,
+    ) -> PyResult<Self> {
+        let trace = Graph { mode: Mode::Window, statics, ..traced(nodes, constants)? };
+        py.detach(|| window::simplify(&trace, &outputs)).map(Self).map_err(failed)
+    }
+
     fn random_rows(&self, ticks: usize) -> PyResult<Vec<f32>> {
-        Ok(Plan::new(&self.0.graph, Split::NONE).map_err(failed)?.random_rows(0, ticks))
+        Ok(Plan::new(&self.0, Split::NONE).map_err(failed)?.random_rows(0, ticks))
     }
 
     /// Writes the model if the reference and the CPU both give `answer` for `rows`.
@@ -86,7 +117,7 @@ impl Lifted {
         warm_up: Option<u64>,
         check: (Vec<f32>, Vec<f64>),
     ) -> PyResult<(f64, Option<f64>)> {
-        let (graph, check) = (self.0.graph.clone(), Check { input: check.0, answer: check.1 });
+        let (graph, check) = (self.0.clone(), Check { input: check.0, answer: check.1 });
         let file = ModelFile { graph, recipe, output_names, warm_up, check };
         py.detach(|| {
             let model = Model::from_file(&file).map_err(failed)?;
@@ -96,8 +127,7 @@ impl Lifted {
                      Pass warm_up=, such as the length of the training sequences",
                 ));
             }
-            let reference = model.reference(&file.check.input).map_err(raise)?;
-            let reference = compare(&reference, &file.check.answer, model.outputs());
+            let reference = against_reference(&file)?;
             if !reference.passed() {
                 return Err(failed(format!(
                     "the graph differs from PyTorch in float64: {reference}. \
@@ -119,6 +149,14 @@ impl Lifted {
             Ok((cpu.relative_error(), half))
         })
     }
+}
+
+fn against_reference(file: &ModelFile) -> PyResult<Comparison> {
+    let ModelFile { graph, check, output_names, .. } = file;
+    let most =
+        graph.window().map_or(usize::MAX, |_| (graph.unanswered() + REFERENCE_WINDOWS) * graph.inputs());
+    let answers = reference::answers(graph, &check.input[..most.min(check.input.len())]).map_err(failed)?;
+    Ok(compare(&answers, &check.answer[..answers.len()], output_names.len()))
 }
 
 /// How two float64 answers differ, or None if they are within the tolerance.

@@ -23,6 +23,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<model::Stream>()?;
     module.add_function(wrap_pyfunction!(export::difference, module)?)?;
     module.add_class::<export::Lifted>()?;
+    module.add_class::<export::Draft>()?;
     module.add("ExportError", module.py().get_type::<export::ExportError>())?;
     module.add("Refusal", module.py().get_type::<export::Refusal>())?;
     Ok(())

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import attick
+from weights import sharpened
 
 INPUTS, WIDTH = 7, 12
 
@@ -216,24 +217,11 @@ BODIES = {
         lambda m, x: m.conv(F.pad(x[:, None], (1, 1, 2, 0))).sum(1), conv=nn.Conv2d(1, 2, 3)
     ),
     "moving-maximum": lambda: along_time(nn.ConstantPad1d((2, 0), 0), nn.MaxPool1d(3, 1)),
+    "accumulated": lambda: plain(lambda x: torch.ones(x.shape).add_(x).mul_(x)),
     "in-place": lambda: plain(in_place),
     "branch-on-weight": lambda: gained(lambda x, gain: x.tanh() if gain[0] > 0 else x),
 }
 NAMES = [*BODIES, "categorical"]
-
-
-def sharpened(module):
-    """Weights under which a wrong cache, gain or statistic shows."""
-    torch.manual_seed(1)
-    with torch.no_grad():
-        for name, x in module.state_dict().items():
-            if name.endswith("running_var"):
-                x.uniform_(0.5, 2)
-            elif x.is_floating_point():
-                x.mul_(1.5).add_(torch.randn_like(x) * (0.3 if x.ndim != 2 else 0.5 / x.shape[1] ** 0.5))
-            if "bias_ih" in name:
-                x[len(x) // 4 : len(x) // 2] += 3
-    return module
 
 
 def around(body):

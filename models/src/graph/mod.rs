@@ -94,11 +94,27 @@ impl Graph {
     pub fn shapes(&self, ticks: usize) -> Result<Vec<Vec<usize>>, Error> {
         self.check_input(ticks).map_err(Error::Model)?;
         let mut known = Vec::with_capacity(self.nodes.len());
-        for node in 0..self.nodes.len() {
-            known
-                .push(shapes::infer(self, node, &known, ticks).map_err(|problem| self.error(node, problem))?);
+        while known.len() < self.nodes.len() {
+            known.push(self.next_shape(&known, ticks)?);
         }
         Ok(known)
+    }
+
+    /// The shape of the first node after those whose shapes are `known`.
+    pub(crate) fn next_shape(&self, known: &[Vec<usize>], ticks: usize) -> Result<Vec<usize>, Error> {
+        shapes::infer(self, known.len(), known, ticks).map_err(|problem| self.error(known.len(), problem))
+    }
+
+    /// For each node, whether it is `output` or something that `output` is computed from.
+    pub fn needed_by(&self, output: NodeId) -> Vec<bool> {
+        let mut needed = vec![false; self.nodes.len()];
+        needed[output] = true;
+        for node in (0..=output).rev() {
+            if needed[node] {
+                self.nodes[node].inputs.iter().for_each(|&input| needed[input] = true);
+            }
+        }
+        needed
     }
 
     fn check_input(&self, ticks: usize) -> Result<(), String> {

@@ -1,4 +1,4 @@
-"""Translations of ATen's layers: products, norms, attention, convolution and recurrence."""
+"""Translations of ATen's layers: products, norms, attention, convolution and pooling."""
 
 import math
 import string
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from . import values as v
-from .rules import RULES, add, completed, mul, rule
+from .rules import POSITION_OF_EXTREME, RULES, add, completed, mul, rule
 from .values import Operand, Unsupported, Value, binary, unary
 
 UNIT_SWEEP = {"stride": 1, "dilation": 1, "padding": [0, 0]}
@@ -83,6 +83,13 @@ def _log_softmax(out: Tensor, x: Value, dim: int, *_: Any) -> Value:
     return binary("sub", x, unary("log", v.reduce("sum", unary("exp", x), dim, True)))
 
 
+@rule("logsumexp")
+def _logsumexp(out: Tensor, x: Value, dims: Sequence[int], *_: Any) -> Value:
+    peak = v.reduce("max", x, dims, True)
+    total = v.reduce("sum", unary("exp", binary("sub", x, peak)), dims, True)
+    return v.reshape(add(unary("log", total), peak), out.shape)
+
+
 @rule("linalg_vector_norm", "norm")
 def _vector_norm(
     out: Tensor, x: Value, order: Any = 2, dim: Any = None, keepdim: bool = False, **_: Any
@@ -127,9 +134,21 @@ def _group_norm(
 def _batch_norm(out: Tensor, x: Value, gain: Any, shift: Any, mean: Any, variance: Any, *rest: Any) -> Value:
     training, _, epsilon, _ = rest
     if training:
-        raise Unsupported("takes its statistics from all ticks, later ones too. Keep running statistics")
+        v.require_window("takes its statistics from all ticks, later ones too. Keep running statistics")
+        normed = v.transpose(v.norm(v.transpose(x, 0, 1), x.ndim - 1, True, epsilon), 0, 1)
+        return affine(normed, *by_channel(x, gain, shift))
     scale = (1 if gain is None else gain) / (variance + epsilon).sqrt()
     return affine(x, *by_channel(x, scale, (0 if shift is None else shift) - mean * scale))
+
+
+@rule("instance_norm")
+def _instance_norm(
+    out: Tensor, x: Value, gain: Any, shift: Any, mean: Any, variance: Any, *rest: Any
+) -> Value:
+    own_statistics, _, epsilon, _ = rest
+    if not own_statistics:
+        return _batch_norm(out, x, gain, shift, mean, variance, *rest)
+    return affine(v.norm(x, x.ndim - 2, True, epsilon), *by_channel(x, gain, shift))
 
 
 @rule("scaled_dot_product_attention")
@@ -150,8 +169,16 @@ def _attention(
     if isinstance(mask, Tensor):
         mask = mask[tuple(slice(1) if stride == 0 else slice(None) for stride in mask.stride())]
         mask = torch.where(mask, 0.0, -math.inf) if mask.dtype == torch.bool else mask
-    if causal and not isinstance(mask, Value):
-        mask = torch.full((rows, seen), -math.inf).triu(1) + (0 if mask is None else mask)
+    elif mask is not None and mask.is_boolean:
+        mask = v.where(mask, 0.0, -math.inf)
+    if causal:
+        future = torch.full((rows, seen), -math.inf).triu(1)
+        mask = future if mask is None else add(mask, future) if isinstance(mask, Value) else mask + future
+    # PyTorch answers a query that may see nothing with zeros, where a softmax gives NaN.
+    sees = None
+    if v.is_window.get() and mask is not None and (isinstance(mask, Value) or mask.isinf().all(-1).any()):
+        sees = binary("less", -math.inf, v.reduce("max", v.value(mask), -1, True))
+        mask = v.where(sees, mask, 0.0)
     if mask is not None:
         last = (1, 1, *mask.shape)[-2:]
         if math.prod(mask.shape[:-2]) > 1:
@@ -159,7 +186,8 @@ def _attention(
         else:
             sides.append(v.reshape(mask, last))
     attended = v.node("attention", sides, (rows, heads.numel(), out.shape[-1]), scale=scale, band=None)
-    return v.reshape(v.transpose(attended, 0, 1), out.shape)
+    attended = v.reshape(v.transpose(attended, 0, 1), out.shape)
+    return attended if sees is None else mul(attended, sees)
 
 
 def swept(name: str, out: Tensor, x: Value, moves: Sequence[Any], *weights: Value, **fields: Any) -> Value:
@@ -218,38 +246,29 @@ def pool(function: str, places: int) -> Any:
     return translate
 
 
-def recurrent(cell: str) -> Any:
-    def translate(out: Sequence[Tensor], x: Value, state: Any, parameters: Any, *rest: Any) -> list[Value]:
-        if len(rest) != 6 or not isinstance(rest[0], bool):
-            raise Unsupported("takes a packed sequence. Pass a plain tensor")
-        has_biases, layers, _, _, bidirectional, batch_first = rest
-        if bidirectional:
-            raise Unsupported("is bidirectional, so it sees the future. Run it forwards only")
-        if any(isinstance(part, Value) or part.any() for part in (state if cell == "lstm" else [state])):
-            raise Unsupported("starts from a state other than zeros. Leave the initial state out")
-        each = 4 if has_biases else 2
-        if len(parameters) != layers * each:
-            raise Unsupported("has a proj_size, which is not supported. Use a Linear after it")
-        x = v.transpose(x, 0, 1) if batch_first else x
-        (steps, batch, _), width, sequences = x.shape, out[0].shape[-1], []
-        for member in range(batch):
-            y = v.reshape(v.sliced(x, 1, member, member + 1), (steps, x.shape[2]))
-            for layer in range(layers):
-                inward, onward, *biases = parameters[layer * each :][:each]
-                gates = _linear(None, y, inward, *biases[:1])
-                bias = biases[1] if biases else torch.zeros(len(onward))
-                y = v.node("rnn", [gates, v.transpose(onward), bias], (steps, width), cell=cell)
-            sequences.append(v.reshape(y, (steps, 1, width)))
-        y = v.concat(sequences, 1)
-        problem = "has its final state used. A stream answers at every tick: use the sequence of outputs"
-        return [
-            v.transpose(y, 0, 1) if batch_first else y,
-            *(v.unsupported(problem, z.shape) for z in out[1:]),
-        ]
+def adaptive_pool(function: str, places: int) -> Any:
+    def translate(out: Any, x: Value, _: Any) -> Any:
+        shape = (out if function == "mean" else out[0]).shape
+        for axis in range(-places, 0):
+            size, stops = x.shape[axis], shape[axis]
+            spans = [(at * size // stops, math.ceil((at + 1) * size / stops)) for at in range(stops)]
+            if stops != size:
+                x = v.concat(
+                    [v.reduce(function, v.sliced(x, axis, *span), axis, True) for span in spans], axis
+                )
+        return x if function == "mean" else (x, v.unsupported(POSITION_OF_EXTREME, shape))
 
     return translate
 
 
-RULES.update({cell: recurrent(cell) for cell in ("lstm", "gru")})
+def upsample(name: str) -> Any:
+    """It is linear, so its matrix is what it makes of the identity."""
+    operation = getattr(torch.ops.aten, name)
+    return lambda out, x, *rest: v.matmul(x, operation(torch.eye(x.shape[-1])[None], *rest)[0])
+
+
+RULES.update({name: upsample(name) for name in ("upsample_nearest1d", "upsample_linear1d")})
+RULES.update({f"adaptive_avg_pool{places}d": adaptive_pool("mean", places) for places in (1, 2)})
+RULES.update({f"adaptive_max_pool{places}d": adaptive_pool("max", places) for places in (1, 2)})
 RULES.update({f"avg_pool{places}d": pool("mean", places) for places in (1, 2)})
 RULES.update({f"max_pool{places}d": pool("max", places) for places in (1, 2)})

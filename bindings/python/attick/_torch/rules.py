@@ -4,11 +4,13 @@ A rule takes the real result, for its shape and dtype, and then the operation's 
 """
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves
 
 from . import values as v
 from .values import Operand, Unsupported, Value, binary, unary
@@ -18,6 +20,7 @@ UNARY = ["abs", "sign", "floor", "sqrt", "rsqrt", "exp", "log", "log1p", "sin", 
 UNARY += ["sigmoid", "relu", "silu"]
 COMPLEX = {"mul", "view_as_real"}
 """The rules that take complex values, which a trace holds as a last axis of two."""
+POSITION_OF_EXTREME = "gives the position of an extreme, which is not supported"
 
 
 def rule(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -86,12 +89,41 @@ def _stack(out: Tensor, parts: Sequence[Operand], dim: int = 0) -> Value:
 @rule("index")
 def _index(out: Tensor, x: Operand, indices: Sequence[Any]) -> Value:
     given = [(axis, index) for axis, index in enumerate(indices) if index is not None]
-    if len(given) != 1:
-        raise Unsupported("indexes several axes with tensors. Index one at a time")
     axis, index = given[0]
-    if isinstance(index, Tensor) and index.dtype == torch.bool and index.ndim == 1:
+    if len(given) > 1 or (isinstance(index, Tensor) and index.dtype == torch.bool and index.ndim > 1):
+        return picked(torch.ops.aten.index, x, indices)
+    if isinstance(index, Tensor) and index.dtype == torch.bool:
         index = index.nonzero()[:, 0]
     return v.gather(x, axis, index)
+
+
+def numbered(x: Operand) -> Tensor:
+    shape = torch.Size(v.value(x).shape)
+    return torch.arange(shape.numel()).view(shape)
+
+
+def picked(operation: Callable[..., Tensor], x: Operand, *arguments: Any) -> Value:
+    """An operation that only picks elements is what it makes of their numbers."""
+    if any(isinstance(each, Value) for each in tree_leaves(arguments)):
+        raise Unsupported("picks by positions that depend on the input. Only an embedding's indices may")
+    v.require_window("picks single elements. Index one axis at a time")
+    numbers = numbered(x)
+    return v.gather(v.reshape(x, [numbers.numel()]), 0, operation(numbers, *arguments))
+
+
+@rule("index_put")
+def _index_put(out: Tensor, x: Operand, indices: Sequence[Any], new: Operand, adds: bool = False) -> Value:
+    x, new, mask = v.value(x), v.value(new), indices[-1]
+    by_mask = getattr(mask, "is_boolean", False) or getattr(mask, "dtype", None) == torch.bool
+    if by_mask and all(each is None for each in indices[:-1]) and set(new.shape) <= {1} and not adds:
+        mask = v.reshape(mask, (*mask.shape, *[1] * x.ndim)[: x.ndim - len(indices) + 1])
+        return v.where(mask, v.reshape(new, ()), x)
+    if adds or any(isinstance(each, Value) for each in indices):
+        raise Unsupported("accumulates, or writes to places that depend on the input. Use torch.where")
+    v.require_window("writes to single elements. Assign to slices")
+    old, fresh = numbered(x), numbered(new)
+    both = v.concat([v.reshape(x, [old.numel()]), v.reshape(new, [fresh.numel()])], 0)
+    return v.gather(both, 0, torch.ops.aten.index_put(old, indices, fresh + old.numel()))
 
 
 @rule("one_hot")
@@ -138,8 +170,13 @@ def _pad(
     out: Tensor, x: Value, pad: Sequence[int], mode: str = "constant", fill: float | None = None
 ) -> Value:
     if mode != "constant" and any(pad):
-        raise Unsupported(f'pads in mode "{mode}". A stream starts from zeros: pad with those')
+        v.require_window(f'pads in mode "{mode}". A stream starts from zeros: pad with those')
     for axis, before, after in zip(range(x.ndim - 1, -1, -1), pad[::2], pad[1::2], strict=False):
+        if mode != "constant":
+            places = torch.arange(float(x.shape[axis]))[None]
+            places = torch.nn.functional.pad(places, (before, after), mode)[0].long()
+            x = v.gather(x, axis, places) if before or after else x
+            continue
         x = v.sliced(x, axis, max(-before, 0), x.shape[axis] + min(after, 0))
         edges = [torch.full(v.resized(x.shape, axis, max(size, 0)), fill or 0.0) for size in (before, after)]
         x = v.concat([edges[0], x, edges[1]], axis)
@@ -222,6 +259,35 @@ def _logical(function: Callable[..., Value]) -> Callable[..., Any]:
     return translate
 
 
+def _quantifier(function: str) -> Callable[..., Any]:
+    return lambda out, x, dims=None, keepdim=False: v.reduce(
+        function, binary("less", 0, unary("abs", x)), dims, keepdim
+    )
+
+
+def _triangle(operation: Callable[..., Tensor]) -> Callable[..., Any]:
+    return lambda out, x, *offset: v.where(operation(torch.ones(x.shape[-2:]), *offset), x, 0)
+
+
+@rule("nan_to_num")
+def _nan_to_num(out: Tensor, x: Value, *given: float | None) -> Value:
+    largest = torch.finfo(torch.float32).max
+    nan, high, low = completed(given, None, None, None)
+    for infinity, fill in (torch.inf, high), (-torch.inf, low):
+        x = v.where(
+            binary("equal", x, infinity), math.copysign(largest, infinity) if fill is None else fill, x
+        )
+    return v.where(binary("equal", x, x), x, nan or 0.0)
+
+
+def _with_mean(spread: Callable[..., Value]) -> Callable[..., Any]:
+    def translate(out: Sequence[Tensor], x: Value, *args: Any, **options: Any) -> list[Value]:
+        dims = args[0] if args and not isinstance(args[0], bool) else None
+        return [spread(out[0], x, *args, **options), v.reshape(v.reduce("mean", x, dims), out[1].shape)]
+
+    return translate
+
+
 def _extreme(function: str) -> Callable[..., Any]:
     def translate(out: Any, x: Value, dim: Any = None, keepdim: bool = False) -> Any:
         if isinstance(dim, Value | Tensor):
@@ -229,7 +295,7 @@ def _extreme(function: str) -> Callable[..., Any]:
         result = v.reduce(function, x, dim, keepdim)
         if isinstance(out, Tensor):
             return result
-        return result, v.unsupported("gives the position of an extreme, which is not supported", result.shape)
+        return result, v.unsupported(POSITION_OF_EXTREME, result.shape)
 
     return translate
 
@@ -284,6 +350,17 @@ RULES |= {
     "sum": lambda out, x, dims=None, keepdim=False, **_: v.reduce("sum", x, dims, keepdim),
     "mean": lambda out, x, dims=None, keepdim=False, **_: v.reduce("mean", x, dims, keepdim),
     "std": lambda *args, **kwargs: unary("sqrt", _var(*args, **kwargs)),
+    "var_mean": _with_mean(_var),
+    "std_mean": _with_mean(lambda *args, **kwargs: RULES["std"](*args, **kwargs)),
+    "any": _quantifier("max"),
+    "all": _quantifier("min"),
+    "tril": _triangle(torch.tril),
+    "triu": _triangle(torch.triu),
+    "gather": lambda out, *args, **_: picked(torch.gather, *args),
+    "diagonal": lambda out, *args: picked(torch.diagonal, *args),
+    "isnan": lambda out, x: binary("equal", binary("equal", x, x), 0),
+    "hardsigmoid": lambda out, x: _clamp(out, add(mul(x, 1 / 6), 0.5), 0, 1),
+    "hardswish": lambda out, x: mul(x, RULES["hardsigmoid"](out, x)),
     **dict.fromkeys(["max", "amax"], _extreme("max")),
     **dict.fromkeys(["min", "amin"], _extreme("min")),
 }

@@ -54,6 +54,10 @@ def longest_run(subject: Subject, fails: int) -> int:
 
 def find_stream(subject: Subject) -> Found:
     """Traces at over twice the module's reach, and at another length, which must give the same graph."""
+    if subject.statics:
+        raise ExportError(
+            'a stream takes one input. Add static values to each tick\'s row, or export with mode="window"'
+        )
     ticks, limit = FIRST_TICKS, max(LAST_TICKS, len(subject.rows))
     longest = None
     while True:
@@ -95,25 +99,10 @@ def find_stream(subject: Subject) -> Found:
 
 
 def check_input(subject: Subject, found: Found) -> tuple[Tensor, Tensor]:
-    """Rows that wrap every ring, and PyTorch's answer as `[ticks, outputs]`.
+    """Rows that wrap every ring, and PyTorch's answer as `[ticks, outputs]`."""
 
-    The rows are stored in the file, so they are random and never the example's own. A module that cannot
-    take any number, as a logarithm cannot, gets random ones within the range of each column of the example.
-    """
-    example = subject.rows.double().flatten(1) if subject.rows.ndim > 1 else subject.rows.double()[:, None]
-    normal = torch.tensor(found.lifted.random_rows(found.ticks), dtype=torch.float32).view(found.ticks, -1)
-    shares = torch.rand(normal.shape, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
-    in_range = torch.lerp(example.amin(0), example.amax(0), shares)
-    in_range = torch.where((example == example.round()).all(0), in_range.round(), in_range).float()
-    for rows in [normal, in_range] if subject.rows.is_floating_point() else [in_range]:
-        try:
-            outputs = zip(subject.answer(rows), found.lifted.time_axes, strict=True)
-        except ModuleFailed:
-            continue
-        answer = torch.cat([y.double().movedim(axis, 0).reshape(found.ticks, -1) for y, axis in outputs], 1)
-        if answer.isfinite().all():
-            return rows, answer
-    raise ExportError(
-        "the module has no finite answer on random rows, nor on rows within the example's range. "
-        "Check its weights, and pass real rows as the example"
-    )
+    def answer(rows: Tensor) -> Tensor:
+        outputs = zip(subject.answer(rows), found.lifted.time_axes, strict=True)
+        return torch.cat([y.double().movedim(axis, 0).reshape(found.ticks, -1) for y, axis in outputs], 1)
+
+    return subject.answered_rows(found.lifted.draft().random_rows(found.ticks), answer)

@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -20,14 +20,15 @@ class ModuleFailed(_native.ExportError):
 
 
 class Subject:
-    def __init__(self, module: nn.Module, example: Any, time_axis: int) -> None:
+    def __init__(
+        self, module: nn.Module, example: Any, time_axis: int, select: Callable[[Any], Any] | None
+    ) -> None:
         if not isinstance(module, nn.Module) or isinstance(module, torch.jit.ScriptModule):
             raise TypeError(f"expected a plain torch.nn.Module, found {type(module).__name__}")
-        if isinstance(example, tuple):
-            if len(example) != 1:
-                raise _native.ExportError("a stream takes one input. Add static values to each tick's row")
-            (example,) = example
-        example = torch.as_tensor(example).detach().cpu()
+        given = example if isinstance(example, tuple) else (example,)
+        example, *statics = (torch.as_tensor(x).detach().cpu() for x in given)
+        self.statics: list[Tensor] = [widened(x) for x in statics]
+        self.select = select
         if not -example.ndim <= time_axis < example.ndim or example.numel() == 0:
             raise ValueError(
                 f"expected an example with ticks on axis {time_axis}, found shape {[*example.shape]}"
@@ -49,18 +50,54 @@ class Subject:
         return self.rows[torch.arange(ticks) % len(self.rows)]
 
     def trace(self, ticks: int) -> v.Trace:
+        x = self.input(self.repeated_example(ticks))
+        v.origin.set("the input")
+        source = v.node("input", [], x.shape, shape=list(x.shape), time_axis=self.time_axis)
+        return self.record(source, [(x, source)])
+
+    def record(self, source: v.Value, arguments: Sequence[tuple[Tensor, v.Value]]) -> v.Trace:
+        """Runs the module on tensors that each stand for a value made from `source`."""
         with float64(fast_path=False):
-            x = self.input(self.repeated_example(ticks))
-            v.origin.set("the input")
-            source = v.node("input", [], x.shape, shape=list(x.shape), time_axis=self.time_axis)
-            tracer = Tracer(self.epsilon, x, source)
-            outputs = self.call_module(x, tracer, Guard(tracer))
+            # Copies made here, since only inference tensors show composite operations whole.
+            arguments = [(x.clone(), value) for x, value in arguments]
+            tracer = Tracer(self.epsilon, arguments)
+            outputs = self.call_module([x for x, _ in arguments], tracer, Guard(tracer))
             v.origin.set("the module")
             return v.Trace(source, [v.value(tracer.value(y)) for y in outputs], self.precisions)
 
-    def answer(self, rows: Tensor, fast_path: bool = False) -> list[Tensor]:
+    def answer(self, rows: Tensor, fast_path: bool = False, statics: Tensor | None = None) -> list[Tensor]:
+        """`statics` holds the numbers of all static inputs, which are otherwise the example's."""
         with float64(fast_path):
-            return self.call_module(self.input(rows), Float64(self.epsilon))
+            parts = self.statics if statics is None else statics.split([x.numel() for x in self.statics])
+            rest = [
+                part.to(x.dtype).reshape(x.shape).clone() for part, x in zip(parts, self.statics, strict=True)
+            ]
+            return self.call_module([self.input(rows), *rest], Float64(self.epsilon))
+
+    def answered_rows(self, normal: list[float], answer: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
+        """Rows, static columns included, with their finite `answer`.
+
+        The rows are stored in the file, so they are random and never the example's own: `normal` or, if the
+        module cannot take any number, as a logarithm cannot, ones within the range of each of its columns.
+        """
+        parts = [self.rows.reshape(len(self.rows), -1)]
+        parts += [x.reshape(1, -1).expand(len(self.rows), -1) for x in self.statics]
+        example = torch.cat([part.double() for part in parts], 1)
+        free = torch.tensor(normal, dtype=torch.float32).view(-1, example.shape[1])
+        shares = torch.rand(free.shape, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+        in_range = torch.lerp(example.amin(0), example.amax(0), shares)
+        in_range = torch.where((example == example.round()).all(0), in_range.round(), in_range).float()
+        is_float = torch.cat([torch.full(part.shape[1:], part.is_floating_point()) for part in parts])
+        for rows in torch.where(is_float, free, in_range), in_range:
+            try:
+                if (answers := answer(rows)).isfinite().all():
+                    return rows, answers
+            except ModuleFailed:
+                continue
+        raise _native.ExportError(
+            "the module has no finite answer on random rows, nor on rows within the example's range. "
+            "Check its weights, and pass real rows as the example"
+        )
 
     def require_one_meaning(self, ticks: int) -> None:
         """PyTorch's attention layers take another path in inference, which reads masks differently."""
@@ -81,17 +118,19 @@ class Subject:
                 "torch.backends.mha.set_fastpath_enabled(False)"
             )
 
-    def call_module(self, x: Tensor, *modes: Any) -> list[Tensor]:
+    def call_module(self, arguments: Sequence[Tensor], *modes: Any) -> list[Tensor]:
         module = self.copy()
         try:
             with ExitStack() as stack:
                 for mode in modes:
                     stack.enter_context(mode)
-                result = module(x)
+                result = module(*arguments)
+                result = self.select(result) if self.select else result
         except _native.ExportError:
             raise
         except Exception as error:
-            raise ModuleFailed(f"the module fails on an input of shape {[*x.shape]}: {error}") from error
+            shapes = " and ".join(str([*x.shape]) for x in arguments)
+            raise ModuleFailed(f"the module fails on an input of shape {shapes}: {error}") from error
         if dataclasses.is_dataclass(result):
             result = vars(result)
         outputs = [y for y in tree_leaves(result) if y is not None]

@@ -6,7 +6,8 @@ Python branches on weights included, simply runs, and enters the trace as consta
 
 import inspect
 import os
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -16,9 +17,9 @@ from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from .._native import ExportError
-from . import layers
+from . import layers, recurrence  # noqa: F401  They add their rules.
 from . import values as v
-from .rules import COMPLEX
+from .rules import COMPLEX, RULES
 from .values import Unsupported, Value
 
 WIDER = {
@@ -89,9 +90,11 @@ class View:
 
 
 class Tracer(Float64):
-    def __init__(self, epsilon: float, x: Tensor, source: Value) -> None:
+    def __init__(self, epsilon: float, arguments: Sequence[tuple[Tensor, Value]]) -> None:
         super().__init__(epsilon)
-        self.owners = WeakTensorKeyDictionary({x: source})
+        self.owners = WeakTensorKeyDictionary()
+        for x, source in arguments:
+            self.owners[x] = source
         self.views = WeakTensorKeyDictionary()
 
     def owner(self, x: Tensor) -> Tensor:
@@ -114,6 +117,12 @@ class Tracer(Float64):
             view.place
         ]
 
+    def operand(self, x: Any) -> Any:
+        found = self.value(x)
+        if isinstance(found, Value) and found.is_boolean != (x.dtype == torch.bool):
+            return replace(found, is_boolean=not found.is_boolean)
+        return found
+
     def write(self, x: Tensor, new: Value) -> None:
         owner = self.owner(x)
         origin, seen = v.origin.get(), self.value(x)
@@ -130,7 +139,7 @@ class Tracer(Float64):
         traced = name not in SHAPE_ONLY and any(map(self.traced, operands))
         in_place = func._schema.is_mutable
         name = name.removesuffix("_") if in_place and not name.endswith("__") else name
-        if name not in layers.RULES and (traced or func.is_view):
+        if name not in RULES and (traced or func.is_view):
             with self:
                 result = func.decompose(*args, **kwargs)
             if result is not NotImplemented:
@@ -142,9 +151,13 @@ class Tracer(Float64):
             and name.startswith(("rand", "normal"))
         ):
             raise ExportError(f"{located(name)} is random even in eval mode. Guard it with self.training")
-        inputs = tree_map(self.value, (args, kwargs)) if traced else None
+        if traced and torch.Tag.dynamic_output_shape in func.tags:
+            masks = (x for x in operands[1:] if self.traced(x) and x.dtype == torch.bool)
+            if name not in RULES or next(masks, None) is not None:
+                raise ExportError(f"{origin} has a shape that depends on the input. Use torch.where")
         if traced and in_place and not self.traced(args[0]):
             self.owners[self.owner(args[0])] = v.value(self.owner(args[0]))
+        inputs = tree_map(self.operand, (args, kwargs)) if traced else None
         result = func(*args, **kwargs)
         if name in ("empty", "empty_like", "new_empty"):
             result.zero_()  # Whatever the memory held would look like a table of positions.
@@ -195,9 +208,9 @@ def shares_memory(results: list[Any], x: Any) -> bool:
 
 def translate(name: str, result: Any, args: Any, kwargs: Any) -> list[Value]:
     try:
-        if name not in layers.RULES:
+        if name not in RULES:
             raise Unsupported("is not supported. Write it with the operations listed in docs/models.md")
-        found = layers.RULES[name](result, *args, **kwargs)
+        found = RULES[name](result, *args, **kwargs)
         return [found] if isinstance(found, Value) else list(found)
     except Unsupported as problem:
         results = result if isinstance(result, list | tuple) else [result]

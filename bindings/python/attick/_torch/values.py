@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,10 +15,25 @@ from .. import _native
 
 origin: ContextVar[str] = ContextVar("origin", default="the input")
 """The PyTorch operation being translated, with the user's line."""
+is_window: ContextVar[bool] = ContextVar("is_window", default=False)
 
 
 class Unsupported(Exception):
     """An operation has no translation. It matters only if an output depends on it."""
+
+
+@contextmanager
+def in_window() -> Iterator[None]:
+    token = is_window.set(True)
+    try:
+        yield
+    finally:
+        is_window.reset(token)
+
+
+def require_window(problem: str) -> None:
+    if not is_window.get():
+        raise Unsupported(f'{problem}, or export with mode="window"')
 
 
 @dataclass(eq=False)
@@ -28,6 +44,8 @@ class Value:
     data: torch.Tensor | None = None
     untruncated: "Value | None" = None
     """What a cast to integers was taken of. An embedding truncates by itself."""
+    is_boolean: bool = False
+    """Known only of a rule's own operands."""
     origin: str = field(default_factory=origin.get)
 
     @property
