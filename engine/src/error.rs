@@ -29,6 +29,10 @@ pub enum StepError {
     NotFinite { row: usize, column: usize, found: f32 },
     #[error("row {row}, column {column}: expected a category from 0 to {}, found {found}", entries - 1)]
     Category { row: usize, column: usize, entries: usize, found: f32 },
+    #[error("expected {expected} static inputs, found {found}")]
+    Statics { expected: usize, found: usize },
+    #[error("static input {index} is {found}, which is not finite or not one of its categories")]
+    Static { index: usize, found: f32 },
     #[error("the workspace was made by the runner of a smaller model")]
     Workspace,
     /// The stream keeps failing until it is reset.

@@ -13,6 +13,17 @@ pub struct History {
 }
 
 impl History {
+    /// Takes a window model's tick, and answers it if there is an `answer` to fill.
+    pub fn slide(&mut self, model: &Definition, row: &[f32], answer: Option<&mut [f32]>) {
+        self.rows.drain(..self.rows.len().saturating_sub(model.unanswered * row.len()));
+        self.rows.extend(row);
+        self.position += 1;
+        if let Some(answer) = answer {
+            let right = reference::evaluate(&model.file.graph, &self.rows).expect("a full window fits");
+            answer.iter_mut().zip(right.data).for_each(|(answer, x)| *answer = x as f32);
+        }
+    }
+
     pub fn run(&mut self, model: &Definition, rows: &[f32], answers: &mut [f32]) {
         let (inputs, outputs) = (model.plan.input.len, model.plan.output.len);
         let kept = model.plan.memory().map(|ticks| ticks as usize - 1);

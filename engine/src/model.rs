@@ -16,6 +16,9 @@ pub struct Model {
 pub(crate) struct Definition {
     pub file: ModelFile,
     pub plan: Plan,
+    /// The plan's input columns, less the static ones.
+    pub inputs: usize,
+    pub unanswered: usize,
     pub version: u64,
 }
 
@@ -38,26 +41,45 @@ impl Model {
 
     fn new((file, version): (ModelFile, u64)) -> Result<Self, attick_models::Error> {
         let plan = Plan::new(&file.graph, Split::NONE)?;
-        let (inputs, outputs) = (plan.input.len, plan.output.len);
+        let (columns, outputs) = (plan.input.len, plan.output.len);
+        let (inputs, unanswered) = (columns - file.graph.statics, file.graph.unanswered());
         let expect = |what: &str, expected: usize, found: usize| match expected == found {
             true => Ok(()),
             false => Err(attick_models::Error::Model(format!("expected {expected} {what}, found {found}"))),
         };
         expect("output names", outputs, file.output_names.len())?;
-        let ticks = (file.check.input.len() / inputs).max(1);
-        expect("numbers in the stored input", ticks * inputs, file.check.input.len())?;
-        expect("numbers in the stored answer", ticks * outputs, file.check.answer.len())?;
+        let ticks = (file.check.input.len() / columns).max(unanswered + 1);
+        expect("numbers in the stored input", ticks * columns, file.check.input.len())?;
+        expect("numbers in the stored answer", (ticks - unanswered) * outputs, file.check.answer.len())?;
         if let Some(recipe) = &file.recipe {
             let recipe = attick_market::Recipe::from_json(recipe)
                 .map_err(|error| attick_models::Error::Model(error.to_string()))?;
             expect("columns from the feature recipe", inputs, recipe.width())?;
         }
-        Ok(Self { definition: Arc::new(Definition { file, plan, version }), runners: Arc::default() })
+        Ok(Self {
+            definition: Arc::new(Definition { file, plan, inputs, unanswered, version }),
+            runners: Arc::default(),
+        })
     }
 
     /// The numbers in one row of input.
     pub fn inputs(&self) -> usize {
-        self.plan().input.len
+        self.definition.inputs
+    }
+
+    /// The numbers that are given once for each stream, and not with every tick.
+    pub fn statics(&self) -> usize {
+        self.file().graph.statics
+    }
+
+    /// The ticks that a window model takes for each answer; `None` in stream mode.
+    pub fn window(&self) -> Option<usize> {
+        self.file().graph.window()
+    }
+
+    /// A stream's first ticks, which have no answer because they do not fill the window.
+    pub fn unanswered(&self) -> usize {
+        self.definition.unanswered
     }
 
     /// The numbers in one answer.
@@ -105,18 +127,29 @@ impl Model {
 
     /// Seeded rows that this model accepts.
     pub fn random_rows(&self, seed: u64, ticks: usize) -> Vec<f32> {
-        self.plan().random_rows(seed, ticks)
+        self.without_statics(&self.plan().random_rows(seed, ticks))
     }
 
-    /// The float64 answer to each of `rows`, which are a stream's whole history.
+    /// The static inputs with which the model was checked at export.
+    pub fn stored_statics(&self) -> &[f32] {
+        &self.file().check.input[self.inputs()..][..self.statics()]
+    }
+
+    fn without_statics(&self, rows: &[f32]) -> Vec<f32> {
+        rows.chunks(self.plan().input.len).flat_map(|row| &row[..self.inputs()]).copied().collect()
+    }
+
+    /// The float64 answers to a stream's whole history, from the first tick that has one. Each of `rows` is
+    /// followed by the static inputs, if the model has any.
     pub fn reference(&self, rows: &[f32]) -> Result<Vec<f64>, Error> {
-        Ok(reference::evaluate(&self.file().graph, rows)?.data)
+        Ok(reference::answers(&self.file().graph, rows)?)
     }
 
     /// Steps a new stream through the input stored at export, and compares with PyTorch's stored answer.
     pub fn check(&self, runner: &Runner) -> Result<Comparison, Error> {
-        let check = &self.file().check;
-        Ok(compare(&runner.stream()?.step_through(&check.input)?, &check.answer, self.outputs()))
+        let (check, mut stream) = (&self.file().check, runner.stream_with(self.stored_statics())?);
+        let answers = stream.step_through(&self.without_statics(&check.input))?;
+        Ok(compare(&answers[self.unanswered() * self.outputs()..], &check.answer, self.outputs()))
     }
 
     /// Packs the weights for a device.

@@ -129,6 +129,13 @@ impl Runner {
         Ok(Stream::new(self.definition.clone(), backend))
     }
 
+    /// A new stream that has its [static inputs](Stream::set_statics).
+    pub fn stream_with(&self, statics: &[f32]) -> Result<Stream, Error> {
+        let mut stream = self.stream()?;
+        stream.set_statics(statics)?;
+        Ok(stream)
+    }
+
     pub fn workspace(&self) -> Workspace {
         Workspace::new(if let Backend::Cpu(cpu) = &self.backend { cpu.burst_scratch_bytes() } else { 0 })
     }

@@ -10,9 +10,10 @@ pub enum Status {
     Ok = 0,
     /// The book began with no snapshot, clear or start of day, so resting orders may be missing.
     Partial = 1,
-    /// The model has not seen enough ticks. Only an engine says this.
+    /// The model has not seen enough ticks. A window that is still filling gives no answer. Only an engine
+    /// says this.
     Warming = 2,
-    /// The recipe's sampling leaves the tick out.
+    /// The recipe's sampling leaves the tick out, or a window model that is behind takes it in unanswered.
     Skipped = 3,
     /// A feature is not finite.
     Invalid = 4,

@@ -120,7 +120,7 @@ class TlobLayer(nn.Module):
 
 
 class Tlob(nn.Module):
-    """Berti and Kasneci (2025): TLOB or, without `attention`, MLPLOB. Layers take time and columns in turn."""
+    """Berti and Kasneci (2025): TLOB or, without `attention`, MLPLOB. Time and columns take turns."""
 
     def __init__(self, ticks: int, inputs: int, width: int, pairs: int, attention: bool) -> None:
         super().__init__()

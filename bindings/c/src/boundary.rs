@@ -118,6 +118,7 @@ impl From<EngineError> for Exit {
     fn from(error: EngineError) -> Self {
         use EngineError::*;
         let code = match error {
+            Model(attick::Error::Step(error)) => return error.into(),
             Ring(error) => return error.into(),
             Setting { .. } | Core(_) | NameLength(_) => AttickErrorArgument,
             UnknownSymbol(_) | DuplicateSymbol(_) | TooManySymbols { .. } => AttickErrorSymbol,

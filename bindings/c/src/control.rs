@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use attick::market::Anomalies;
 use attick::{Control, Status};
 
-use crate::boundary::{AttickCode, Exit, call, free, give, give_handle, given, store_sized, text};
+use crate::boundary::{AttickCode, Exit, array, call, free, give, give_handle, given, store_sized, text};
 use crate::model::{AttickModel, AttickState};
 use crate::subscriber::AttickSubscriber;
 use crate::types::ATTICK_STATUSES;
@@ -53,6 +53,23 @@ pub unsafe extern "C" fn attick_control_add_symbol(
 ) -> AttickCode {
     // SAFETY: the caller gives null or a string.
     give(symbol, || Ok(inner(control)?.add_symbol(unsafe { text(name, "name") }?)?))
+}
+
+/// Adds a symbol with its own values for the model's static inputs.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn attick_control_add_symbol_with(
+    control: Option<&AttickControl>,
+    name: *const c_char,
+    statics: *const f32,
+    statics_length: usize,
+    symbol: Option<&mut MaybeUninit<u32>>,
+) -> AttickCode {
+    give(symbol, || {
+        // SAFETY: the caller gives null or a string.
+        let name = unsafe { text(name, "name") }?;
+        // SAFETY: the caller gives null or that many floats.
+        Ok(inner(control)?.add_symbol_with(name, unsafe { array(statics, statics_length, "statics") }?)?)
+    })
 }
 
 #[unsafe(no_mangle)]

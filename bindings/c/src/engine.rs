@@ -45,6 +45,10 @@ pub struct AttickConfig {
     pub options: AttickOptions,
     /// Not zero to recompute samples of the predictions on the float64 reference, in a thread.
     pub shadow: u8,
+    /// Not zero for a window model to answer only the newest of a symbol's waiting ticks.
+    pub newest_only: u8,
+    /// Not zero for a window model to start on its next answer as soon as one is published.
+    pub work_ahead: u8,
 }
 
 /// Fills in the defaults. `size` is sizeof(AttickConfig).
@@ -68,6 +72,8 @@ pub unsafe extern "C" fn attick_config_default(config: *mut AttickConfig, size: 
         shadow_core: -1,
         options: AttickOptions::default(),
         shadow: 0,
+        newest_only: 0,
+        work_ahead: 1,
     };
     // SAFETY: the caller gives null or room of that size.
     call(|| unsafe { store_sized(defaults, config, size, "config") })
@@ -94,6 +100,8 @@ impl AttickConfig {
             worker_cores: cores.transpose()?.unwrap_or_default().into(),
             queue_capacity: self.queue_capacity,
             max_batch: self.max_batch,
+            newest_only: self.newest_only != 0,
+            work_ahead: self.work_ahead != 0,
             shadow: (self.shadow != 0).then(|| Shadow {
                 pause: Duration::from_nanos(self.shadow_pause_ns),
                 tolerance: self.shadow_tolerance,
@@ -188,6 +196,13 @@ pub unsafe extern "C" fn attick_engine_push_row(
 #[unsafe(no_mangle)]
 pub extern "C" fn attick_engine_flush(engine: Option<&mut AttickEngine>) -> AttickCode {
     call(|| given(engine, "engine")?.0.with(Engine::flush))
+}
+
+/// With no workers and work_ahead off, starts on one symbol's next answer. ATTICK_EMPTY if none is left to start.
+#[unsafe(no_mangle)]
+pub extern "C" fn attick_engine_work_ahead(engine: Option<&mut AttickEngine>) -> AttickCode {
+    let work = |engine: &mut Engine| engine.work_ahead().then_some(()).ok_or(Exit(AttickCode::AttickEmpty));
+    call(|| given(engine, "engine")?.0.with(work))
 }
 
 /// Copies a symbol's state after all the events so far. The symbol's thread allocates for it, between two ticks.

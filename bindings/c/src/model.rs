@@ -6,8 +6,8 @@ use std::mem::MaybeUninit;
 use attick::{Model, SavedState, Stream, Workspace};
 
 use crate::boundary::{
-    AttickCode, Fragile, array, call, copy_text, free, give, give_handle, given, output_name, path, room,
-    wrong,
+    AttickCode, Exit, Fragile, array, call, copy_text, free, give, give_handle, given, output_name, path,
+    room, wrong,
 };
 use crate::types::AttickOptions;
 
@@ -27,6 +27,10 @@ pub struct AttickState(pub(crate) SavedState);
 pub struct AttickModelInfo {
     pub inputs: usize,
     pub outputs: usize,
+    /// The numbers that are given once for each stream or symbol.
+    pub statics: usize,
+    /// The ticks that a window model takes for each answer; 0 in stream mode.
+    pub window: usize,
     pub version: u64,
     /// The number, from 1, of a stream's first tick that has all its history.
     pub warm_up: u64,
@@ -71,6 +75,8 @@ pub extern "C" fn attick_model_info(
         Ok(AttickModelInfo {
             inputs,
             outputs,
+            statics: model.statics(),
+            window: model.window().unwrap_or(0),
             version: model.version(),
             warm_up: model.warm_up(),
             takes_events,
@@ -112,6 +118,7 @@ pub extern "C" fn attick_stream_new(
 
 /// Runs one row or several, and stores a row of answers for each. The lengths count floats, and the two arrays
 /// must not overlap. A row that is not finite is an error and changes no state. Allocates nothing.
+/// Answers are NaN while a window is still filling, and if all of them are, the code is ATTICK_EMPTY.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn attick_stream_run(
     stream: Option<&mut AttickStream>,
@@ -131,8 +138,45 @@ pub unsafe extern "C" fn attick_stream_run(
         let needed = (rows_length / inputs).saturating_mul(outputs);
         // SAFETY: the caller gives null or room for that many floats, apart from the rows.
         let answers = unsafe { room(answers, answers_length, needed, "answers") }?;
-        let result = state.with(|(stream, workspace)| stream.run_with(workspace, rows, answers));
-        result.inspect_err(|_| answers.fill(f32::NAN))
+        let result = state.with(|(stream, workspace)| {
+            stream.run_with(workspace, rows, answers).map(|()| stream.has_answer())
+        });
+        result.inspect_err(|_| answers.fill(f32::NAN))?.then_some(()).ok_or(Exit(AttickCode::AttickEmpty))
+    })
+}
+
+/// Takes one row in without answering it, which spares a window model most of its work.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn attick_stream_skip(
+    stream: Option<&mut AttickStream>,
+    row: *const f32,
+    row_length: usize,
+) -> AttickCode {
+    call(|| {
+        // SAFETY: the caller gives null or that many floats.
+        let row = unsafe { array(row, row_length, "row") }?;
+        given(stream, "stream")?.state.with(|(stream, _)| stream.skip(row))
+    })
+}
+
+/// Does the part of a window model's next answer that does not depend on the next row. Otherwise that row's
+/// run does it first.
+#[unsafe(no_mangle)]
+pub extern "C" fn attick_stream_work_ahead(stream: Option<&mut AttickStream>) -> AttickCode {
+    call(|| given(stream, "stream")?.state.with(|(stream, _)| stream.work_ahead()))
+}
+
+/// Gives the static inputs, which a model that has some needs before its first row. The stream starts again.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn attick_stream_set_statics(
+    stream: Option<&mut AttickStream>,
+    statics: *const f32,
+    statics_length: usize,
+) -> AttickCode {
+    call(|| {
+        // SAFETY: the caller gives null or that many floats.
+        let statics = unsafe { array(statics, statics_length, "statics") }?;
+        given(stream, "stream")?.state.with(|(stream, _)| stream.set_statics(statics))
     })
 }
 

@@ -64,9 +64,9 @@ pub enum AttickStatus {
     Ok = 0,
     /// The book began with no snapshot, so resting orders may be missing.
     Partial = 1,
-    /// The model has not seen enough ticks.
+    /// The model has not seen enough ticks. There is no answer while a window is still filling.
     Warming = 2,
-    /// The recipe's sampling leaves the tick out.
+    /// The recipe's sampling leaves the tick out, or newest_only leaves it unanswered.
     Skipped = 3,
     /// An input is not finite.
     Invalid = 4,

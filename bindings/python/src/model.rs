@@ -42,21 +42,30 @@ pub struct Model {
 #[pymethods]
 impl Model {
     /// The state of one symbol. `half` is faster, but no longer within the tolerance.
-    #[pyo3(signature = (device = "cpu", *, threads = 1, half = false))]
-    fn stream(&self, py: Python<'_>, device: &str, threads: usize, half: bool) -> PyResult<Stream> {
+    /// `static` holds the numbers of a window model's static inputs, in order.
+    #[pyo3(signature = (device = "cpu", *, r#static = None, threads = 1, half = false))]
+    fn stream(
+        &self,
+        py: Python<'_>,
+        device: &str,
+        r#static: Option<Numbers<'_>>,
+        threads: usize,
+        half: bool,
+    ) -> PyResult<Stream> {
         let device: Device = device.parse().map_err(raise)?;
         let options = Options { device, threads, half, ..Options::default() };
+        let statics = r#static.as_ref().map(copied).unwrap_or_default();
         let open = || {
             // Helper threads spin for as long as their runner lives, so only its stream may keep it.
             if threads > 1 {
-                return self.model.runner(options)?.stream();
+                return self.model.runner(options)?.stream_with(&statics);
             }
             let mut runners = self.runners.lock().unwrap_or_else(PoisonError::into_inner);
             if let Some((_, runner)) = runners.iter().find(|(known, _)| *known == options) {
-                return runner.stream();
+                return runner.stream_with(&statics);
             }
             runners.push((options, self.model.runner(options)?));
-            runners[runners.len() - 1].1.stream()
+            runners[runners.len() - 1].1.stream_with(&statics)
         };
         let stream = Mutex::new(py.detach(open).map_err(raise)?);
         Ok(Stream { stream, inputs: self.model.inputs(), outputs: self.model.outputs() })
@@ -66,6 +75,18 @@ impl Model {
     #[getter]
     fn inputs(&self) -> usize {
         self.model.inputs()
+    }
+
+    /// The numbers that `stream` takes as `static`.
+    #[getter]
+    fn statics(&self) -> usize {
+        self.model.statics()
+    }
+
+    /// The ticks that a window model takes for each answer; None in stream mode.
+    #[getter]
+    fn window(&self) -> Option<usize> {
+        self.model.window()
     }
 
     /// The numbers in one answer.
@@ -122,8 +143,10 @@ impl Stream {
         self.stream.get_mut().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn answer<'py>(&mut self, py: Python<'py>, row: &[f32]) -> PyResult<Bound<'py, PyArray1<f32>>> {
-        Ok(PyArray1::from_slice(py, self.inner().step(row).map_err(|error| raise(error.into()))?))
+    fn answer<'py>(&mut self, py: Python<'py>, row: &[f32]) -> PyResult<Option<Bound<'py, PyArray1<f32>>>> {
+        let stream = self.inner();
+        let answer = PyArray1::from_slice(py, stream.step(row).map_err(|error| raise(error.into()))?);
+        Ok(stream.has_answer().then_some(answer))
     }
 }
 
@@ -134,9 +157,10 @@ fn copied(numbers: &Numbers<'_>) -> Vec<f32> {
 
 #[pymethods]
 impl Stream {
-    /// Answers one tick. A contiguous float32 vector is read in place; anything else is converted first.
+    /// Answers one tick, with None while a window is still filling.
+    /// A contiguous float32 vector is read in place; anything else is converted first.
     #[pyo3(signature = (row, /))]
-    fn step<'py>(&mut self, row: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyArray1<f32>>> {
+    fn step<'py>(&mut self, row: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyArray1<f32>>>> {
         if let Ok(array) = row.cast::<PyArray1<f32>>()
             // SAFETY: the interpreter lock is held, and no Python code runs, while the slice is read.
             && let Ok(numbers) = unsafe { array.as_slice() }
@@ -146,7 +170,21 @@ impl Stream {
         self.answer(row.py(), &copied(&row.extract()?))
     }
 
+    /// Takes a tick in without answering it, which spares a window model most of its work.
+    #[pyo3(signature = (row, /))]
+    fn skip(&mut self, row: Numbers<'_>) -> PyResult<()> {
+        self.inner().skip(&copied(&row)).map_err(|error| raise(error.into()))
+    }
+
+    /// Does the part of a window model's next answer that does not depend on the next tick, without holding
+    /// the interpreter lock. Otherwise the next `step` does it first.
+    fn work_ahead(&mut self, py: Python<'_>) -> PyResult<()> {
+        let stream = self.inner();
+        py.detach(|| stream.work_ahead()).map_err(|error| raise(error.into()))
+    }
+
     /// Answers `[ticks, inputs]` rows with `[ticks, outputs]`, without holding the interpreter lock.
+    /// Answers are NaN while a window is still filling.
     #[pyo3(signature = (rows, /))]
     fn run<'py>(&mut self, py: Python<'py>, rows: Numbers<'py>) -> PyResult<Bound<'py, PyArray2<f32>>> {
         let (inputs, outputs) = (self.inputs, self.outputs);

@@ -217,7 +217,7 @@ BODIES = {
         lambda m, x: m.conv(F.pad(x[:, None], (1, 1, 2, 0))).sum(1), conv=nn.Conv2d(1, 2, 3)
     ),
     "moving-maximum": lambda: along_time(nn.ConstantPad1d((2, 0), 0), nn.MaxPool1d(3, 1)),
-    "accumulated": lambda: plain(lambda x: torch.ones(x.shape).add_(x).mul_(x)),
+    "accumulated": lambda: plain(lambda x: torch.ones_like(x).add_(x).mul_(x)),
     "in-place": lambda: plain(in_place),
     "branch-on-weight": lambda: gained(lambda x, gain: x.tanh() if gain[0] > 0 else x),
 }

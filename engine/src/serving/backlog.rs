@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use attick_market::{Input, Status};
 
+use super::Config;
+use super::ahead::Ahead;
 use super::clock::{Clock, Moment};
 use super::counters::Tally;
-use super::desk::Desk;
+use super::desk::{Answering, Desk};
 use super::shard::Seat;
 use crate::ring::Publisher;
 use crate::{Prediction, StepError};
@@ -32,6 +34,7 @@ struct Waiting {
 pub struct Backlog {
     ticks: Vec<Waiting>,
     max_batch: usize,
+    answering: Answering,
     outputs: usize,
     answers: Box<[f32]>,
     clock: Clock,
@@ -40,11 +43,13 @@ pub struct Backlog {
 }
 
 impl Backlog {
-    pub fn new(max_batch: usize, outputs: usize, publisher: Publisher, tally: Arc<Tally>) -> Self {
+    pub fn new(config: &Config, outputs: usize, publisher: Publisher, tally: Arc<Tally>) -> Self {
+        let max_batch = config.max_batch;
         let answers = vec![f32::NAN; max_batch * outputs].into();
         Self {
             ticks: Vec::with_capacity(max_batch),
             max_batch,
+            answering: if config.newest_only { Answering::Newest } else { Answering::All },
             outputs,
             answers,
             clock: Clock::new(),
@@ -86,6 +91,7 @@ impl Backlog {
         &mut self,
         seats: &mut [Option<Box<Seat>>],
         desks: &mut [Option<Box<Desk>>; 2],
+        ahead: &mut Ahead,
     ) -> Result<(), StepError> {
         let mut outcome = Ok(());
         for index in 0..self.ticks.len() {
@@ -93,6 +99,9 @@ impl Backlog {
             if self.ticks[index].leads {
                 let desk = desks[seat.scorer.side].as_mut().expect("a desk outlasts its scorers");
                 outcome = outcome.and(self.run_chain(index, seat, desk));
+                if desk.is_window {
+                    ahead.add(self.ticks[index].seat);
+                }
             }
             let Waiting { times, status, .. } = self.ticks[index];
             let outputs = &self.answers[index * self.outputs..][..self.outputs];
@@ -104,7 +113,7 @@ impl Backlog {
                 published_ns,
                 status,
                 model_version: seat.scorer.model_version,
-                outputs: if status.reaches_model() { outputs } else { &[] },
+                outputs: if status.reaches_model() && !outputs[0].is_nan() { outputs } else { &[] },
             });
             seat.sequence += 1;
             self.tally.count_tick(status, self.clock.between_ns(times.received, published));
@@ -123,7 +132,7 @@ impl Backlog {
         let chain = std::iter::successors(Some(first), |&tick| self.ticks[tick].next_in_chain);
         let count =
             chain.enumerate().map(|(index, tick)| desk.gather(index, tick)).fold(0, |count, ()| count + 1);
-        let outcome = desk.run(&mut scorer.stream, count, scorer.tap.as_mut());
+        let outcome = desk.run(&mut scorer.stream, count, self.answering, scorer.tap.as_mut());
         let mut tick = first;
         for index in 0..count {
             let (verdict, answer) = desk.result(index);

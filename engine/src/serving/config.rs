@@ -34,6 +34,12 @@ pub struct Config {
     pub queue_capacity: usize,
     /// The most ticks that are worked off as one batch.
     pub max_batch: usize,
+    /// When several ticks of a symbol are waiting, a window model takes in all of them but answers only the
+    /// newest. The others are published as `skipped`.
+    pub newest_only: bool,
+    /// A window model starts on its next answer as soon as one is published: in `flush`, or in an idle worker.
+    /// Turn it off to read predictions on the feeding thread first, then call `Engine::work_ahead`.
+    pub work_ahead: bool,
     pub shadow: Option<Shadow>,
 }
 
@@ -50,6 +56,8 @@ impl Default for Config {
             worker_cores: Vec::new(),
             queue_capacity: 1 << 14,
             max_batch: 64,
+            newest_only: false,
+            work_ahead: true,
             shadow: None,
         }
     }

@@ -21,6 +21,11 @@ pub struct Control(pub(super) Arc<Shared>);
 impl Control {
     /// Adds a symbol and gives its id. Ids count from 0, and that of a removed symbol is not given out again.
     pub fn add_symbol(&self, name: &str) -> Result<u32, EngineError> {
+        self.add_symbol_with(name, &[])
+    }
+
+    /// Adds a symbol with its own values for the model's static inputs.
+    pub fn add_symbol_with(&self, name: &str, statics: &[f32]) -> Result<u32, EngineError> {
         if name.len() > MAX_NAME_BYTES {
             return Err(EngineError::NameLength(name.len()));
         }
@@ -32,10 +37,12 @@ impl Control {
             let symbol = *registry.vacant_ids.front().ok_or_else(full)?;
             let Place { shard, seat } = self.0.place(symbol);
             registry.outboxes[shard].make_room(1)?;
-            let scorer = registry.edition.scorer(shard, registry.watchlist.as_ref())?;
+            let scorer = registry.scorer(shard, statics)?;
             registry.vacant_ids.pop_front();
             registry.ids_by_name.insert(name.into(), symbol);
-            registry.entries.insert(symbol, Entry { name: name.into(), swapping: false });
+            registry
+                .entries
+                .insert(symbol, Entry { name: name.into(), statics: statics.into(), swapping: false });
             registry.ring.name_symbol(symbol, name, false);
             registry.outboxes[shard].send(Order::Seat(seat, Some(Seat::new(symbol, scorer))));
             self.0.ids[self.0.shape.slot_of(symbol)].store(symbol.into(), Release);
@@ -63,7 +70,7 @@ impl Control {
     /// Gives a symbol a state saved under the engine's newest model. Its book and its sequence go on.
     pub fn restore(&self, symbol: u32, saved: &SavedState) -> Result<(), EngineError> {
         self.order(symbol, |registry, Place { shard, seat }| {
-            let mut scorer = registry.edition.scorer(shard, registry.watchlist.as_ref())?;
+            let mut scorer = registry.scorer(shard, &registry.entries[&symbol].statics)?;
             saved.restore_stream(scorer.model_version, &mut scorer.stream)?;
             if let (Some(features), Some(state)) = (&mut scorer.features.0, saved.features()) {
                 features.restore(SymbolFeatures::SLOT, state)?;
@@ -76,8 +83,8 @@ impl Control {
     /// Starts a change of model, and returns once the new one is prepared.
     ///
     /// A background thread feeds it each symbol's ticks. A symbol changes over, between two ticks, when the new
-    /// model is warm for it; until then the old one answers. The outputs must have the same names, and the
-    /// recipe may differ unless rows are given directly.
+    /// model is warm for it; until then the old one answers. The outputs must have the same names and the
+    /// static inputs be as many. The recipe may differ unless rows are given directly.
     pub fn swap(&self, model: &Model) -> Result<(), EngineError> {
         swap::begin(&self.0, model)
     }

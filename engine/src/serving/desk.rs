@@ -12,11 +12,20 @@ use crate::{Model, StepError, Stream, Workspace};
 const REST_FACTOR: u32 = 10;
 const MAX_REST: Duration = Duration::from_secs(10);
 
+/// Which of a batch's ticks a window model answers. A stream model answers all at no further cost.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Answering {
+    All,
+    Newest,
+    None,
+}
+
 /// The buffers with which one thread runs one model's streams.
 pub struct Desk {
     pub inputs: usize,
     outputs: usize,
     warm_up: u64,
+    pub is_window: bool,
     workspace: Workspace,
     /// A row for each tick of the backlog, whatever its symbol.
     staged: Box<[f32]>,
@@ -41,7 +50,8 @@ impl Desk {
         let rows_of = |width| vec![f32::NAN; max_batch * width].into();
         let verdicts = vec![Status::Fault; max_batch].into();
         let (staged, rows, answers) = (rows_of(inputs), rows_of(inputs), rows_of(outputs));
-        Self { inputs, outputs, warm_up, workspace, staged, rows, answers, verdicts, outage: None }
+        let is_window = model.window().is_some();
+        Self { inputs, outputs, warm_up, is_window, workspace, staged, rows, answers, verdicts, outage: None }
     }
 
     pub fn max_batch(&self) -> usize {
@@ -71,7 +81,7 @@ impl Desk {
         self.rows[..rows.len()].copy_from_slice(rows);
     }
 
-    /// The status and answer of row number `index` of the last batch.
+    /// The status and answer of row number `index` of the last batch. The answer is NaN if there is none.
     #[inline]
     pub fn result(&self, index: usize) -> (Status, &[f32]) {
         (self.verdicts[index], &self.answers[index * self.outputs..][..self.outputs])
@@ -79,7 +89,13 @@ impl Desk {
 
     /// Runs the batch's first `count` rows. Every one gets a verdict, also when the device fails.
     #[inline]
-    pub fn run(&mut self, stream: &mut Stream, count: usize, tap: Option<&mut Tap>) -> Result<(), StepError> {
+    pub fn run(
+        &mut self,
+        stream: &mut Stream,
+        count: usize,
+        answering: Answering,
+        tap: Option<&mut Tap>,
+    ) -> Result<(), StepError> {
         let retry = self.outage.map(|(fault, due)| (fault, due, Instant::now()));
         if let Some((fault, due, now)) = retry
             && now < due
@@ -88,7 +104,10 @@ impl Desk {
             self.verdicts[..count].fill(Status::Fault);
             return Err(fault);
         }
-        let outcome = self.run_on_device(stream, count, tap);
+        let outcome = match self.is_window {
+            true => self.run_windows(stream, count, answering, tap),
+            false => self.run_stream(stream, count, tap),
+        };
         self.outage = outcome.err().map(|fault| {
             let now = Instant::now();
             (fault, retry.map_or(now, |(_, _, start)| now + MAX_REST.min(REST_FACTOR * (now - start))))
@@ -96,8 +115,49 @@ impl Desk {
         outcome
     }
 
+    fn run_windows(
+        &mut self,
+        stream: &mut Stream,
+        count: usize,
+        answering: Answering,
+        mut tap: Option<&mut Tap>,
+    ) -> Result<(), StepError> {
+        let rows = self.rows.chunks_exact(self.inputs).take(count);
+        // A refused row must not cost the one before it its answer.
+        let newest = rows.clone().rposition(|row| stream.accept(row, 1).is_ok());
+        for (index, (row, answer)) in rows.zip(self.answers.chunks_exact_mut(self.outputs)).enumerate() {
+            let wanted =
+                answering == Answering::All || (answering == Answering::Newest && newest == Some(index));
+            let position = stream.position();
+            answer.fill(f32::NAN);
+            let outcome = if wanted {
+                stream.step(row).map(|new| answer.copy_from_slice(new))
+            } else {
+                stream.skip(row)
+            };
+            self.verdicts[index] = match outcome {
+                Err(fault @ StepError::Device(_)) => {
+                    stream.reset();
+                    self.verdicts[index..count].fill(Status::Fault);
+                    return Err(fault);
+                }
+                Err(_) => Status::Invalid,
+                Ok(()) if !stream.has_answer() => Status::Warming,
+                Ok(()) if !wanted => Status::Skipped,
+                // The stream goes on, since no later window depends on this one.
+                Ok(()) if !all_finite(answer) => Status::Overflow,
+                Ok(()) if position + 1 < self.warm_up => Status::Warming,
+                Ok(()) => Status::Ok,
+            };
+            if let (Ok(()), Some(tap)) = (outcome, &mut tap) {
+                tap.record(position, row, answer);
+            }
+        }
+        Ok(())
+    }
+
     #[inline]
-    fn run_on_device(
+    fn run_stream(
         &mut self,
         stream: &mut Stream,
         count: usize,

@@ -46,14 +46,19 @@ impl Edition {
         Box::new(Desk::new(&self.model, runner.workspace(), self.warm_up(), self.max_batch))
     }
 
-    pub fn scorer(&self, shard: usize, watchlist: Option<&Watchlist>) -> Result<Box<Scorer>, EngineError> {
+    pub fn scorer(
+        &self,
+        shard: usize,
+        statics: &[f32],
+        watchlist: Option<&Watchlist>,
+    ) -> Result<Box<Scorer>, EngineError> {
         let mut features = self.recipe.as_ref().map(|recipe| Features::new(recipe, 1)).transpose()?;
         features.iter_mut().for_each(Features::prefault);
         Ok(Box::new(Scorer {
-            stream: self.runners[shard].stream()?,
+            stream: self.runners[shard].stream_with(statics)?,
             side: self.side,
             model_version: self.model.version(),
-            tap: watchlist.map(|watchlist| watchlist.tap(&self.model)),
+            tap: watchlist.map(|watchlist| watchlist.tap(&self.model, statics)),
             features: SymbolFeatures(features),
         }))
     }

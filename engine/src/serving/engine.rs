@@ -37,6 +37,7 @@ pub struct Engine {
     clock: Clock,
     takes_events: bool,
     takes_rows: bool,
+    works_ahead: bool,
     inputs: usize,
 }
 
@@ -62,7 +63,7 @@ impl Engine {
             // Enough to add, restore and swap every symbol before the first event.
             let (outbox, inbox) = orders::connect(4 * seats + 64);
             let tally = Arc::new(Tally::new());
-            let backlog = Backlog::new(config.max_batch, model.outputs(), publisher, tally.clone());
+            let backlog = Backlog::new(&config, model.outputs(), publisher, tally.clone());
             shards.push(Shard::new(tables, backlog, inbox, tally.clone()));
             outboxes.push(outbox);
             tallies.push(tally);
@@ -72,13 +73,7 @@ impl Engine {
         } else {
             let workers = shards.into_iter().zip(&config.worker_cores).zip(&outboxes).map(
                 |((shard, &core), outbox)| {
-                    Worker::spawn(
-                        shard,
-                        core,
-                        config.queue_capacity,
-                        model.inputs(),
-                        outbox.events_queued.clone(),
-                    )
+                    Worker::spawn(shard, core, &config, model.inputs(), outbox.events_queued.clone())
                 },
             );
             Front::Threaded(workers.collect::<Result<_, _>>()?)
@@ -111,6 +106,7 @@ impl Engine {
         }));
         Ok(Self {
             front,
+            works_ahead: control.0.config.work_ahead,
             control,
             clock: Clock::new(),
             takes_events: model.recipe().is_some(),
@@ -198,7 +194,16 @@ impl Engine {
     pub fn flush(&mut self) -> Result<(), TickError> {
         let Front::Inline(shard) = &mut self.front else { return Ok(()) };
         shard.obey(0);
-        shard.flush()
+        let outcome = shard.flush();
+        while self.works_ahead && shard.work_ahead() {}
+        outcome
+    }
+
+    /// Starts on one symbol's next answer from a window model, and tells whether there was one to start on.
+    /// Only an engine with no workers and with [`Config::work_ahead`] off leaves any to do.
+    #[inline]
+    pub fn work_ahead(&mut self) -> bool {
+        if let Front::Inline(shard) = &mut self.front { shard.work_ahead() } else { false }
     }
 
     /// A copy of a symbol's state after all the events so far. The symbol's thread allocates and fills the copy
@@ -225,6 +230,7 @@ impl Drop for Engine {
     fn drop(&mut self) {
         // A tick that was cut short by a panic has left nothing fit to publish.
         if !std::thread::panicking() {
+            self.works_ahead = false;
             let _ = self.flush();
         }
         self.front = Front::Threaded(Vec::new());

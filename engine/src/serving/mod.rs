@@ -4,6 +4,7 @@
 //! is done by a [`Control`], on its caller's thread, which sends the finished thing to the shard as an `Order`.
 //! The shard swaps it in between two ticks and sends back what it replaced, to be freed there too.
 
+mod ahead;
 mod backlog;
 mod clock;
 mod config;

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use crossbeam_utils::CachePadded;
 
 use super::counters::{Count, Tally};
-use super::edition::Edition;
+use super::edition::{Edition, Scorer};
 use super::orders::Outbox;
 use super::shadow::{Findings, Watchlist};
 use super::worker::Joined;
@@ -62,6 +62,7 @@ impl Shared {
 
 pub struct Entry {
     pub name: String,
+    pub statics: Vec<f32>,
     /// Still served by the model before [`Registry::edition`].
     pub swapping: bool,
 }
@@ -93,6 +94,11 @@ pub enum SwapProgress {
 impl Registry {
     pub fn entry(&mut self, symbol: u32) -> Result<&mut Entry, EngineError> {
         self.entries.get_mut(&symbol).ok_or(EngineError::UnknownSymbol(symbol))
+    }
+
+    /// A new state for a symbol, under the newest model.
+    pub fn scorer(&self, shard: usize, statics: &[f32]) -> Result<Box<Scorer>, EngineError> {
+        self.edition.scorer(shard, statics, self.watchlist.as_ref())
     }
 
     pub fn symbols_swapping(&self) -> usize {

@@ -11,12 +11,15 @@ use attick_models::Comparison;
 use rtrb::{Consumer, Producer, RingBuffer};
 
 use super::counters::Count;
+use super::desk::all_finite;
 use super::worker::{Joined, spawn_pinned};
 use super::{EngineError, Shadow};
 use crate::Model;
 
 /// How many answers of a sample have all the rows that they depend on in it.
 const CHECKED_TICKS: usize = 64;
+/// The same for a window model, each of whose answers is a whole run of the reference.
+const CHECKED_WINDOWS: usize = 8;
 const IDLE_PAUSE: Duration = Duration::from_millis(5);
 
 #[derive(Default)]
@@ -43,6 +46,7 @@ pub struct Tap {
 }
 
 impl Tap {
+    /// `answer` is NaN for a tick that has none.
     #[inline]
     pub fn record(&mut self, position: u64, row: &[f32], answer: &[f32]) {
         if self.sample.is_none() {
@@ -67,6 +71,7 @@ impl Tap {
 /// The checker's end of one symbol's sampling.
 struct Watch {
     model: Model,
+    statics: Vec<f32>,
     full: Consumer<Sample>,
     emptied: Producer<Sample>,
 }
@@ -86,15 +91,24 @@ impl Watchlist {
         Ok(Self { additions, _thread: Joined(Some(thread)) })
     }
 
-    pub fn tap(&self, model: &Model) -> Tap {
-        let ticks = model.memory().unwrap_or(model.warm_up()) as usize + CHECKED_TICKS - 1;
+    pub fn tap(&self, model: &Model, statics: &[f32]) -> Tap {
+        let ticks = model.memory().unwrap_or(model.warm_up()) as usize + checked_ticks(model) - 1;
         let rows_of = |width| vec![f32::NAN; ticks * width].into();
         let (rows, answers) = (rows_of(model.inputs()), rows_of(model.outputs()));
         let (full, emptied) = (RingBuffer::new(1), RingBuffer::new(1));
-        let _ = self.additions.send(Watch { model: model.clone(), full: full.1, emptied: emptied.0 });
+        let _ = self.additions.send(Watch {
+            model: model.clone(),
+            statics: statics.into(),
+            full: full.1,
+            emptied: emptied.0,
+        });
         let sample = Some(Sample { first_position: 0, filled: 0, rows, answers });
         Tap { sample, full: full.0, emptied: emptied.1, from_start_only: model.memory().is_none() }
     }
+}
+
+fn checked_ticks(model: &Model) -> usize {
+    if model.window().is_some() { CHECKED_WINDOWS } else { CHECKED_TICKS }
 }
 
 fn watch(added: &Receiver<Watch>, settings: Shadow, findings: &Findings) {
@@ -109,9 +123,8 @@ fn watch(added: &Receiver<Watch>, settings: Shadow, findings: &Findings) {
             && let Ok(mut sample) = watches[at].full.pop()
         {
             let model = &watches[at].model;
-            let fresh = || Scales { ticks: 0, squares: vec![0.0; model.outputs()] };
-            let scales = scales_by_version.entry(model.version()).or_insert_with(fresh);
-            check(model, &sample, scales, settings.tolerance, findings);
+            let scales = scales_by_version.entry(model.version()).or_insert_with(|| Scales::new(model));
+            check(&watches[at], &sample, scales, settings.tolerance, findings);
             sample.filled = 0;
             let _ = watches[at].emptied.push(sample);
             turn = at + 1;
@@ -134,20 +147,38 @@ struct Scales {
     squares: Vec<f64>,
 }
 
-fn check(model: &Model, sample: &Sample, scales: &mut Scales, tolerance: f64, findings: &Findings) {
-    let outputs = model.outputs();
-    let right = model.reference(&sample.rows).expect("a stream has accepted these rows");
-    scales.ticks += sample.filled;
-    for (cell, want) in right.iter().enumerate().filter(|(_, want)| want.is_finite()) {
-        scales.squares[cell % outputs] += want * want;
+impl Scales {
+    /// A window model's samples are shorter still, so its scales start from the answer stored at export.
+    fn new(model: &Model) -> Self {
+        let mut scales = Self { ticks: 0, squares: vec![0.0; model.outputs()] };
+        scales.add(if model.window().is_some() { &model.file().check.answer } else { &[] });
+        scales
     }
-    let first = if sample.first_position == 0 { 0 } else { sample.filled - CHECKED_TICKS };
-    for tick in first..sample.filled {
+
+    fn add(&mut self, answers: &[f64]) {
+        let outputs = self.squares.len();
+        self.ticks += answers.len() / outputs;
+        for (cell, want) in answers.iter().enumerate().filter(|(_, want)| want.is_finite()) {
+            self.squares[cell % outputs] += want * want;
+        }
+    }
+}
+
+fn check(watch: &Watch, sample: &Sample, scales: &mut Scales, tolerance: f64, findings: &Findings) {
+    let Watch { model, statics, .. } = watch;
+    let (outputs, answers) = (model.outputs(), &sample.answers[model.unanswered() * model.outputs()..]);
+    let rows: Vec<_> =
+        sample.rows.chunks(model.inputs()).flat_map(|row| row.iter().chain(statics)).copied().collect();
+    let right = model.reference(&rows).expect("a stream has accepted these rows");
+    scales.add(&right);
+    let ticks = right.len() / outputs;
+    let first = if sample.first_position == 0 { 0 } else { ticks - checked_ticks(model) };
+    // Ticks that were skipped or overflowed went out with no answer.
+    for tick in (first..ticks).filter(|tick| all_finite(&answers[tick * outputs..][..outputs])) {
         let agrees = (0..outputs).all(|output| {
             let (cell, scale) =
                 (tick * outputs + output, (scales.squares[output] / scales.ticks as f64).sqrt());
-            let comparison =
-                Comparison { tick, output, got: sample.answers[cell].into(), want: right[cell], scale };
+            let comparison = Comparison { tick, output, got: answers[cell].into(), want: right[cell], scale };
             comparison.tolerance_needed() <= tolerance
         });
         findings.disagreements.add(u64::from(!agrees));

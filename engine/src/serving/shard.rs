@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use attick_market::{Event, Input, Market, Status};
 
+use super::ahead::Ahead;
 use super::backlog::{Backlog, Times};
 use super::clock::Moment;
 use super::counters::Tally;
@@ -40,6 +41,7 @@ pub struct Tables {
 pub struct Shard {
     tables: Tables,
     backlog: Backlog,
+    ahead: Ahead,
     inbox: Inbox,
     tally: Arc<Tally>,
     /// A device fault that no caller has been told of yet.
@@ -48,7 +50,7 @@ pub struct Shard {
 
 impl Shard {
     pub fn new(tables: Tables, backlog: Backlog, inbox: Inbox, tally: Arc<Tally>) -> Self {
-        Self { tables, backlog, inbox, tally, fault: None }
+        Self { ahead: Ahead::new(tables.seats.len()), tables, backlog, inbox, tally, fault: None }
     }
 
     /// Applies an event to the book at `place`.
@@ -102,7 +104,9 @@ impl Shard {
 
     #[inline]
     fn work_off(&mut self) {
-        if let Err(fault) = self.backlog.work_off(&mut self.tables.seats, &mut self.tables.desks) {
+        if let Err(fault) =
+            self.backlog.work_off(&mut self.tables.seats, &mut self.tables.desks, &mut self.ahead)
+        {
             self.fault = Some(fault);
         }
     }
@@ -113,6 +117,17 @@ impl Shard {
         self.work_off();
         self.tally.set_anomalies(self.tables.market.anomalies());
         self.fault.take().map_or(Ok(()), |fault| Err(TickError::Device(fault)))
+    }
+
+    /// Starts on the next answer of one symbol, and tells whether there was one to start on.
+    #[inline]
+    pub fn work_ahead(&mut self) -> bool {
+        let Some(place) = self.ahead.take() else { return false };
+        if let Some(seat) = &mut self.tables.seats[place] {
+            // A stream that has failed goes on failing, so its next tick reports the fault.
+            let _ = seat.scorer.stream.work_ahead();
+        }
+        true
     }
 
     /// Carries out the orders that are due, and gives the count of events at which the next one will be.

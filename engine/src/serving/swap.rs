@@ -11,10 +11,10 @@ use std::time::Duration;
 use attick_market::{Input, Tick};
 use rtrb::{Consumer, Producer};
 
-use super::desk::Desk;
+use super::desk::{Answering, Desk};
 use super::edition::{Edition, Scorer, SymbolFeatures};
 use super::orders::Order;
-use super::registry::{RECIPE_CHANGED, ROWS_GIVEN, Registry, Shared, SwapProgress, UNDECIDED};
+use super::registry::{Entry, RECIPE_CHANGED, ROWS_GIVEN, Registry, Shared, SwapProgress, UNDECIDED};
 use super::worker::{Joined, spawn_pinned};
 use super::{EngineError, touched_queue};
 use crate::{Device, Model, Options, Stream};
@@ -90,7 +90,7 @@ pub fn catch_up(desk: &mut Desk, stream: &mut Stream, rows: &mut Consumer<f32>) 
         }
         desk.load(&values[..count * inputs]);
         // A fault resets the stream, and will show on its first live tick if it lasts.
-        let _ = desk.run(stream, count, None);
+        let _ = desk.run(stream, count, Answering::None, None);
         chunk.commit(count.max(1) * inputs);
         left -= count.max(1) * inputs;
     }
@@ -112,6 +112,8 @@ fn check_compatible(shared: &Shared, old: &Edition, new: &Edition) -> Result<(),
     };
     let names = |edition: &Edition| format!("{:?}", edition.model.output_names());
     same("outputs", names(old), names(new))?;
+    let statics = |edition: &Edition| edition.model.statics().to_string();
+    same("number of static inputs", statics(old), statics(new))?;
     let inputs = |edition: &Edition| match &edition.recipe {
         Some(recipe) => format!("the recipe {}", recipe.to_json()),
         None => format!("rows of {} values", edition.model.inputs()),
@@ -146,12 +148,13 @@ pub fn begin(shared: &Arc<Shared>, model: &Model) -> Result<(), EngineError> {
         let queue_rows =
             (QUEUE_BUDGET_BYTES / (4 * inputs * registry.entries.len().max(1))).clamp(64, 1 << 16);
         let (mut pupils, mut successors) = (Vec::new(), Vec::new());
-        for &symbol in registry.entries.keys() {
-            let mut scorer = edition.scorer(shared.place(symbol).shard, registry.watchlist.as_ref())?;
+        for (&symbol, Entry { statics, .. }) in &registry.entries {
+            let mut scorer =
+                edition.scorer(shared.place(symbol).shard, statics, registry.watchlist.as_ref())?;
             let (producer, rows) = touched_queue(queue_rows * inputs, || 0.0);
             let queue = RowQueue { rows: producer, inputs, just_restarted: true };
             successors.push((symbol, Successor { features: mem::take(&mut scorer.features), rows: queue }));
-            let stand_in = stand_ins.as_ref().map(|runner| runner.stream()).transpose()?;
+            let stand_in = stand_ins.as_ref().map(|runner| runner.stream_with(statics)).transpose()?;
             pupils.push(Pupil { symbol, scorer, stand_in, rows });
         }
         let desk = stand_ins.as_ref().map_or_else(|| edition.desk(), |runner| edition.desk_on(runner));

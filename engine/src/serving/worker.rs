@@ -11,7 +11,7 @@ use super::backlog::Times;
 use super::clock::Moment;
 use super::counters::Count;
 use super::shard::Shard;
-use super::{EngineError, TickError, touched_queue};
+use super::{Config, EngineError, TickError, touched_queue};
 
 /// Rows wait in a queue of at most this many values, or one row.
 const MAX_QUEUED_VALUES: usize = 1 << 24;
@@ -72,10 +72,11 @@ impl Worker {
     pub fn spawn(
         shard: Shard,
         core: usize,
-        capacity: usize,
+        config: &Config,
         inputs: usize,
         events_queued: Arc<CachePadded<Count>>,
     ) -> Result<Self, EngineError> {
+        let (capacity, works_ahead) = (config.queue_capacity, config.work_ahead);
         let filler = Message {
             event: Event::new(Kind::Nothing, 0, 0),
             received: Moment::default(),
@@ -85,8 +86,9 @@ impl Worker {
         let messages = touched_queue(capacity, || filler);
         // A whole number of rows, so that none is split by the queue's end.
         let rows = touched_queue(capacity.min(MAX_QUEUED_VALUES.div_ceil(inputs)) * inputs, || 0.0);
-        let thread =
-            spawn_pinned("attick-worker", Some(core), move || work(shard, messages.1, rows.1, inputs))?;
+        let thread = spawn_pinned("attick-worker", Some(core), move || {
+            work(shard, messages.1, rows.1, inputs, works_ahead)
+        })?;
         Ok(Self { messages: messages.0, rows: rows.0, events_queued, _thread: Joined(Some(thread)) })
     }
 
@@ -111,7 +113,13 @@ impl Worker {
 }
 
 /// Spins while idle: waking a sleeping thread takes a system call on the tick's own thread.
-fn work(mut shard: Shard, mut messages: Consumer<Message>, mut rows: Consumer<f32>, inputs: usize) {
+fn work(
+    mut shard: Shard,
+    mut messages: Consumer<Message>,
+    mut rows: Consumer<f32>,
+    inputs: usize,
+    works_ahead: bool,
+) {
     let mut handled = 0;
     loop {
         // Counted before the orders are read, so that no order sent ahead of these events is overlooked.
@@ -121,7 +129,9 @@ fn work(mut shard: Shard, mut messages: Consumer<Message>, mut rows: Consumer<f3
             if messages.is_abandoned() && messages.is_empty() {
                 return;
             }
-            std::hint::spin_loop();
+            if !(works_ahead && shard.work_ahead()) {
+                std::hint::spin_loop();
+            }
             continue;
         }
         // There is no caller to tell of an error here: each shows as a status and in the counters.
