@@ -107,6 +107,9 @@ impl Program {
 
     fn new(plan: Plan, link: Link, card: Card) -> Result<Self, Error> {
         let (workers, inputs, outputs) = (plan.workers, plan.input.len, plan.output.len);
+        if plan.window.is_some() {
+            return Err(Error::Limit("window models do not run on a GPU".into()));
+        }
         let has_cluster = link == Link::Cluster && workers > 1;
         if has_cluster && !card.has_clusters() {
             let found = card.architecture;

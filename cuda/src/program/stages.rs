@@ -63,6 +63,7 @@ impl Writer<'_> {
             Kind::Linear(linear) => self.linear(linear, output),
             Kind::Norm(norm) => plain(self.norm(norm, output)),
             Kind::Attention(attention) => self.attention(attention, output),
+            Kind::FullAttention(_) => unreachable!("windows are refused"),
             Kind::Rnn(rnn) => self.rnn(rnn, output),
             Kind::Conv(conv) => self.conv(conv, output),
             Kind::Elementwise(elementwise) => plain(for_each(output, &self.elementwise(elementwise))),
@@ -257,6 +258,9 @@ impl Writer<'_> {
                     start(input),
                     literal(neutral)
                 )
+            }
+            General::Fold { .. } | General::Matmul { .. } | General::Shift { .. } => {
+                unreachable!("windows are refused")
             }
             General::Softmax { input, group } => {
                 format!("softmax<{}, {group}>({}, {to});", input.len, start(*input))

@@ -1,12 +1,11 @@
 //! Functions of each column on its own.
 
-use super::frame::{Frame, Kernel, Rows, vectors};
+use super::frame::{Frame, Kernel, Rows, Scratch, vectors};
 use super::memory::{Packed, Packer};
 use super::simd::{ALL_BITS, Target, Vector};
 use attick_models::graph::{Binary, Unary};
 use attick_models::plan::{self, Span};
 use rten_vecmath as math;
-use std::cell::Cell;
 use std::io;
 
 pub struct Elementwise {
@@ -27,7 +26,7 @@ enum Operand {
 
 impl Operand {
     #[inline(always)]
-    fn load<T: Target>(&self, target: T, rows: Rows, row: usize, at: usize) -> Vector<T> {
+    fn load<T: Target>(&self, target: T, rows: Scratch, row: usize, at: usize) -> Vector<T> {
         match self {
             Self::Row(span) => target.load(rows.at(row, *span), at),
             Self::Fixed(numbers) => target.load(numbers, at),
@@ -62,29 +61,38 @@ impl Elementwise {
 impl<T: Target> Kernel<T> for Elementwise {
     #[inline(always)]
     fn run(&self, target: T, frame: &mut Frame) {
-        let (rows, len) = (frame.rows, self.output.len);
-        for row in 0..frame.count {
-            let output = rows.at(row, self.output);
-            match &self.form {
-                Form::Unary(function, input) => {
-                    activate(target, *function, rows.at(row, *input), output, len)
+        let (rows, count, len) = (frame.rows, frame.count, self.output.len);
+        let output = rows.from(self.output);
+        match &self.form {
+            Form::Unary(function, input) => {
+                activate(target, *function, rows.from(*input), output, count, len)
+            }
+            Form::Binary(function, activation, [left, right]) => {
+                let (activated, mut left) = (Operand::Row(self.output), left);
+                if let (Some(activation), Operand::Row(input)) = (activation, left) {
+                    activate(target, *activation, rows.from(*input), output, count, len);
+                    left = &activated;
                 }
-                Form::Binary(function, activation, [left, right]) => {
-                    let (activated, mut left) = (Operand::Row(self.output), left);
-                    if let (Some(activation), Operand::Row(input)) = (activation, left) {
-                        activate(target, *activation, rows.at(row, *input), output, len);
-                        left = &activated;
-                    }
-                    for at in vectors::<T>(len) {
-                        binary(
-                            *function,
-                            left.load(target, rows, row, at),
-                            right.load(target, rows, row, at),
-                        )
-                        .store(output, at);
-                    }
+                macro_rules! each {
+                    ($function:expr) => {
+                        for row in 0..count {
+                            for at in vectors::<T>(len) {
+                                let [a, b] =
+                                    [left.load(target, rows, row, at), right.load(target, rows, row, at)];
+                                binary($function, a, b).store(output.row(row), at);
+                            }
+                        }
+                    };
                 }
-                Form::Where([condition, chosen, otherwise]) => {
+                // The common functions get loops of their own, with no choice left inside.
+                match function {
+                    Binary::Add => each!(Binary::Add),
+                    Binary::Mul => each!(Binary::Mul),
+                    _ => each!(*function),
+                }
+            }
+            Form::Where([condition, chosen, otherwise]) => {
+                for row in 0..count {
                     for at in vectors::<T>(len) {
                         let mask = condition
                             .load(target, rows, row, at)
@@ -93,7 +101,7 @@ impl<T: Target> Kernel<T> for Elementwise {
                             chosen.load(target, rows, row, at),
                             otherwise.load(target, rows, row, at),
                         )
-                        .store(output, at);
+                        .store(output.row(row), at);
                     }
                 }
             }
@@ -101,22 +109,19 @@ impl<T: Target> Kernel<T> for Elementwise {
     }
 }
 
-/// Writes `function` of `len` numbers, and junk up to the end of their last vector.
-pub fn activate<T: Target>(
-    target: T,
-    function: Unary,
-    input: &[Cell<f32>],
-    output: &[Cell<f32>],
-    len: usize,
-) {
+/// Writes `function` of `count` rows of `len` numbers, and junk up to the end of each row's last vector.
+pub fn activate<T: Target>(target: T, function: Unary, input: Rows, output: Rows, count: usize, len: usize) {
     macro_rules! each {
         (|$x:ident| $y:expr) => {
             target.enter(
                 #[inline(always)]
                 || {
-                    for at in vectors::<T>(len) {
-                        let $x = target.load(input, at);
-                        $y.store(output, at);
+                    for row in 0..count {
+                        let (input, output) = (input.row(row), output.row(row));
+                        for at in vectors::<T>(len) {
+                            let $x = target.load(input, at);
+                            $y.store(output, at);
+                        }
                     }
                 },
             )
@@ -147,7 +152,7 @@ pub fn activate<T: Target>(
 }
 
 #[inline(always)]
-fn binary<T: Target>(function: Binary, a: Vector<T>, b: Vector<T>) -> Vector<T> {
+pub fn binary<T: Target>(function: Binary, a: Vector<T>, b: Vector<T>) -> Vector<T> {
     match function {
         Binary::Add => a + b,
         Binary::Sub => a - b,

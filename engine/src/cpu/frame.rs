@@ -6,7 +6,8 @@ use std::cell::Cell;
 
 /// One worker's view of a run of ticks.
 pub struct Frame<'a> {
-    pub rows: Rows<'a>,
+    pub rows: Scratch<'a>,
+    /// The rows that the stage takes.
     pub count: usize,
     /// The position of the first row.
     pub position: u64,
@@ -15,7 +16,24 @@ pub struct Frame<'a> {
     pub spare: &'a [Cell<f32>],
 }
 
-/// Rows `stride` apart. They are cells because a stage reads and writes parts of the same row.
+/// They are cells because a stage reads and writes parts of the same row.
+#[derive(Clone, Copy)]
+pub struct Scratch<'a>(pub &'a [Cell<f32>]);
+
+impl<'a> Scratch<'a> {
+    #[inline(always)]
+    pub fn from(self, span: Span) -> Rows<'a> {
+        Rows { cells: &self.0[span.offset..], stride: span.stride }
+    }
+
+    /// Row `row` of `span`, and all that follows it.
+    #[inline(always)]
+    pub fn at(self, row: usize, span: Span) -> &'a [Cell<f32>] {
+        &self.0[span.after(row).offset..]
+    }
+}
+
+/// Rows `stride` apart.
 #[derive(Clone, Copy)]
 pub struct Rows<'a> {
     pub cells: &'a [Cell<f32>],
@@ -23,16 +41,16 @@ pub struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
-    /// The same rows, from the start of `span`.
+    /// One row, and all that follows it.
     #[inline(always)]
-    pub fn from(self, span: Span) -> Self {
-        Self { cells: &self.cells[span.offset..], ..self }
+    pub fn row(self, row: usize) -> &'a [Cell<f32>] {
+        &self.cells[row * self.stride..]
     }
 
-    /// Row `row` from the start of `span`, and all that follows it.
+    /// The same rows without the first `rows` and the first `columns`.
     #[inline(always)]
-    pub fn at(self, row: usize, span: Span) -> &'a [Cell<f32>] {
-        &self.cells[row * self.stride + span.offset..]
+    pub fn after(self, rows: usize, columns: usize) -> Self {
+        Self { cells: &self.row(rows)[columns..], ..self }
     }
 }
 
@@ -59,4 +77,25 @@ impl<T: Target, K: Kernel<T>> Runnable for (T, K) {
 #[inline(always)]
 pub fn vectors<T: Target>(len: usize) -> impl Iterator<Item = usize> {
     (0..len.div_ceil(T::LANES)).map(|vector| vector * T::LANES)
+}
+
+/// Runs `$body` in a function of its own, with a count of vectors as a constant.
+macro_rules! with_vectors {
+    ($target:expr, $count:expr, [$($size:literal)*], |$vectors:ident| $body:expr) => {
+        match $count {
+            $($size => {
+                const $vectors: usize = $size;
+                $target.enter(#[inline(always)] || $body)
+            })*
+            _ => unreachable!("nothing is wider than the widest tile"),
+        }
+    };
+}
+pub(super) use with_vectors;
+
+/// Divides `vectors` into as few runs of up to `widest` as it can, of nearly equal lengths.
+#[inline(always)]
+pub fn even_runs(vectors: usize, widest: usize) -> impl Iterator<Item = std::ops::Range<usize>> {
+    let runs = vectors.div_ceil(widest);
+    (0..runs).map(move |run| (run * vectors).div_ceil(runs)..((run + 1) * vectors).div_ceil(runs))
 }

@@ -28,10 +28,7 @@ impl<T: Target, E: Stored> Kernel<T> for Linear<E> {
         };
         self.product.multiply(target, &operands, frame.count);
         if let Some(function) = self.activation.filter(|_| !is_relu) {
-            for row in 0..frame.count {
-                let output = rows.at(row, self.output);
-                activate(target, function, output, output, self.output.len);
-            }
+            activate(target, function, operands.output, operands.output, frame.count, self.output.len);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Runs a plan on the CPU: one executor for single ticks and bursts, on one core or several.
+//! Runs a plan on the CPU: one executor for single ticks, bursts and windows, on one core or several.
 
 mod attention;
 mod cache;
@@ -6,13 +6,16 @@ mod conv;
 mod elementwise;
 mod exchange;
 mod frame;
-mod general;
+mod full_attention;
+mod gather;
 mod instructions;
 mod linear;
+mod matmul;
 mod memory;
 mod norm;
 mod product;
 mod program;
+mod reduce;
 mod ring;
 mod rnn;
 mod rope;
@@ -20,6 +23,7 @@ mod simd;
 mod team;
 #[cfg(test)]
 mod tests;
+mod window;
 
 pub use instructions::Instructions;
 pub use memory::Memory;
@@ -33,6 +37,7 @@ use std::io;
 
 use std::sync::Arc;
 use team::Team;
+use window::Progress;
 
 /// The ticks of a burst that run together: enough to pay for reading the weights, few enough to stay in cache.
 const BURST_ROWS: usize = 8 * product::TILE_ROWS;
@@ -64,6 +69,7 @@ pub struct CpuDetails<'a> {
 pub struct Stream {
     cpu: Arc<Cpu>,
     memory: Memory,
+    window: Option<Progress>,
     pub position: u64,
 }
 
@@ -76,7 +82,8 @@ impl Cpu {
         let team = (plan.workers > 1).then(|| Team::new(&programs[1..])).transpose()?;
         // Scratch on the stack has to be zeroed each tick, so a stream keeps its own if that adds little to its size.
         let scratch_bytes = programs[0].scratch_bytes(1);
-        let is_on_stack = scratch_bytes > plan.ring_bytes() / 12 && scratch_bytes <= STACK_BYTES;
+        let is_on_stack =
+            plan.window.is_none() && scratch_bytes > plan.ring_bytes() / 12 && scratch_bytes <= STACK_BYTES;
         Ok(Self {
             plan,
             instructions,
@@ -95,7 +102,7 @@ impl Cpu {
     }
 
     pub fn burst_scratch_bytes(&self) -> usize {
-        self.programs[0].scratch_bytes(BURST_ROWS)
+        if self.plan.window.is_some() { 0 } else { self.programs[0].scratch_bytes(BURST_ROWS) }
     }
 
     fn stream_bytes(&self) -> usize {
@@ -130,7 +137,10 @@ impl Cpu {
 
 impl Stream {
     pub fn new(cpu: Arc<Cpu>) -> io::Result<Self> {
-        Ok(Self { memory: Memory::new(cpu.stream_bytes())?, cpu, position: 0 })
+        let (memory, window) = (Memory::new(cpu.stream_bytes())?, Progress::new(&cpu.plan));
+        let mut stream = Self { memory, window, cpu, position: 0 };
+        stream.place_constants();
+        Ok(stream)
     }
 
     pub fn burst_scratch_bytes(&self) -> usize {
@@ -140,6 +150,9 @@ impl Stream {
     /// Takes exactly one row, and room for its answer.
     #[inline]
     pub fn step(&mut self, row: &[f32], answer: &mut [f32]) {
+        if self.window.is_some() {
+            return self.slide(row, Some(answer));
+        }
         let (scratch, rings) = self.memory.bytes().split_at_mut(self.cpu.stream_scratch_bytes);
         let mut run = |scratch: &mut [u8]| {
             self.cpu
@@ -156,8 +169,11 @@ impl Stream {
 
     /// Takes whole rows, room for as many answers, and at least `burst_scratch_bytes` of scratch.
     pub fn run(&mut self, rows: &[f32], answers: &mut [f32], scratch: &mut [u8]) {
-        let rings = &mut self.memory.bytes()[self.cpu.rings_start(0)..];
         let mut slots = answers.chunks_exact_mut(self.cpu.plan.output.len);
+        if self.window.is_some() {
+            return rows.chunks(self.cpu.plan.input.len).for_each(|row| self.slide(row, slots.next()));
+        }
+        let rings = &mut self.memory.bytes()[self.cpu.rings_start(0)..];
         for burst in rows.chunks(BURST_ROWS * self.cpu.plan.input.len) {
             for (answer, slot) in self.cpu.run(burst, self.position, rings, scratch).zip(&mut slots) {
                 slot.copy_from_slice(answer);
@@ -167,6 +183,9 @@ impl Stream {
     }
 
     pub fn state(&mut self) -> State {
+        if let Some(window) = &self.window {
+            return window.recent.state(self.position);
+        }
         let (cpu, memory) = (&self.cpu, self.memory.bytes());
         cpu.plan.save(self.position, |Place { ring, worker, slot, column }| {
             let layout =
@@ -176,6 +195,9 @@ impl Stream {
     }
 
     pub fn restore(&mut self, state: &State) -> Result<(), attick_models::Error> {
+        if self.window.is_some() {
+            return self.replay(state);
+        }
         let (cpu, memory) = (&self.cpu, self.memory.bytes());
         cpu.plan.restore(state, |Place { ring, worker, slot, column }, x| {
             if let Some(layout) = cpu.programs[worker].rings[ring] {

@@ -1,10 +1,11 @@
 //! Rows times a packed matrix: broadcast and multiply-add, with no sums across lanes.
 
-use super::frame::Rows;
+use super::frame::{Rows, with_vectors};
 use super::memory::{LINE_BYTES, PREFETCH_BYTES, Packed, Packer};
 use super::simd::{Stored, Target, Vector};
 use attick_models::plan::Matrix;
 use std::io;
+use std::sync::Arc;
 
 /// The widest panel, in vectors: enough independent sums to keep two multiply-add units busy.
 pub const PANEL: usize = 8;
@@ -14,7 +15,8 @@ pub const TILE_ROWS: usize = 6;
 pub const STRIPES: usize = 4;
 
 /// A matrix as panels of columns, and a bias.
-pub struct Product<E>(Vec<Panel<E>>);
+#[derive(Clone)]
+pub struct Product<E>(Arc<[Panel<E>]>);
 
 struct Panel<E> {
     inputs: usize,
@@ -35,19 +37,6 @@ pub struct Operands<'a> {
     pub residual: Option<Rows<'a>>,
     pub output: Rows<'a>,
     pub floor: f32,
-}
-
-/// Runs `$body` in a function of its own, with a count of vectors as a constant.
-macro_rules! with_vectors {
-    ($target:expr, $count:expr, [$($size:literal)*], |$vectors:ident| $body:expr) => {
-        match $count {
-            $($size => {
-                const $vectors: usize = $size;
-                $target.enter(#[inline(always)] || $body)
-            })*
-            _ => unreachable!("a panel is no wider than its widest tile"),
-        }
-    };
 }
 
 impl<E: Stored> Product<E> {
@@ -87,7 +76,7 @@ impl<E: Stored> Product<E> {
 
     #[inline(always)]
     pub fn multiply<T: Target>(&self, target: T, operands: &Operands, count: usize) {
-        for panel in &self.0 {
+        for panel in self.0.iter() {
             if count > 1 {
                 panel.pairs_of_rows(target, operands, count);
             }

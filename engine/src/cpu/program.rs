@@ -4,19 +4,24 @@ use super::attention::Attention;
 use super::conv::Conv;
 use super::elementwise::Elementwise;
 use super::exchange::{Board, Exchange};
-use super::frame::{Frame, Kernel, Rows, Runnable};
-use super::general::General;
+use super::frame::{Frame, Kernel, Runnable, Scratch};
+use super::full_attention::FullAttention;
+use super::gather::{Gather, Lookup, Shift};
 use super::linear::Linear;
+use super::matmul::Matmul;
 use super::memory::Packer;
 use super::norm::Norm;
 use super::product::{PANEL, Product, STRIPES};
+use super::reduce::{Fold, Reduce, Softmax};
 use super::ring::{Order, RingLayout};
 use super::rnn::Rnn;
-use super::simd::{MAX_LANES, Target};
-use attick_models::plan::{Kind, Span, Stage};
+use super::simd::{MAX_LANES, Stored, Target};
+use attick_models::plan::{General, Kind, Matrix, Span, Stage};
 use attick_models::{Plan, Precision};
 use half::{bf16, f16};
+use std::any::Any;
 use std::cell::Cell;
+use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 
@@ -59,6 +64,7 @@ impl Program {
             plan,
             worker,
             board,
+            products: HashMap::new(),
             packer: Packer::new(if stripes == 0 { weight_bytes } else { 0 }),
             stripes: (0..stripes).map(|_| Packer::new(weight_bytes / STRIPES)).collect(),
             // The shared cache delivers narrow panels more evenly.
@@ -96,19 +102,39 @@ impl Program {
         rings: &mut [u8],
         scratch: &'a mut [u8],
     ) -> impl Iterator<Item = &'a [f32]> + use<'a> {
-        let (spare, rows) = bytemuck::cast_slice_mut::<u8, f32>(scratch).split_at_mut(self.spare_len);
+        let (spare, rows) = self.split(scratch);
         let (mut count, mut rest) = (0, input);
         while let Some((tick, later)) = rest.split_at_checked(self.input.len) {
-            rows[count * self.row_len..][self.input.range()].copy_from_slice(tick);
+            rows[self.input.after(count).range()].copy_from_slice(tick);
             (count, rest) = (count + 1, later);
         }
-        let [spare, cells] = [spare, &mut *rows].map(|numbers| Cell::from_mut(numbers).as_slice_of_cells());
-        let mut frame = Frame { rows: Rows { cells, stride: self.row_len }, count, position, rings, spare };
-        for kernel in &self.kernels {
-            kernel.run(&mut frame);
+        self.run_stages((0..self.kernels.len()).map(|stage| (stage, count)), position, rings, spare, rows);
+        let (rows, output) = (&*rows, self.output);
+        (0..count).map(move |row| &rows[output.after(row).range()])
+    }
+
+    /// The room that kernels may use as they like, and the numbers that spans point into.
+    #[inline]
+    pub fn split<'a>(&self, scratch: &'a mut [u8]) -> (&'a mut [f32], &'a mut [f32]) {
+        bytemuck::cast_slice_mut::<u8, f32>(scratch).split_at_mut(self.spare_len)
+    }
+
+    /// Takes the position of each stage to run, and its count of rows.
+    #[inline]
+    pub fn run_stages(
+        &self,
+        stages: impl Iterator<Item = (usize, usize)>,
+        position: u64,
+        rings: &mut [u8],
+        spare: &mut [f32],
+        rows: &mut [f32],
+    ) {
+        let [spare, cells] = [spare, rows].map(|numbers| Cell::from_mut(numbers).as_slice_of_cells());
+        let mut frame = Frame { rows: Scratch(cells), count: 0, position, rings, spare };
+        for (stage, count) in stages {
+            frame.count = count;
+            self.kernels[stage].run(&mut frame);
         }
-        let (rows, row_len, output) = (&*rows, self.row_len, self.output);
-        (0..count).map(move |row| &rows[row * row_len..][output.range()])
     }
 }
 
@@ -117,6 +143,8 @@ struct Builder<'a, T> {
     plan: &'a Plan,
     worker: usize,
     board: &'a Arc<Board>,
+    /// By [`Matrix::identity`].
+    products: HashMap<usize, Box<dyn Any>>,
     packer: Packer,
     /// Empty for a model that fits the caches.
     stripes: Vec<Packer>,
@@ -129,14 +157,7 @@ impl<T: Target> Builder<'_, T> {
         let (output, worker) = (stage.output, self.worker);
         match &stage.kind {
             Kind::Linear(linear) => with_element!(linear.weights.of(worker).precision, |E| {
-                let (weights, bias) = (linear.weights.of(worker), linear.bias.of(worker));
-                let product = Product::<E>::new::<T>(
-                    &mut self.packer,
-                    &mut self.stripes,
-                    self.panel_vectors,
-                    weights,
-                    bias,
-                )?;
+                let product = self.product::<E>(linear.weights.of(worker), linear.bias.of(worker))?;
                 self.push(Linear {
                     product,
                     input: linear.input,
@@ -165,17 +186,22 @@ impl<T: Target> Builder<'_, T> {
                     self.push(kernel);
                 }
             }
+            Kind::FullAttention(attention) => {
+                self.need_spare(FullAttention::spare_len::<T>(attention));
+                self.push(FullAttention { stage: attention.clone(), output });
+            }
             Kind::Rnn(rnn) => with_element!(rnn.weights.precision, |E| {
-                let product = Product::<E>::new::<T>(
-                    &mut self.packer,
-                    &mut self.stripes,
-                    self.panel_vectors,
-                    &rnn.weights,
-                    &rnn.bias,
-                )?;
+                let product = self.product::<E>(&rnn.weights, &rnn.bias)?;
                 let ring = self.ring(rnn.ring, Order::Rows { run: output.len });
                 self.need_spare(rnn.gates.len + MAX_LANES);
-                self.push(Rnn { cell: rnn.cell, product, gates: rnn.gates, output, ring });
+                self.push(Rnn {
+                    restarts: rnn.restarts,
+                    cell: rnn.cell,
+                    product,
+                    gates: rnn.gates,
+                    output,
+                    ring,
+                });
             }),
             Kind::Conv(conv) => {
                 let weights = conv.weights.as_ref().map(|weights| self.packer.pack(weights)).transpose()?;
@@ -193,7 +219,7 @@ impl<T: Target> Builder<'_, T> {
                 let kernel = Elementwise::new(&mut self.packer, stage, output, worker)?;
                 self.push(kernel);
             }
-            Kind::General(stage) => self.push(General::new(stage, output, worker)),
+            Kind::General(general) => self.general(general, output),
             Kind::Exchange(stage) => {
                 self.push(Exchange { stage: stage.clone(), output, worker, board: self.board.clone() })
             }
@@ -205,12 +231,40 @@ impl<T: Target> Builder<'_, T> {
         self.program.kernels.push(Box::new((self.target, kernel)));
     }
 
+    fn general(&mut self, stage: &General, output: Span) {
+        match stage.clone() {
+            General::Gather { inputs, sources } => {
+                self.push(Gather::new(&inputs, sources.of(self.worker), output))
+            }
+            General::Lookup { indices, table } => self.push(Lookup { indices, table, output }),
+            General::Shift { input } => self.push(Shift { input, output }),
+            General::Reduce { function, input, group } => {
+                self.push(Reduce { function, input, group, output })
+            }
+            General::Softmax { input, group } => self.push(Softmax { input, group, output }),
+            General::Fold { function, input, count, step } => {
+                self.push(Fold { function, input, count, step, output })
+            }
+            General::Matmul { left, right, group, skipped } => {
+                self.push(Matmul { left, right, group, skipped, output })
+            }
+        }
+    }
+
+    /// Stages that share a matrix also share its bias.
+    fn product<E: Stored>(&mut self, matrix: &Matrix, bias: &[f32]) -> io::Result<Product<E>> {
+        if let Some(known) = self.products.get(&matrix.identity()).and_then(|known| known.downcast_ref()) {
+            return Ok(Product::clone(known));
+        }
+        let product =
+            Product::new::<T>(&mut self.packer, &mut self.stripes, self.panel_vectors, matrix, bias)?;
+        self.products.insert(matrix.identity(), Box::new(product.clone()));
+        Ok(product)
+    }
+
     fn ring(&mut self, index: usize, order: Order) -> RingLayout {
-        *self.program.rings[index].insert(RingLayout::new(
-            &self.plan.rings[index],
-            order,
-            &mut self.program.ring_bytes,
-        ))
+        let Program { rings, ring_bytes, .. } = &mut self.program;
+        *rings[index].get_or_insert_with(|| RingLayout::new(&self.plan.rings[index], order, ring_bytes))
     }
 
     fn need_spare(&mut self, len: usize) {

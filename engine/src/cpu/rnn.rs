@@ -10,6 +10,7 @@ use rten_vecmath::{Sigmoid, Tanh};
 use std::cell::Cell;
 
 pub struct Rnn<E> {
+    pub restarts: bool,
     pub cell: graph::Cell,
     pub product: Product<E>,
     pub gates: Span,
@@ -22,7 +23,7 @@ impl<T: Target, E: Stored> Kernel<T> for Rnn<E> {
     fn run(&self, target: T, frame: &mut Frame) {
         let width = self.output.len;
         let state: &mut [f32] = self.ring.elements(frame.rings);
-        if frame.position == 0 {
+        if frame.position == 0 || self.restarts {
             state.fill(0.0);
         }
         let (hidden, memory) =

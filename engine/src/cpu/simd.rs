@@ -196,6 +196,13 @@ impl<T: Target> Vector<T> {
         self.1.lanes(|pair| lane(2 * pair)) + self.1.lanes(|pair| lane(2 * pair + 1))
     }
 
+    /// The lanes of one half of this vector and of the other, in turn.
+    #[inline(always)]
+    pub fn weave<const HALF: usize>(self, other: Self) -> Self {
+        let both = [self.0.to_array(), other.0.to_array()];
+        self.1.lanes(|lane| both[lane % 2][HALF * T::LANES / 2 + lane / 2])
+    }
+
     /// 2 to the power of a number that is at most 0, within 3e-7 of the result. It stops at 2^-80, so that
     /// nothing made from it is denormal. NaN stays NaN.
     #[inline(always)]

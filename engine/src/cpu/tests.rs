@@ -1,6 +1,7 @@
 use super::*;
 use attick_models::graph::{Op, Unary};
-use attick_models::testing::{Builder, Transformer, random_graph};
+use attick_models::plan::Savings;
+use attick_models::testing::{Builder, Transformer, random_graph, random_window};
 use attick_models::{Graph, compare, reference};
 
 fn fresh(plan: Plan, instructions: Instructions) -> Stream {
@@ -11,6 +12,7 @@ fn stream(plan: Plan, instructions: Instructions) -> Stream {
     let mut stream = fresh(plan, instructions);
     // All bits set is NaN in every precision, so anything read before it is written shows.
     stream.memory.bytes().fill(0xff);
+    stream.place_constants();
     stream
 }
 
@@ -51,7 +53,7 @@ impl Case {
     fn new(graph: Graph, ticks: usize) -> Self {
         let plan = Plan::new(&graph, Split::NONE).unwrap();
         let rows = plan.random_rows(1, ticks);
-        Self { want: reference::evaluate(&graph, &rows).unwrap().data, graph, plan, rows }
+        Self { want: reference::answers(&graph, &rows).unwrap(), graph, plan, rows }
     }
 
     fn split(&self, workers: usize) -> Plan {
@@ -80,6 +82,57 @@ fn steps_and_bursts_equal_the_reference_on_every_instruction_set() {
             stream.position = 0;
             case.check(&bursts(&mut stream, &case.rows), (seed, instructions.name(), "bursts after a reset"));
         }
+    }
+}
+
+#[test]
+fn windows_equal_the_reference_with_each_saving_on_and_off() {
+    let (sets, mut saved): (Vec<_>, _) = (Instructions::available().collect(), [0; 3]);
+    for seed in 0..400 {
+        let graph = random_window(seed);
+        let case = Case::new(graph.clone(), graph.unanswered() + 12);
+        for choice in 0..8 {
+            let savings =
+                Savings { dead_rows: choice & 1 > 0, reuse: choice & 2 > 0, work_ahead: choice & 4 > 0 };
+            let instructions = sets[(seed as usize + choice) % sets.len()];
+            let mut stream = stream(Plan::of_window(&graph, savings).unwrap(), instructions);
+            let got = steps(&mut stream, &case.rows);
+            case.check(&got[got.len() - case.want.len()..], (seed, savings, instructions.name()));
+        }
+        let work = case.plan.window.unwrap().work;
+        let gains = [work.live < work.whole, work.computed < work.live, work.urgent < work.computed];
+        saved.iter_mut().zip(gains).for_each(|(count, gains)| *count += usize::from(gains));
+    }
+    assert!(saved.iter().all(|&count| count > 100), "{saved:?}");
+}
+
+#[test]
+fn a_window_answers_alike_after_work_ahead_skips_a_reset_and_a_restore() {
+    for seed in 400..600 {
+        let graph = random_window(seed);
+        let (filling, inputs) = (graph.unanswered(), graph.inputs());
+        let case = Case::new(graph, filling + 12);
+        let mut first = stream(case.plan.clone(), best());
+        steps(&mut first, &case.plan.random_rows(2, 3));
+        first.work_ahead();
+        first.position = 0;
+        let (early, late) = case.rows.split_at((filling + seed as usize % 4) * inputs);
+        for (tick, row) in early.chunks(inputs).enumerate() {
+            if tick % 3 == 0 {
+                first.work_ahead();
+            }
+            first.skip(row);
+        }
+        let mut second = stream(case.plan.clone(), best());
+        second.restore(&first.state()).unwrap();
+        case.check(&bursts(&mut second, late), (seed, "restored"));
+        let spaced = late.chunks(inputs).flat_map(|row| {
+            first.work_ahead();
+            first.work_ahead();
+            steps(&mut first, row)
+        });
+        case.check(&spaced.collect::<Vec<_>>(), (seed, "spaced"));
+        assert_eq!(first.state(), second.state());
     }
 }
 

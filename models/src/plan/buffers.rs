@@ -1,37 +1,66 @@
 //! Lets buffers that are never needed together share scratch, so that a tick stays in the nearest cache.
 
 use super::{ALIGN, Plan, Span};
+use std::ops::Range;
 
-/// Takes a plan whose buffers lie end to end, the input and then each stage's output.
-pub(super) fn share(plan: &mut Plan) {
-    let buffers: Vec<Span> =
-        [plan.input].into_iter().chain(plan.stages.iter().map(|stage| stage.output)).collect();
-    let buffer_of = |span: &Span| buffers.partition_point(|buffer| buffer.offset <= span.offset) - 1;
-    // Stage i writes buffer i + 1.
-    let mut needed_until: Vec<usize> = (0..buffers.len()).collect();
-    for (index, stage) in plan.stages.iter_mut().enumerate() {
-        stage.kind.inputs_mut().into_iter().for_each(|span| needed_until[buffer_of(span)] = index + 1);
+pub(super) struct Buffer {
+    /// Where the plan has it so far. Ranges ascend and do not overlap.
+    pub range: Range<usize>,
+    /// Whether it keeps its numbers from tick to tick.
+    pub lasts: bool,
+}
+
+/// Takes a stream plan whose buffers lie end to end, the input and then each stage's output.
+pub(super) fn share_row(plan: &mut Plan) {
+    let spans = [plan.input].into_iter().chain(plan.stages.iter().map(|stage| stage.output));
+    let buffers: Vec<_> = spans.map(|span| Buffer { range: span.range(), lasts: false }).collect();
+    share(plan, &buffers);
+    let row_len = plan.row_len;
+    spans_mut(plan).for_each(|span| span.stride = row_len);
+}
+
+/// Moves each span with the buffer that it starts in, and sets the length of scratch.
+pub(super) fn share(plan: &mut Plan, buffers: &[Buffer]) {
+    let buffer_of = |span: &Span| buffers.partition_point(|buffer| buffer.range.start <= span.offset) - 1;
+    // The input is written at step 0, and stage i runs at step i + 1.
+    let mut lives: Vec<_> =
+        buffers.iter().map(|buffer| if buffer.lasts { (0, usize::MAX) } else { (usize::MAX, 0) }).collect();
+    let mut touch = |span: &Span, step: usize| {
+        let (first, last) = &mut lives[buffer_of(span)];
+        (*first, *last) = (step.min(*first), step.max(*last));
+    };
+    touch(&plan.input, 0);
+    for (stage, step) in plan.stages.iter_mut().zip(1..) {
+        stage.kind.inputs_mut().into_iter().chain([&mut stage.output]).for_each(|span| touch(span, step));
     }
-    needed_until[buffer_of(&plan.output)] = usize::MAX;
+    touch(&plan.output, usize::MAX);
 
-    let (mut offsets, mut live) = (Vec::new(), Vec::<(Span, usize)>::new());
-    for (index, buffer) in buffers.iter().enumerate() {
-        live.retain(|&(_, until)| until >= index);
-        let mut room = Span { offset: ALIGN, len: buffer.len.next_multiple_of(ALIGN) };
-        let mut before = 0;
-        while let Some((taken, _)) = live.get(before).filter(|(taken, _)| taken.offset < room.range().end) {
-            (room.offset, before) = (taken.range().end, before + 1);
+    let mut order: Vec<_> = (0..buffers.len()).collect();
+    order.sort_by_key(|&buffer| lives[buffer].0);
+    let (mut offsets, mut live) = (vec![0; buffers.len()], Vec::<(Range<usize>, usize)>::new());
+    for buffer in order {
+        let (first, last) = lives[buffer];
+        live.retain(|&(_, until)| until >= first);
+        let len = buffers[buffer].range.len().next_multiple_of(ALIGN);
+        let (mut offset, mut before) = (ALIGN, 0);
+        while let Some((taken, _)) = live.get(before).filter(|(taken, _)| taken.start < offset + len) {
+            (offset, before) = (taken.end, before + 1);
         }
-        live.insert(before, (room, needed_until[index]));
-        offsets.push(room.offset);
-        plan.row_len = plan.row_len.max(room.range().end + ALIGN);
+        live.insert(before, (offset..offset + len, last));
+        offsets[buffer] = offset;
+        plan.row_len = plan.row_len.max(offset + len + ALIGN);
     }
-    let spans = plan
+    for span in spans_mut(plan) {
+        let buffer = buffer_of(span);
+        span.offset = offsets[buffer] + (span.offset - buffers[buffer].range.start);
+    }
+}
+
+fn spans_mut(plan: &mut Plan) -> impl Iterator<Item = &mut Span> {
+    let stages = plan
         .stages
         .iter_mut()
         .flat_map(|stage| stage.kind.inputs_mut().into_iter().chain([&mut stage.output]));
-    for span in spans.chain([&mut plan.input, &mut plan.output]) {
-        let buffer = buffer_of(span);
-        span.offset = offsets[buffer] + (span.offset - buffers[buffer].offset);
-    }
+    let constants = plan.window.iter_mut().flat_map(|window| &mut window.constants).map(|(span, _)| span);
+    stages.chain(constants).chain([&mut plan.input, &mut plan.output])
 }

@@ -1,6 +1,6 @@
 //! A plan as text, a line a stage.
 
-use super::{Elementwise, General, Kind, Plan, Span};
+use super::{Elementwise, General, Kind, Plan, Span, Work};
 use std::fmt::{Display, Formatter, Result};
 
 impl Display for Span {
@@ -11,16 +11,42 @@ impl Display for Span {
 
 impl Display for Plan {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        writeln!(f, "     {:>10} = input", self.input)?;
-        for (index, stage) in self.stages.iter().enumerate() {
+        let ahead = self.window.as_ref().map_or(0, |window| window.ahead);
+        if let Some(window) = &self.window {
+            writeln!(f, "{}", window.work)?;
+        }
+        for index in 0..=self.stages.len() {
+            if index == ahead {
+                writeln!(f, "     {:>10} = input", self.input)?;
+            }
+            let Some(stage) = self.stages.get(index) else { break };
             let inputs: Vec<_> = stage.kind.inputs().iter().map(Span::to_string).collect();
             write!(f, "{index:4} {:>10} = {} ({})", stage.output, describe(&stage.kind), inputs.join(", "))?;
             if self.workers > 1 {
                 write!(f, " on {} workers", stage.workers)?;
             }
-            writeln!(f)?;
+            if stage.rows > 1 {
+                write!(f, " on {} rows", stage.rows)?;
+            }
+            writeln!(f, "{}", if index < ahead { ", ahead" } else { "" })?;
         }
         write!(f, "     {:>10} is the output", self.output)
+    }
+}
+
+impl Display for Work {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        write!(f, "multiply-adds of one tick:")?;
+        let counts = [
+            (self.whole, "in the whole window"),
+            (self.live, "without the rows that nothing reads"),
+            (self.computed, "without the rows kept from the last window"),
+            (self.urgent, "once the tick has come, after working ahead"),
+        ];
+        for (count, meaning) in counts {
+            write!(f, "\n{count:>14} {:5.1}% {meaning}", 100.0 * count as f64 / self.whole.max(1) as f64)?;
+        }
+        Ok(())
     }
 }
 
@@ -43,6 +69,14 @@ fn describe(kind: &Kind) -> String {
             with(!attention.rope.is_empty(), "rope"),
             with(attention.bias.is_some(), "bias by age"),
         ),
+        Kind::FullAttention(attention) => format!(
+            "attention, {} heads of {}, {} key heads, {} keys{}",
+            attention.heads,
+            attention.query.len / attention.heads,
+            attention.key_heads,
+            attention.seen.iter().max().unwrap_or(&0),
+            with(attention.bias.is_some(), "bias"),
+        ),
         Kind::Rnn(rnn) => format!("{:?} of {}", rnn.cell, rnn.weights.rows()),
         Kind::Conv(conv) => format!(
             "conv, {} taps {} apart{}",
@@ -61,6 +95,9 @@ fn describe(kind: &Kind) -> String {
         }
         Kind::General(General::Reduce { function, group, .. }) => format!("{function:?} of {group}"),
         Kind::General(General::Softmax { group, .. }) => format!("softmax of {group}"),
+        Kind::General(General::Fold { function, count, .. }) => format!("{function:?} of {count} rows"),
+        Kind::General(General::Matmul { left, right, .. }) => format!("matmul {}x{}", left.len, right.len),
+        Kind::General(General::Shift { .. }) => "keep from the last window".into(),
         Kind::Exchange(exchange) => {
             format!("exchange among {}{}", exchange.senders, with(exchange.residual.is_some(), "residual"))
         }

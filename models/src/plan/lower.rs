@@ -35,7 +35,7 @@ pub(super) fn lower(values: &Values, split: Split) -> Result<Plan, Error> {
         chains.push(if whole { 0 } else { most(&chains) + 1 });
         reaches.push(most(&reaches) + lookback);
     }
-    let input = Span { offset: 0, len: values.list[0].width };
+    let input = Span { len: values.list[0].width, ..Span::default() };
     let mut lowering = Lowering {
         values,
         split,
@@ -53,9 +53,7 @@ pub(super) fn lower(values: &Values, split: Split) -> Result<Plan, Error> {
     }
     let output = lowering.place(&Shards::shared(values.output.clone()));
     let Lowering { mut stages, mut rings, .. } = lowering;
-    if stages.len() > MAX_STAGES {
-        return Err(Error::Model(format!("expected up to {MAX_STAGES} stages, found {}", stages.len())));
-    }
+    require_few_stages(&stages)?;
     let workers = stages.iter().map(|stage| stage.workers).max().unwrap_or(1);
     let counts = stages
         .iter_mut()
@@ -73,8 +71,16 @@ pub(super) fn lower(values: &Values, split: Split) -> Result<Plan, Error> {
         workers,
         categories,
         reach,
+        window: None,
         owners: values.owners.clone(),
     })
+}
+
+pub(super) fn require_few_stages(stages: &[Stage]) -> Result<(), Error> {
+    if stages.len() > MAX_STAGES {
+        return Err(Error::Model(format!("expected up to {MAX_STAGES} stages, found {}", stages.len())));
+    }
+    Ok(())
 }
 
 fn categories(values: &Values) -> Vec<Category> {
@@ -103,8 +109,8 @@ struct Lowering<'a> {
 
 impl<'a> Lowering<'a> {
     fn emit(&mut self, workers: usize, len: usize, kind: Kind) -> Span {
-        self.last = Span { offset: self.last.range().end, len };
-        self.stages.push(Stage { workers, output: self.last, kind });
+        self.last = self.last.part(self.last.len, len);
+        self.stages.push(Stage { workers, rows: 1, output: self.last, kind, feeds_later: true });
         self.last
     }
 
@@ -342,6 +348,7 @@ impl<'a> Lowering<'a> {
             Rule::Rnn { cell, ref weights, ref bias, owner } => {
                 let ring = self.ring(owner, Shards::shared((0..owner.width).collect()));
                 Kind::Rnn(Rnn {
+                    restarts: false,
                     cell,
                     gates: input,
                     weights: Matrix::whole(weights),

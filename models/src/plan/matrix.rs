@@ -1,6 +1,7 @@
 //! A stage's weights, as a view that a device packs straight from the model's constants.
 
 use crate::{Constant, Precision};
+use std::sync::Arc;
 
 /// Below this, a weight's products are denormal and slow, and far too small to show in an answer.
 const SMALLEST_WEIGHT: f32 = 1e-31;
@@ -9,8 +10,8 @@ const SMALLEST_WEIGHT: f32 = 1e-31;
 #[derive(Clone, Debug)]
 pub struct Matrix {
     /// The constants' row behind each row; `None` is a row of zeros that evens out the workers' shares.
-    pub(super) rows: Vec<Option<usize>>,
-    pub(super) columns: Vec<Column>,
+    pub(super) rows: Arc<[Option<usize>]>,
+    pub(super) columns: Arc<[Column]>,
     /// How a device is to store the numbers: never `F64`.
     pub precision: Precision,
 }
@@ -26,7 +27,8 @@ impl Matrix {
     pub(super) fn new(rows: Vec<Option<usize>>, columns: Vec<Column>) -> Self {
         let stored = columns[0].source.precision();
         let exact = columns.iter().all(|column| column.source.precision() == stored && column.scale == 1.0);
-        Self { rows, columns, precision: if exact && stored.bytes() == 2 { stored } else { Precision::F32 } }
+        let precision = if exact && stored.bytes() == 2 { stored } else { Precision::F32 };
+        Self { rows: rows.into(), columns: columns.into(), precision }
     }
 
     /// All of a constant, whose last axis gives the columns.
@@ -37,6 +39,11 @@ impl Matrix {
             rows,
             (0..width).map(|index| Column { source: source.clone(), index, scale: 1.0 }).collect(),
         )
+    }
+
+    /// The same for clones alone, so that the stages that share a matrix can share its packed form.
+    pub fn identity(&self) -> usize {
+        self.columns.as_ptr().addr()
     }
 
     pub fn rows(&self) -> usize {

@@ -1,7 +1,8 @@
 //! The planner: decides fusion, buffers, caches and the split among workers, once for every device.
 //!
-//! A plan is a list of stages. Each runs over a range of scratch rows, one row a tick: a step is one row
-//! and a burst is several. What outlives a tick is in rings.
+//! A plan is a list of stages, each over a range of rows. In a stream plan a row is a tick, so a step is one
+//! row and a burst is several, and what outlives a tick is in rings. In a [`Window`] plan one tick takes
+//! many rows, and scratch lasts from tick to tick.
 
 mod buffers;
 mod display;
@@ -12,16 +13,20 @@ mod split;
 mod stage;
 mod state;
 mod values;
+mod window;
 
 pub use matrix::Matrix;
 pub use split::Split;
 pub use stage::{
-    Attention, Conv, Elementwise, Exchange, General, Kind, Linear, Norm, Operand, Rnn, Shards, Span, Stage,
+    Attention, Conv, Elementwise, Exchange, FullAttention, General, Kind, Linear, Norm, Operand, Rnn, Shards,
+    Span, Stage,
 };
 pub use state::{Place, Ring, State};
+pub use window::{Recent, Savings, Window, Work};
 
-use crate::{Error, Graph, Precision};
+use crate::{Error, Graph, Mode, Precision};
 use rand::{Rng, SeedableRng};
+use std::collections::HashSet;
 
 /// Buffers start at multiples of this many numbers: a cache line, and the widest vector.
 pub const ALIGN: usize = 16;
@@ -34,8 +39,8 @@ pub struct Plan {
     pub input: Span,
     /// Where every worker finds the answer after the last.
     pub output: Span,
-    /// The length of a scratch row, a multiple of [`ALIGN`]. No span is in its first or last `ALIGN`
-    /// numbers, so a device may read that far outside any span.
+    /// The scratch of one tick, a multiple of [`ALIGN`]. No span is in its first or last `ALIGN` numbers,
+    /// so a device may read that far outside any span.
     pub row_len: usize,
     /// At most as many as the split offered.
     pub workers: usize,
@@ -43,6 +48,7 @@ pub struct Plan {
     pub categories: Vec<Category>,
     /// The ticks that an answer sees through attention and convolution, counting the current one.
     pub reach: u64,
+    pub window: Option<Window>,
     owners: Vec<state::Owner>,
 }
 
@@ -61,12 +67,15 @@ impl Category {
 }
 
 impl Plan {
-    /// Plans a stream graph, or names the operation that is not one.
+    /// Plans a graph, or names the operation that its mode cannot run. A window takes one worker.
     pub fn new(graph: &Graph, split: Split) -> Result<Self, Error> {
+        if graph.mode == Mode::Window {
+            return Self::of_window(graph, Savings::ALL);
+        }
         let mut values = values::Values::new(graph)?;
         fold::fold(&mut values);
         let mut plan = lower::lower(&values, split)?;
-        buffers::share(&mut plan);
+        buffers::share_row(&mut plan);
         Ok(plan)
     }
 
@@ -100,12 +109,15 @@ impl Plan {
 
     /// The ticks on which an answer depends; `None` if recurrent state carries all of them.
     pub fn memory(&self) -> Option<u64> {
-        (!self.stages.iter().any(|stage| matches!(stage.kind, Kind::Rnn(_)))).then_some(self.reach)
+        let is_recurrent = self.stages.iter().any(|stage| matches!(stage.kind, Kind::Rnn(_)));
+        (self.window.is_some() || !is_recurrent).then_some(self.reach)
     }
 
-    /// The size of all matrices, each counted once however many workers read it.
+    /// The size of all matrices, each counted once however many workers and stages read it.
     pub fn weight_bytes(&self) -> usize {
-        self.stages.iter().flat_map(|stage| stage.kind.matrices()).map(Matrix::bytes).sum()
+        let mut counted = HashSet::new();
+        let matrices = self.stages.iter().flat_map(|stage| stage.kind.matrices());
+        matrices.filter(|matrix| counted.insert(matrix.identity())).map(Matrix::bytes).sum()
     }
 
     /// The size of one stream's rings, over all workers.
@@ -113,7 +125,7 @@ impl Plan {
         self.rings.iter().map(|ring| ring.bytes() * ring.workers).sum()
     }
 
-    /// Seeded rows with mean 0 and variance 1, and valid entries in categorical columns.
+    /// Seeded rows with mean 0 and variance 1, valid entries in categorical columns, and static ones that stay.
     pub fn random_rows(&self, seed: u64, ticks: usize) -> Vec<f32> {
         let mut random = rand_pcg::Pcg64Mcg::seed_from_u64(seed);
         let bound = 3f32.sqrt();
@@ -123,6 +135,10 @@ impl Plan {
             for category in &self.categories {
                 row[category.column] = random.random_range(0..category.entries) as f32;
             }
+        }
+        let statics = self.window.as_ref().map_or(0, |window| window.statics);
+        for end in (1..ticks).map(|tick| (tick + 1) * self.input.len) {
+            rows.copy_within(self.input.len - statics..self.input.len, end - statics);
         }
         rows
     }

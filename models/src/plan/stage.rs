@@ -3,16 +3,29 @@
 use super::Matrix;
 use crate::graph::{Binary, Cell, Reduce, Unary};
 
-/// Neighbouring columns of the scratch row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Neighbouring numbers of scratch for each row of a stage.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Span {
     pub offset: usize,
     pub len: usize,
+    /// From one row to the next. In a stream plan it is [`Plan::row_len`](super::Plan::row_len). In a window
+    /// plan the rows of an input may overlap, or all be the same.
+    pub stride: usize,
 }
 
 impl Span {
     pub const fn part(self, start: usize, len: usize) -> Self {
-        Self { offset: self.offset + start, len }
+        Self { offset: self.offset + start, len, ..self }
+    }
+
+    /// The same span without its first `rows` rows.
+    pub const fn after(self, rows: usize) -> Self {
+        Self { offset: self.offset + rows * self.stride, ..self }
+    }
+
+    /// From the start of the first row to the end of the last of `rows`.
+    pub const fn reach(self, rows: usize) -> std::ops::Range<usize> {
+        self.offset..self.after(rows - 1).offset + self.len
     }
 
     pub const fn range(self) -> std::ops::Range<usize> {
@@ -47,10 +60,14 @@ impl<T> Shards<T> {
 pub struct Stage {
     /// Workers `0..workers` run it and the rest skip it.
     pub workers: usize,
-    /// Starts at a multiple of [`ALIGN`](super::ALIGN), and overlaps nothing that is still to be read, so a
-    /// device may write anything up to the next multiple.
+    /// The rows of one tick: 1 in a stream plan.
+    pub rows: usize,
+    /// Each row starts at a multiple of [`ALIGN`](super::ALIGN), and overlaps nothing that is still to be
+    /// read, so a device may write anything up to the next multiple.
     pub output: Span,
     pub kind: Kind,
+    /// Whether later ticks need its work, so that it has to run even for a tick that gets no answer.
+    pub feeds_later: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -58,6 +75,7 @@ pub enum Kind {
     Linear(Linear),
     Norm(Norm),
     Attention(Attention),
+    FullAttention(FullAttention),
     Rnn(Rnn),
     Conv(Conv),
     Elementwise(Elementwise),
@@ -117,10 +135,32 @@ impl Attention {
     }
 }
 
-/// One step of [`Op::Rnn`](crate::graph::Op::Rnn). The ring's one row is the last output and then, for an
-/// LSTM, the cell's memory. At position 0 it counts as zeros.
+/// Attention inside a window. Each row is a query, and the keys and values are the same for all of them.
+/// Heads lie as in [`Attention`].
+#[derive(Clone, Debug)]
+pub struct FullAttention {
+    pub query: Span,
+    /// A row for each key, as in `value`.
+    pub key: Span,
+    pub value: Span,
+    pub heads: usize,
+    pub key_heads: usize,
+    pub scale: f32,
+    /// How many keys each row sees, from the first on. The bias of the rest is `-inf`, and they may hold
+    /// anything past the largest of these counts.
+    pub seen: Vec<usize>,
+    /// Added after scaling, and transposed: row `head * bias_head_rows + key` has a column for each query.
+    pub bias: Option<Span>,
+    /// 0 if all heads have the same bias.
+    pub bias_head_rows: usize,
+}
+
+/// A step of [`Op::Rnn`](crate::graph::Op::Rnn) for each row. The ring's one row is the last output and then,
+/// for an LSTM, the cell's memory. At position 0 it counts as zeros.
 #[derive(Clone, Debug)]
 pub struct Rnn {
+    /// Whether the first row starts from zeros at any position, as a window's does.
+    pub restarts: bool,
     pub cell: Cell,
     pub gates: Span,
     pub weights: Matrix,
@@ -167,7 +207,7 @@ pub enum Operand {
     Fixed(Shards<Vec<f32>>),
 }
 
-/// What is too rare to deserve a tuned kernel.
+/// What moves or combines numbers with no weights to multiply.
 #[derive(Clone, Debug)]
 pub enum General {
     /// Each output column is copied from `(input, column)`.
@@ -189,6 +229,25 @@ pub enum General {
     Softmax {
         input: Span,
         group: usize,
+    },
+    /// Combines `count` runs of the input, each as long as the output and `step` after the one before.
+    Fold {
+        function: Reduce,
+        input: Span,
+        count: usize,
+        step: usize,
+    },
+    /// Row r of `left` times matrix `(skipped + r) / group` of `right`, which holds them one under another.
+    Matmul {
+        left: Span,
+        right: Span,
+        group: usize,
+        skipped: usize,
+    },
+    /// Moves numbers to a lower offset, to keep them for the next window. Unlike any other output, this one
+    /// may overlap the input, and nothing past its end may be written.
+    Shift {
+        input: Span,
     },
 }
 
@@ -220,6 +279,10 @@ impl Kind {
                 [input].into_iter().chain(residual).collect()
             }
             Self::Attention(Attention { query, key, value, .. }) => vec![query, key, value],
+            Self::FullAttention(FullAttention { query, key, value, bias, .. }) => {
+                [query, key, value].into_iter().chain(bias).collect()
+            }
+            Self::General(General::Matmul { left, right, .. }) => vec![left, right],
             Self::Elementwise(Elementwise::Binary { left, right, .. }) => rows([left, right]),
             Self::Elementwise(Elementwise::Where { condition, chosen, otherwise }) => {
                 rows([condition, chosen, otherwise])
@@ -232,8 +295,30 @@ impl Kind {
             | Self::General(
                 General::Lookup { indices: input, .. }
                 | General::Reduce { input, .. }
-                | General::Softmax { input, .. },
+                | General::Softmax { input, .. }
+                | General::Fold { input, .. }
+                | General::Shift { input },
             ) => vec![input],
+        }
+    }
+
+    /// The stretches of scratch that hold all that these rows read.
+    pub fn reads(&self, rows: std::ops::Range<usize>) -> Vec<std::ops::Range<usize>> {
+        let own = |span: Span| span.after(rows.start).reach(rows.len());
+        match self {
+            Self::FullAttention(attention) => {
+                let seen = attention.seen[rows.clone()].iter().copied().max().unwrap_or(1);
+                let last_head = (attention.heads - 1) * attention.bias_head_rows;
+                let bias =
+                    attention.bias.map(|bias| bias.part(rows.start, rows.len()).reach(last_head + seen));
+                let always = [own(attention.query), attention.key.reach(seen), attention.value.reach(seen)];
+                always.into_iter().chain(bias).collect()
+            }
+            &Self::General(General::Matmul { left, right, group, skipped }) => {
+                let [first, last] = [rows.start, rows.end - 1].map(|row| (skipped + row) / group);
+                vec![own(left), right.after(first * left.len).reach((last + 1 - first) * left.len)]
+            }
+            _ => self.inputs().into_iter().map(own).collect(),
         }
     }
 

@@ -55,7 +55,20 @@ pub struct State {
     /// The ticks taken so far.
     pub position: u64,
     /// `[slots, columns]` for each ring, in the order of the graph's operations, keys before values.
+    /// A window has one, of its last ticks.
     pub rings: Vec<Vec<f32>>,
+}
+
+impl State {
+    pub(super) fn require_rings(&self, expected: &[usize]) -> Result<(), Error> {
+        let found: Vec<_> = self.rings.iter().map(Vec::len).collect();
+        if found != expected {
+            return Err(Error::Model(format!(
+                "expected a state with rings of {expected:?} numbers, found {found:?}"
+            )));
+        }
+        Ok(())
+    }
 }
 
 impl Plan {
@@ -68,13 +81,7 @@ impl Plan {
 
     /// Fills a device's rings through `write`, which is not called if the state does not fit.
     pub fn restore(&self, state: &State, mut write: impl FnMut(Place, f32)) -> Result<(), Error> {
-        let expected: Vec<_> = self.owners.iter().map(|owner| owner.rows * owner.width).collect();
-        let found: Vec<_> = state.rings.iter().map(Vec::len).collect();
-        if found != expected {
-            return Err(Error::Model(format!(
-                "expected a state with rings of {expected:?} numbers, found {found:?}"
-            )));
-        }
+        state.require_rings(&self.owners.iter().map(|owner| owner.rows * owner.width).collect::<Vec<_>>())?;
         self.visit(
             state.position,
             |ring| ring.workers,

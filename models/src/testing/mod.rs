@@ -3,18 +3,20 @@
 mod builder;
 mod random;
 mod transformer;
+mod window;
 
 pub use builder::Builder;
 pub use random::random_graph;
 pub use transformer::{Positions, Transformer};
+pub use window::random_window;
 
 use crate::{Check, Graph, ModelFile, Plan, Split, reference};
 
-/// Wraps a stream graph as a model. Its stored answer is the reference's, and covers only a few ticks.
+/// Wraps a graph as a model. Its stored answer is the reference's, and covers only a few ticks.
 pub fn model_file(graph: Graph, recipe: Option<&str>) -> ModelFile {
-    let plan = Plan::new(&graph, Split::NONE).expect("a stream graph");
-    let input = plan.random_rows(0, 4);
-    let answer = reference::evaluate(&graph, &input).expect("whole rows").data;
+    let plan = Plan::new(&graph, Split::NONE).expect("a valid graph");
+    let input = plan.random_rows(0, graph.unanswered() + 4);
+    let answer = reference::answers(&graph, &input).expect("whole rows");
     ModelFile {
         graph,
         recipe: recipe.map(str::to_owned),

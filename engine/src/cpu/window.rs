@@ -1,0 +1,95 @@
+//! The life of a window stream: work ahead of the tick, work on it, and ticks that get no answer.
+
+use super::Stream;
+use attick_models::plan::Recent;
+use attick_models::{Error, Plan, State};
+use std::ops::Range;
+
+pub struct Progress {
+    pub recent: Recent,
+    is_ahead: bool,
+}
+
+impl Progress {
+    pub fn new(plan: &Plan) -> Option<Self> {
+        Some(Self { recent: Recent::new(plan)?, is_ahead: false })
+    }
+}
+
+impl Stream {
+    /// Does whatever does not depend on the next tick, unless that is done. A stream model has no such work.
+    pub fn work_ahead(&mut self) {
+        if let Some(window) = self.window.as_mut().filter(|window| !window.is_ahead && self.position > 0) {
+            window.is_ahead = true;
+            self.run_stages(0..self.ahead(), true);
+        }
+    }
+
+    /// Takes in a window's tick with only the work that later answers need.
+    ///
+    /// # Panics
+    /// On a stream model, whose every tick needs all of its work.
+    pub fn skip(&mut self, row: &[f32]) {
+        self.slide(row, None);
+    }
+
+    pub(super) fn slide(&mut self, row: &[f32], answer: Option<&mut [f32]>) {
+        let (ahead, plan) = (self.ahead(), &self.cpu.plan);
+        let (input, output, stages) = (plan.input.range(), plan.output.range(), plan.stages.len());
+        let window = self.window.as_mut().expect("only a window model can skip a tick");
+        window.recent.record(self.position, row);
+        let is_ahead = std::mem::take(&mut window.is_ahead) && self.position > 0;
+        // The stages ahead read nothing of the input but its static columns, so it can be written first.
+        self.numbers()[input].copy_from_slice(row);
+        let is_answered = answer.is_some() && self.position + 1 >= self.cpu.plan.reach;
+        self.run_stages(if is_ahead { ahead } else { 0 }..stages, is_answered);
+        match answer {
+            Some(answer) if is_answered => answer.copy_from_slice(&self.numbers()[output]),
+            Some(answer) => answer.fill(f32::NAN),
+            None => {}
+        }
+        self.position += 1;
+    }
+
+    pub(super) fn place_constants(&mut self) {
+        let cpu = self.cpu.clone();
+        for (span, numbers) in cpu.plan.window.iter().flat_map(|window| &window.constants) {
+            self.numbers()[span.range()].copy_from_slice(numbers);
+        }
+    }
+
+    pub(super) fn replay(&mut self, state: &State) -> Result<(), Error> {
+        let rows = self.recent().replay(state)?;
+        self.position = 0;
+        rows.chunks(self.cpu.plan.input.len).for_each(|row| self.skip(row));
+        self.recent().adopt(state);
+        self.position = state.position;
+        Ok(())
+    }
+
+    fn recent(&mut self) -> &mut Recent {
+        &mut self.window.as_mut().expect("a window model").recent
+    }
+
+    fn ahead(&self) -> usize {
+        self.cpu.plan.window.as_ref().map_or(0, |window| window.ahead)
+    }
+
+    fn numbers(&mut self) -> &mut [f32] {
+        self.cpu.programs[0].split(self.memory.bytes()).1
+    }
+
+    fn run_stages(&mut self, stages: Range<usize>, is_answered: bool) {
+        let (cpu, all) = (&self.cpu, &self.cpu.plan.stages);
+        let (scratch, rings) = self.memory.bytes().split_at_mut(cpu.stream_scratch_bytes);
+        let (spare, rows) = cpu.programs[0].split(scratch);
+        let needed = stages.filter(|&stage| is_answered || all[stage].feeds_later);
+        cpu.programs[0].run_stages(
+            needed.map(|stage| (stage, all[stage].rows)),
+            self.position,
+            rings,
+            spare,
+            rows,
+        );
+    }
+}

@@ -1,0 +1,134 @@
+//! Folds an elementwise operation into the stage before it, where nothing else reads that stage.
+
+use super::tables::{Source, Tables};
+use crate::Precision;
+use crate::graph::{Binary, Unary};
+use crate::plan::matrix::{Column, flush};
+use crate::plan::{Elementwise, Kind, Linear, Matrix, Norm, Operand, Shards, Span};
+
+/// What an elementwise operation does to one of its operands.
+enum Change {
+    Activate(Unary),
+    Shift(Vec<f32>),
+    Scale(Vec<f64>),
+    Add(Span),
+}
+
+/// The table that is fused away stays in the list, where nothing reads it.
+pub fn fuse(tables: &mut Tables, output: Span) {
+    let mut readers = vec![0; tables.list.len()];
+    readers[tables.owner(output.offset)] = 1;
+    for table in &tables.list {
+        let starts: Vec<_> = match &table.source {
+            Source::Copied(cells) => super::tables::runs(cells).map(|run| run.start).collect(),
+            Source::Computed(kind) => kind.inputs().iter().map(|span| span.offset).collect(),
+            Source::Given | Source::Fixed(_) => Vec::new(),
+        };
+        starts.into_iter().for_each(|start| readers[tables.owner(start)] += 1);
+    }
+    for id in 0..tables.list.len() {
+        for (input, change) in changes(tables, id) {
+            let (table, earlier) = (&tables.list[id], tables.at(input.offset));
+            // Fusing must not make the earlier stage wait for the tick, or redo rows that it could have kept.
+            let keeps_savings = earlier.motion == table.motion
+                || earlier.motion.slide == 0 && earlier.motion.latest == table.motion.latest;
+            if let Source::Computed(kind) = &earlier.source
+                && earlier.is(input, table.rows)
+                && readers[tables.owner(input.offset)] == 1
+                && keeps_savings
+                && let kind = kind.clone()
+                && let Some(kind) = absorb(tables, kind, change)
+            {
+                tables.list[id].source = Source::Computed(kind);
+                break;
+            }
+        }
+    }
+}
+
+fn changes(tables: &Tables, id: usize) -> Vec<(Span, Change)> {
+    let table = &tables.list[id];
+    let constants = |span: Span| {
+        let numbers = tables.fixed(span.range()).filter(|_| span.stride == 0)?;
+        numbers.iter().all(|x| x.is_finite()).then(|| numbers.iter().copied())
+    };
+    match table.source {
+        Source::Computed(Kind::Elementwise(Elementwise::Unary { function, input })) => {
+            vec![(input, Change::Activate(function))]
+        }
+        Source::Computed(Kind::Elementwise(Elementwise::Binary {
+            function,
+            left: Operand::Row(left),
+            right: Operand::Row(right),
+            ..
+        })) => {
+            let change = |other: Span, is_left: bool| match (function, constants(other)) {
+                (Binary::Add, None) => Some(Change::Add(other)),
+                (Binary::Add, Some(terms)) => Some(Change::Shift(terms.collect())),
+                (Binary::Sub, Some(terms)) if is_left => {
+                    Some(Change::Shift(terms.map(|term| -term).collect()))
+                }
+                (Binary::Mul, Some(factors)) => Some(Change::Scale(factors.map(f64::from).collect())),
+                (Binary::Div, Some(divisors)) if is_left && divisors.clone().all(f32::is_normal) => {
+                    Some(Change::Scale(divisors.map(|divisor| 1.0 / f64::from(divisor)).collect()))
+                }
+                _ => None,
+            };
+            let both = [(left, change(right, true)), (right, change(left, false))];
+            both.into_iter().filter_map(|(input, change)| Some((input, change?))).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn absorb(tables: &mut Tables, mut kind: Kind, change: Change) -> Option<Kind> {
+    let add =
+        |numbers: &mut [f32], terms: &[f32]| numbers.iter_mut().zip(terms).for_each(|(x, term)| *x += term);
+    let scale = |numbers: &mut [f32], factors: &[f64]| {
+        numbers.iter_mut().zip(factors).for_each(|(x, factor)| *x = flush(f64::from(*x) * factor));
+    };
+    match (&mut kind, change) {
+        (Kind::Linear(Linear { activation: slot @ None, .. }), Change::Activate(function)) => {
+            *slot = Some(function)
+        }
+        (Kind::Linear(Linear { activation: None, residual: slot @ None, .. }), Change::Add(other)) => {
+            *slot = Some(other)
+        }
+        (Kind::Linear(Linear { activation: None, bias, .. }), Change::Shift(terms)) => {
+            add(&mut bias.0[0], &terms)
+        }
+        // Scaling would widen weights that are stored in 16 bits.
+        (
+            Kind::Linear(Linear { activation: None, residual: None, weights, bias, .. }),
+            Change::Scale(factors),
+        ) if weights.of(0).precision == Precision::F32 => {
+            let Matrix { rows, columns, .. } = weights.of(0);
+            let scaled =
+                |(column, factor): (&Column, &f64)| Column { scale: column.scale * factor, ..column.clone() };
+            *weights = Shards::shared(Matrix::new(
+                rows.to_vec(),
+                columns.iter().zip(&factors).map(scaled).collect(),
+            ));
+            scale(&mut bias.0[0], &factors);
+        }
+        (Kind::Norm(Norm { shift, .. }), Change::Shift(terms)) => add(shift, &terms),
+        (Kind::Norm(Norm { gain, shift, .. }), Change::Scale(factors)) => {
+            scale(gain, &factors);
+            scale(shift, &factors);
+        }
+        // A table of constants has one reader, so it can take the terms in place.
+        (
+            Kind::Elementwise(Elementwise::Binary {
+                function: Binary::Add, right: Operand::Row(right), ..
+            }),
+            Change::Shift(terms),
+        ) => {
+            let owner = tables.owner(right.offset);
+            let table = &mut tables.list[owner];
+            let Source::Fixed(numbers) = &mut table.source else { return None };
+            numbers.chunks_mut(table.span.stride).for_each(|row| add(row, &terms));
+        }
+        _ => return None,
+    }
+    Some(kind)
+}

@@ -1,0 +1,49 @@
+//! A window stream's state: its last ticks, from which a device rebuilds all else.
+
+use crate::{Error, Plan, State};
+
+/// The tick of position p is in slot `p % ticks`.
+pub struct Recent {
+    rows: Vec<f32>,
+    row_len: usize,
+}
+
+impl Recent {
+    /// `None` for a stream plan.
+    pub fn new(plan: &Plan) -> Option<Self> {
+        // Not zeros, whose pages the first ticks would have to fault in.
+        let rows = vec![f32::NAN; plan.window.as_ref()?.ticks * plan.input.len];
+        Some(Self { rows, row_len: plan.input.len })
+    }
+
+    #[inline]
+    pub fn record(&mut self, position: u64, row: &[f32]) {
+        let start = self.start(position);
+        self.rows[start..][..self.row_len].copy_from_slice(row);
+    }
+
+    pub fn state(&self, position: u64) -> State {
+        let mut rows = self.rows.clone();
+        rows[position.min(self.ticks()) as usize * self.row_len..].fill(0.0);
+        State { position, rings: vec![rows] }
+    }
+
+    /// The ticks of `state`, oldest first. A device takes them in from position 0, and then calls [`Self::adopt`].
+    pub fn replay(&self, state: &State) -> Result<Vec<f32>, Error> {
+        state.require_rings(&[self.rows.len()])?;
+        let positions = state.position.saturating_sub(self.ticks())..state.position;
+        Ok(positions.flat_map(|at| &state.rings[0][self.start(at)..][..self.row_len]).copied().collect())
+    }
+
+    pub fn adopt(&mut self, state: &State) {
+        self.rows.copy_from_slice(&state.rings[0]);
+    }
+
+    fn ticks(&self) -> u64 {
+        (self.rows.len() / self.row_len) as u64
+    }
+
+    fn start(&self, position: u64) -> usize {
+        (position % self.ticks()) as usize * self.row_len
+    }
+}
