@@ -93,7 +93,8 @@ impl Stream {
             return Ok(());
         }
         match &mut self.backend {
-            Backend::Cpu(_) | Backend::Cuda(_) | Backend::Reference(_) => {}
+            Backend::Cpu(stream) => stream.work_ahead(),
+            Backend::Cuda(_) | Backend::Reference(_) => {}
         }
         Ok(())
     }
@@ -104,7 +105,7 @@ impl Stream {
         self.wide_row[..row.len()].copy_from_slice(row);
         let (row, answer) = (&self.wide_row[..], &mut self.answer[..]);
         match &mut self.backend {
-            Backend::Cpu(stream) => stream.step(row, answer),
+            Backend::Cpu(stream) => stream.slide(row, answers.then_some(answer)),
             Backend::Cuda(stream) => stream.step(row, answer)?,
             Backend::Reference(history) => history.slide(&self.model, row, answers.then_some(answer)),
         }

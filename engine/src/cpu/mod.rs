@@ -147,12 +147,9 @@ impl Stream {
         self.cpu.burst_scratch_bytes()
     }
 
-    /// Takes exactly one row, and room for its answer.
+    /// Takes exactly one row of a stream model, and room for its answer.
     #[inline]
     pub fn step(&mut self, row: &[f32], answer: &mut [f32]) {
-        if self.window.is_some() {
-            return self.slide(row, Some(answer));
-        }
         let (scratch, rings) = self.memory.bytes().split_at_mut(self.cpu.stream_scratch_bytes);
         let mut run = |scratch: &mut [u8]| {
             self.cpu
@@ -170,9 +167,6 @@ impl Stream {
     /// Takes whole rows, room for as many answers, and at least `burst_scratch_bytes` of scratch.
     pub fn run(&mut self, rows: &[f32], answers: &mut [f32], scratch: &mut [u8]) {
         let mut slots = answers.chunks_exact_mut(self.cpu.plan.output.len);
-        if self.window.is_some() {
-            return rows.chunks(self.cpu.plan.input.len).for_each(|row| self.slide(row, slots.next()));
-        }
         let rings = &mut self.memory.bytes()[self.cpu.rings_start(0)..];
         for burst in rows.chunks(BURST_ROWS * self.cpu.plan.input.len) {
             for (answer, slot) in self.cpu.run(burst, self.position, rings, scratch).zip(&mut slots) {

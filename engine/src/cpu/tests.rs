@@ -19,7 +19,9 @@ fn stream(plan: Plan, instructions: Instructions) -> Stream {
 fn steps(stream: &mut Stream, rows: &[f32]) -> Vec<f32> {
     let (inputs, outputs) = (stream.cpu.plan.input.len, stream.cpu.plan.output.len);
     let mut answers = vec![f32::NAN; rows.len() / inputs * outputs];
-    rows.chunks(inputs).zip(answers.chunks_mut(outputs)).for_each(|(row, answer)| stream.step(row, answer));
+    for (row, answer) in rows.chunks(inputs).zip(answers.chunks_mut(outputs)) {
+        if stream.window.is_some() { stream.slide(row, Some(answer)) } else { stream.step(row, answer) }
+    }
     answers
 }
 
@@ -121,11 +123,11 @@ fn a_window_answers_alike_after_work_ahead_skips_a_reset_and_a_restore() {
             if tick % 3 == 0 {
                 first.work_ahead();
             }
-            first.skip(row);
+            first.slide(row, None);
         }
         let mut second = stream(case.plan.clone(), best());
         second.restore(&first.state()).unwrap();
-        case.check(&bursts(&mut second, late), (seed, "restored"));
+        case.check(&steps(&mut second, late), (seed, "restored"));
         let spaced = late.chunks(inputs).flat_map(|row| {
             first.work_ahead();
             first.work_ahead();

@@ -25,28 +25,18 @@ impl Stream {
         }
     }
 
-    /// Takes in a window's tick with only the work that later answers need.
-    ///
-    /// # Panics
-    /// On a stream model, whose every tick needs all of its work.
-    pub fn skip(&mut self, row: &[f32]) {
-        self.slide(row, None);
-    }
-
-    pub(super) fn slide(&mut self, row: &[f32], answer: Option<&mut [f32]>) {
+    /// Takes a tick of a window model. Without room for an answer it does only what later answers need.
+    pub fn slide(&mut self, row: &[f32], answer: Option<&mut [f32]>) {
         let (ahead, plan) = (self.ahead(), &self.cpu.plan);
         let (input, output, stages) = (plan.input.range(), plan.output.range(), plan.stages.len());
-        let window = self.window.as_mut().expect("only a window model can skip a tick");
+        let window = self.window.as_mut().expect("a window model");
         window.recent.record(self.position, row);
         let is_ahead = std::mem::take(&mut window.is_ahead) && self.position > 0;
         // The stages ahead read nothing of the input but its static columns, so it can be written first.
         self.numbers()[input].copy_from_slice(row);
-        let is_answered = answer.is_some() && self.position + 1 >= self.cpu.plan.reach;
-        self.run_stages(if is_ahead { ahead } else { 0 }..stages, is_answered);
-        match answer {
-            Some(answer) if is_answered => answer.copy_from_slice(&self.numbers()[output]),
-            Some(answer) => answer.fill(f32::NAN),
-            None => {}
+        self.run_stages(if is_ahead { ahead } else { 0 }..stages, answer.is_some());
+        if let Some(answer) = answer {
+            answer.copy_from_slice(&self.numbers()[output]);
         }
         self.position += 1;
     }
@@ -61,7 +51,7 @@ impl Stream {
     pub(super) fn replay(&mut self, state: &State) -> Result<(), Error> {
         let rows = self.recent().replay(state)?;
         self.position = 0;
-        rows.chunks(self.cpu.plan.input.len).for_each(|row| self.skip(row));
+        rows.chunks(self.cpu.plan.input.len).for_each(|row| self.slide(row, None));
         self.recent().adopt(state);
         self.position = state.position;
         Ok(())

@@ -125,6 +125,12 @@ impl Plan {
         self.rings.iter().map(|ring| ring.bytes() * ring.workers).sum()
     }
 
+    /// All that one stream keeps between ticks: its rings and, for a window, its scratch and its last ticks.
+    pub fn stream_bytes(&self) -> usize {
+        let lasting = self.window.as_ref().map_or(0, |window| self.row_len + window.ticks * self.input.len);
+        self.ring_bytes() + lasting * size_of::<f32>()
+    }
+
     /// Seeded rows with mean 0 and variance 1, valid entries in categorical columns, and static ones that stay.
     pub fn random_rows(&self, seed: u64, ticks: usize) -> Vec<f32> {
         let mut random = rand_pcg::Pcg64Mcg::seed_from_u64(seed);
