@@ -16,8 +16,22 @@ pub struct Latencies {
 
 impl Latencies {
     pub fn new() -> Self {
-        let histogram = Histogram::new_with_bounds(1, HIGHEST_NS, 3).expect("the bounds are constants");
+        Self::with_digits(3)
+    }
+
+    /// With two digits, in an eighth of the memory.
+    pub fn coarse() -> Self {
+        Self::with_digits(2)
+    }
+
+    fn with_digits(digits: u8) -> Self {
+        let histogram = Histogram::new_with_bounds(1, HIGHEST_NS, digits).expect("the bounds are constants");
         Self { histogram, max_ns: 0 }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.histogram.add(&other.histogram).expect("all have the same bounds");
+        self.max_ns = self.max_ns.max(other.max_ns);
     }
 
     #[inline]
@@ -46,7 +60,7 @@ impl Latencies {
         self.max_ns
     }
 
-    fn quantile_ns(&self, quantile: f64) -> u64 {
+    pub fn quantile_ns(&self, quantile: f64) -> u64 {
         // A bucket reports its upper edge, which may lie above every value in it.
         self.histogram.value_at_quantile(quantile).min(self.max_ns)
     }
@@ -67,7 +81,8 @@ impl fmt::Display for Latencies {
     }
 }
 
-fn three_digits(time_ns: u64) -> String {
+/// Such as `12.1 µs`.
+pub fn three_digits(time_ns: u64) -> String {
     let (value, unit) = match time_ns {
         0..1_000 => return format!("{time_ns} ns"),
         1_000..1_000_000 => (time_ns as f64 / 1e3, "µs"),

@@ -5,6 +5,6 @@ mod latencies;
 mod pace;
 mod step;
 
-pub use latencies::Latencies;
+pub use latencies::{Latencies, three_digits};
 pub use pace::{Pace, Schedule, wait_until};
 pub use step::{StepTimes, time_steps};

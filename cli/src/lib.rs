@@ -11,6 +11,7 @@ mod inspect;
 mod model_args;
 mod output;
 mod replay;
+mod report;
 pub mod score;
 mod tail;
 mod verify;

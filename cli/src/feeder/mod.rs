@@ -15,6 +15,7 @@ use attick_bench::{Latencies, Pace, wait_until};
 use attick_market::{Batch, Feed, Limits, Progress};
 
 use crate::output::PredictionWriter;
+use crate::report::Report;
 use timer::Timer;
 
 /// The largest batch. Both it and a turn are well within the ring.
@@ -47,6 +48,8 @@ pub struct Feeder {
     turn_ticks: usize,
     timer: Option<Timer>,
     pub writer: Option<PredictionWriter>,
+    /// Needs a pace.
+    pub report: Option<Report>,
 }
 
 impl Feeder {
@@ -56,7 +59,16 @@ impl Feeder {
         let engine = Engine::new(model, config)?;
         let predictions = engine.control().subscribe()?;
         let timer = pace.map(|pace| Timer::start(predictions.clone(), pace, turn_ticks)).transpose()?;
-        Ok(Self { engine, predictions, symbols: Vec::new(), handed_in: 0, turn_ticks, timer, writer: None })
+        Ok(Self {
+            engine,
+            predictions,
+            symbols: Vec::new(),
+            handed_in: 0,
+            turn_ticks,
+            timer,
+            writer: None,
+            report: None,
+        })
     }
 
     /// Replays the whole feed, unless `on_progress` fails. Even after an error, every tick before it is written.
@@ -95,6 +107,7 @@ impl Feeder {
             }
             let Some(batch) = feed.next_batch()? else { return Ok(()) };
             self.add_symbols(batch.symbols)?;
+            self.report.iter_mut().for_each(|report| report.take_batch(&batch));
             self.timer.iter_mut().for_each(|timer| timer.excuse(start));
             self.hand_in(batch)?;
         }
@@ -158,7 +171,10 @@ impl Feeder {
             };
             let Prediction { symbol, sequence, time_ns, status, outputs, .. } = prediction;
             let name = self.symbols.get(symbol as usize).context("another process damaged the ring")?;
-            self.timer.as_mut().map(Timer::arrival).transpose()?;
+            let arrival = self.timer.as_mut().map(Timer::arrival).transpose()?;
+            if let (Some(report), Some((due, latency_ns))) = (&mut self.report, arrival) {
+                report.take_tick(&prediction, due, latency_ns);
+            }
             if let Some(writer) = &mut self.writer {
                 let outputs = Some(outputs).filter(|outputs| !outputs.is_empty());
                 writer.write(name, sequence, time_ns, status, outputs)?;

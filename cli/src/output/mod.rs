@@ -1,6 +1,7 @@
 //! The files that commands write.
 
 mod csv;
+mod draft;
 mod parquet;
 
 use std::fs::File;
@@ -11,9 +12,12 @@ use anyhow::{Context, bail};
 use attick_market::Status;
 
 pub use self::csv::CsvWriter;
+pub use self::draft::{Draft, hidden_beside};
 use self::parquet::ParquetWriter;
 
 const LEADING_COLUMNS: [&str; 4] = ["symbol", "sequence", "time_ns", "status"];
+const OTHER_KINDS: [&str; 11] =
+    ["gz", "zst", "zip", "bz2", "xz", "xlsx", "json", "jsonl", "htm", "html", "safetensors"];
 
 type Destination = Box<dyn Write + Send>;
 
@@ -37,7 +41,7 @@ pub struct PredictionWriter {
 
 impl PredictionWriter {
     pub fn new(path: &Path, output_names: &[impl AsRef<str>]) -> anyhow::Result<Self> {
-        if has_extension(path, &["gz", "zst", "zip", "bz2", "xz", "xlsx", "json", "jsonl", "safetensors"]) {
+        if has_extension(path, &OTHER_KINDS) {
             bail!(
                 "{}: predictions are written as plain CSV or Parquet; name a .csv or .parquet file",
                 path.display()

@@ -1,16 +1,17 @@
 //! `attick replay`: a feed through an engine to a consumer thread.
 
 mod jobs;
+mod summary;
 
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{bail, ensure};
-use attick::{Config, Counters, Device, Model, Status};
-use attick_bench::{Latencies, Pace};
+use attick::{Config, Device, Model};
+use attick_bench::Pace;
 use attick_market::{Feed, Purpose};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -18,7 +19,9 @@ use crate::feed_args::FeedArgs;
 use crate::feeder::{self, Feeder, MAX_BATCH};
 use crate::model_args::ModelArgs;
 use crate::output::{PredictionWriter, has_extension};
+use crate::report::Report;
 use crate::score::Settings;
+pub use summary::Summary;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,6 +34,10 @@ pub struct Args {
     /// Writes a row for every tick, as CSV or (.parquet) Parquet; `-` is standard output
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+
+    /// Writes a page of charts: latency, prices and predictions, and statuses
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
 
     /// max, recorded, or a multiple of the recorded speed such as 10x
     #[arg(long, default_value = "max")]
@@ -50,7 +57,7 @@ pub struct Args {
 
     /// Scores N files at once (or `all` cores' worth), each alone, into the folder --out. Skips finished ones
     #[arg(long, short, value_name = "N", value_parser = jobs::parse_count, requires_all = ["feeds", "out"],
-          conflicts_with_all = ["pace", "batch", "publish", "threads"])]
+          conflicts_with_all = ["pace", "batch", "publish", "report", "threads"])]
     jobs: Option<NonZeroUsize>,
 
     /// The kind of file that --jobs writes
@@ -109,7 +116,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         return args.run_jobs(&model, folder, jobs.get());
     }
     let mut feed = args.feed.open(Purpose::of_model(model.recipe(), model.inputs())?)?;
-    let mut feeder = Feeder::new(&model, args.config(&model), Some(args.pace))?;
+    let config = args.config(&model);
+    let (options, batch) = (config.options, config.max_batch);
+    let mut feeder = Feeder::new(&model, config, Some(args.pace))?;
+    feeder.report = args.report.as_deref().map(Report::new).transpose()?;
     feeder.writer = args.writer(&model, &feed)?;
     let (bar, start) = (progress_bar(feed.progress().total)?, Instant::now());
     feeder.run(&mut feed, |progress| {
@@ -119,14 +129,20 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let elapsed = start.elapsed();
     drop(bar);
 
-    let latencies = feeder.latencies().expect("a replay is timed");
-    let summary = summary(&feeder.counters(), feed.symbols().len(), elapsed, latencies, args.pace);
-    let rows_on_stdout = args.out.is_some_and(|out| out == Path::new("-"));
-    Ok(if rows_on_stdout {
-        io::stderr().write_all(summary.as_bytes())
-    } else {
-        io::stdout().write_all(summary.as_bytes())
-    }?)
+    let summary = Summary {
+        feeds: &args.feed.feeds,
+        symbols: feed.symbols(),
+        model: &model,
+        options,
+        pace: args.pace,
+        batch,
+        elapsed,
+        counters: feeder.counters(),
+        latencies: feeder.latencies().expect("a replay is timed"),
+    };
+    feeder.report.iter().try_for_each(|report| report.write(&summary))?;
+    let rows_on_stdout = args.out.as_deref() == Some(Path::new("-"));
+    Ok(if rows_on_stdout { write!(io::stderr(), "{summary}") } else { write!(io::stdout(), "{summary}") }?)
 }
 
 /// Draws only on a terminal.
@@ -136,27 +152,4 @@ fn progress_bar(total: Option<u64>) -> anyhow::Result<ProgressBar> {
         None => (ProgressBar::no_length(), "{spinner} {bytes} read in {elapsed}"),
     };
     Ok(bar.with_style(ProgressStyle::with_template(template)?).with_finish(ProgressFinish::AndClear))
-}
-
-fn summary(
-    counters: &Counters,
-    symbols: usize,
-    elapsed: Duration,
-    latencies: &Latencies,
-    pace: Pace,
-) -> String {
-    let (ticks, seconds) = (counters.all_ticks(), elapsed.as_secs_f64());
-    let seen = Status::ALL.into_iter().filter(|&status| counters.ticks(status) > 0);
-    let statuses: Vec<_> = seen.map(|status| format!("{status} {}", counters.ticks(status))).collect();
-    let statuses = if statuses.is_empty() { "none".into() } else { statuses.join(", ") };
-    let measured_from = if pace == Pace::Max { "event" } else { "due time" };
-    format!(
-        "ticks      {ticks} in {seconds:.2} s, {:.0} a second\n\
-         symbols    {symbols}\n\
-         statuses   {statuses}\n\
-         anomalies  {}\n\
-         latency    {latencies} ({measured_from} to consumer)\n",
-        ticks as f64 / seconds,
-        counters.anomalies,
-    )
 }

@@ -3,7 +3,6 @@
 //!
 //! [`plan`] names the results, and [`score`] makes one. Any threads, processes or machines may share the tasks.
 
-mod draft;
 mod naming;
 mod receipt;
 
@@ -16,8 +15,7 @@ use attick_market::{Feed, FeedOptions, Format, Progress, Purpose};
 use serde::{Deserialize, Serialize};
 
 use crate::feeder::{self, Feeder, MAX_BATCH};
-use crate::output::PredictionWriter;
-use draft::Draft;
+use crate::output::{Draft, PredictionWriter};
 pub use naming::plan;
 use receipt::{Receipt, fingerprint};
 

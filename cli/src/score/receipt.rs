@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::Counts;
-use super::draft::{Draft, hidden_beside};
+use crate::output::{Draft, hidden_beside};
 
 const FORMAT: u32 = 1;
 

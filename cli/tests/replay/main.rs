@@ -2,6 +2,7 @@
 
 mod folder;
 mod jobs;
+mod report;
 
 use std::io::{BufRead, BufReader};
 

@@ -1,0 +1,55 @@
+//! What a finished replay says of itself.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use attick::{Counters, Model, Options, Status};
+use attick_bench::{Latencies, Pace};
+
+pub struct Summary<'a> {
+    pub feeds: &'a [PathBuf],
+    pub symbols: &'a [String],
+    pub model: &'a Model,
+    pub options: Options,
+    pub pace: Pace,
+    pub batch: usize,
+    pub elapsed: Duration,
+    pub counters: Counters,
+    pub latencies: &'a Latencies,
+}
+
+impl Summary<'_> {
+    pub fn ticks_per_second(&self) -> f64 {
+        self.counters.all_ticks() as f64 / self.elapsed.as_secs_f64()
+    }
+
+    /// Those that some tick had, with their counts.
+    pub fn statuses(&self) -> impl Iterator<Item = (Status, u64)> {
+        Status::ALL
+            .into_iter()
+            .map(|status| (status, self.counters.ticks(status)))
+            .filter(|&(_, count)| count > 0)
+    }
+
+    /// Where a tick's latency starts.
+    pub fn measured_from(&self) -> &'static str {
+        if self.pace == Pace::Max { "event" } else { "due time" }
+    }
+}
+
+impl fmt::Display for Summary<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (ticks, seconds) = (self.counters.all_ticks(), self.elapsed.as_secs_f64());
+        let statuses: Vec<_> = self.statuses().map(|(status, count)| format!("{status} {count}")).collect();
+        writeln!(out, "ticks      {ticks} in {seconds:.2} s, {:.0} a second", self.ticks_per_second())?;
+        writeln!(out, "symbols    {}", self.symbols.len())?;
+        writeln!(
+            out,
+            "statuses   {}",
+            if statuses.is_empty() { "none".into() } else { statuses.join(", ") }
+        )?;
+        writeln!(out, "anomalies  {}", self.counters.anomalies)?;
+        writeln!(out, "latency    {} ({} to consumer)", self.latencies, self.measured_from())
+    }
+}

@@ -1,0 +1,86 @@
+//! `attick replay --report`: one HTML page about a replay, gathered in bounded memory.
+
+mod chart;
+mod figures;
+mod page;
+mod timeline;
+mod traces;
+
+use std::collections::VecDeque;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context, ensure};
+use attick::Prediction;
+use attick_market::{Batch, Limits, Market};
+
+use crate::output::{Draft, has_extension};
+use crate::replay::Summary;
+use timeline::Timeline;
+use traces::Traces;
+
+pub struct Report {
+    path: PathBuf,
+    /// A prediction carries no price, so the report keeps books of its own.
+    market: Market,
+    /// The mid of each tick whose prediction is still to come; NaN where there is no sound book.
+    mids: VecDeque<f64>,
+    timeline: Timeline,
+    traces: Traces,
+}
+
+impl Report {
+    /// Fails now, and not after a long replay, if the page cannot be written.
+    pub fn new(path: &Path) -> anyhow::Result<Self> {
+        // This also keeps `--report day.csv` from overwriting a feed.
+        ensure!(
+            has_extension(path, &["html", "htm"]) && !path.is_dir(),
+            "{}: expected the name of an .html file for --report",
+            path.display()
+        );
+        drop(Draft::claim(path)?);
+        Ok(Self {
+            path: path.into(),
+            market: Market::new(Limits::default())?,
+            mids: VecDeque::new(),
+            timeline: Timeline::default(),
+            traces: Traces::default(),
+        })
+    }
+
+    /// Takes what the engine is about to be given.
+    pub fn take_batch(&mut self, batch: &Batch) {
+        for (at, event) in batch.events.iter().enumerate() {
+            self.market.prefetch(&batch.events[at..]);
+            // The engine refuses the same events, and says why.
+            let tick = self.market.apply(event).ok().flatten().filter(|tick| tick.status.reaches_model());
+            if event.last {
+                self.mids.push_back(tick.and_then(|tick| tick.book().mid()).unwrap_or(f64::NAN));
+            }
+        }
+        self.mids.extend(batch.rows().map(|row| row.mid));
+    }
+
+    /// Takes the next tick's prediction, when the tick was due, and its latency.
+    pub fn take_tick(&mut self, prediction: &Prediction, due: Instant, latency_ns: u64) {
+        self.timeline.record(due, latency_ns);
+        self.traces.record(prediction, self.mids.pop_front().expect("each tick came in a batch"));
+    }
+
+    pub fn write(&self, summary: &Summary) -> anyhow::Result<()> {
+        let page = page::render(summary, &self.timeline, &self.traces)?;
+        let draft = Draft::claim(&self.path)?;
+        fs::write(draft.path(), page).with_context(|| format!("cannot write {}", self.path.display()))?;
+        draft.publish()
+    }
+}
+
+/// Halves a list by adding every second item to the one before it.
+fn merge_pairs<T>(items: &mut Vec<T>, merge: impl Fn(&mut T, &T)) {
+    let mut rest = std::mem::take(items).into_iter();
+    while let Some(mut first) = rest.next() {
+        rest.next().inspect(|second| merge(&mut first, second));
+        items.push(first);
+    }
+}
