@@ -52,7 +52,10 @@ fn a_refused_row_changes_nothing() {
         Err(StepError::NotFinite { row: 0, column: 0, found: f32::INFINITY })
     );
     let late = stream.run(&[0.0, 1.0, 0.0, 3.0], &mut [0.0; 8]).unwrap_err();
-    assert_eq!(late.to_string(), "row 1, column 1: expected a category from 0 to 2, found 3");
+    assert_eq!(
+        late.to_string(),
+        "row 1, column 1: expected a category or a piece of time from 0 to 2, found 3"
+    );
     assert_eq!(stream.run(&[0.0, 1.0], &mut [0.0; 3]), Err(StepError::Length { expected: 4, found: 3 }));
     got.extend(stream.step(&[0.0, 0.0]).unwrap());
     assert_right(&model, &[0.0, 2.0, 0.0, 0.0], &got);

@@ -77,6 +77,7 @@ fn write_graph(out: &mut impl Write, model: &Model) -> anyhow::Result<()> {
             Op::Unary { function } => format!("{function:?}"),
             Op::Binary { function } => format!("{function:?}"),
             Op::Rope { rates } => format!("rope of {} pairs", rates.len()),
+            Op::TimeRope { steps } => format!("rope by time of {} pairs", steps.len()),
             Op::Input { .. } | Op::Reshape { .. } => node.op.name().into(),
             op => format!("{op:?}"),
         };

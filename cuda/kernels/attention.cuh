@@ -1,5 +1,8 @@
 // Banded attention over a ring of keys and a ring of values.
 
+// The nanoseconds in a row's three time columns.
+DEVICE u64 join_time(const float* pieces) { return u64(u32(pieces[0])) << 48 | u64(u32(pieces[1])) << 24 | u32(pieces[2]); }
+
 // A cosine and a sine for each rate. The phase is a wrapping product, so it is exact at any position.
 template <int PAIRS>
 DEVICE void find_turns(const float* rates, u64 position, float* turns) {

@@ -32,8 +32,9 @@ struct Burst {
   // The first row's block takes a recurrent layer through all rows.
   DEVICE void next_row() { index++, position++, row += WORKERS * ROW_LEN; }
 
+  DEVICE const float* inputs() const { return area + 4 + index * INPUTS; }
   DEVICE void begin() const {
-    each<INPUTS>([&](int i) { row[INPUT_AT + i] = area[4 + index * INPUTS + i]; });
+    each<INPUTS>([&](int i) { row[INPUT_AT + i] = inputs()[i]; });
   }
   DEVICE void answer(const float* outputs) const {
     if (worker == 0) each<OUTPUTS>([&](int i) { area[BURST_OUTPUTS_AT + index * OUTPUTS + i] = outputs[i]; });

@@ -125,6 +125,8 @@ struct Resident {
     answer(row);
   }
 
+  DEVICE const float* inputs() const { return shared_memory() + ORDER_AT + 4; }
+
   // Waits for a tick and puts it in the scratch row, or returns false when the lease is over.
   DEVICE bool begin() {
     float* order = shared_memory() + ORDER_AT;
@@ -133,7 +135,7 @@ struct Resident {
     if (header.x == COMMAND_LEAVE) return team.leave(), false;
     position = u64(header.w) << 32 | header.z;
     state = states + (u64(header.y) * WORKERS + worker) * STATE_PACKS;
-    each<INPUTS>([&](int i) { row[INPUT_AT + i] = order[4 + i]; });
+    each<INPUTS>([&](int i) { row[INPUT_AT + i] = inputs()[i]; });
     if (CACHES_STATE && header.y != cached_slot) fill_cache();
     cached_slot = header.y;
     return true;

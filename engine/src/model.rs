@@ -55,6 +55,13 @@ impl Model {
             let recipe = attick_market::Recipe::from_json(recipe)
                 .map_err(|error| attick_models::Error::Model(error.to_string()))?;
             expect("columns from the feature recipe", inputs, recipe.width())?;
+            if let Some(column) = plan.time_columns().find(|&column| recipe.time_at() != Some(column)) {
+                return Err(attick_models::Error::Model(format!(
+                    "the model reads the time from column {column} on, which in the feature recipe is {}. \
+                     Put \"time\" there in `columns`",
+                    recipe.column_names()[column]
+                )));
+            }
         }
         Ok(Self {
             definition: Arc::new(Definition { file, plan, inputs, unanswered, version }),

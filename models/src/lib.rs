@@ -11,6 +11,7 @@ pub mod reference;
 mod tensor;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
+pub mod time;
 pub mod window;
 
 pub use compare::{Comparison, TOLERANCE, compare};

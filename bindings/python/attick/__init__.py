@@ -1,7 +1,10 @@
 """Low-latency inference on order-book ticks. Running a model needs NumPy; exporting one needs PyTorch."""
 
+from importlib import import_module
+from types import ModuleType
+
 from ._export import ExportReport, export
-from ._features import FeatureRows, Features, features
+from ._features import FeatureRows, Features, features, time_columns
 from ._native import ExportError, Model, Prediction, Stream, Subscriber, __version__, load
 
 __all__ = [
@@ -17,4 +20,12 @@ __all__ = [
     "export",
     "features",
     "load",
+    "time_columns",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`attick.nn` imports PyTorch, so it waits until it is asked for."""
+    if name == "nn":
+        return import_module(".nn", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

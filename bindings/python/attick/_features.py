@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 from . import _native
 
 PathLike = str | os.PathLike[str]
+TIME_BITS = (16, 24, 24)
+"""The bits of a time's nanoseconds in each of its three columns. Float32 holds any 24 exactly."""
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,8 @@ class Features:
     """How books become a model's rows. `Features(levels=n)` gives 4n columns in `attick book` order.
 
     `columns` is any of "levels", "raw_levels", "spread", "imbalance", "microprice",
-    "order_flow_imbalance", "mid_return" and "time_gap", in the order wanted.
+    "order_flow_imbalance", "mid_return", "time_gap" and "time", in the order wanted. "time" is three columns
+    for time-aware attention, which are never scaled.
 
     To scale them, give either `mean` and `std`, with one value a column, or the `half_life` in rows of a
     moving estimate, whose `warm_up` is as many rows unless given. To thin the ticks, give either `every`
@@ -132,6 +135,23 @@ def features(
         columns=columns,
         anomalies=found["anomalies"],
     )
+
+
+def time_columns(time_ns: ArrayLike) -> NDArray[np.float32]:
+    """The recipe's "time" columns, as a new last axis, for a model of plain vectors.
+
+    Takes integer nanoseconds, or NumPy datetimes of any unit.
+    """
+    times = np.asarray(time_ns)
+    if times.dtype.kind in "mM":
+        if np.isnat(times).any():
+            raise ValueError("expected a time for every tick, found NaT")
+        times = times.astype(f"{times.dtype.kind}8[ns]")
+    elif times.dtype.kind not in "iu":
+        raise TypeError(f"expected integer nanoseconds or datetimes, found {times.dtype}")
+    shifts = [sum(TIME_BITS[piece + 1 :]) for piece in range(len(TIME_BITS))]
+    pieces = times.astype(np.int64)[..., None] >> shifts & [2**bits - 1 for bits in TIME_BITS]
+    return pieces.astype(np.float32)
 
 
 def _listed(one_or_many: Any) -> list[Any]:

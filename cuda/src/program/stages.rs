@@ -40,7 +40,7 @@ pub(super) struct Product {
 
 pub(super) fn write(plan: &Plan, rings: &Rings) -> Code {
     let code = Code { vectors: vec![Vec::new(); plan.workers], ..Code::default() };
-    let mut writer = Writer { rings, code, rates: Vec::new() };
+    let mut writer = Writer { rings, input: plan.input, code, rates: Vec::new() };
     for stage in &plan.stages {
         let code = writer.stage(stage);
         writer.code.stages.push(code);
@@ -50,9 +50,10 @@ pub(super) fn write(plan: &Plan, rings: &Rings) -> Code {
 
 struct Writer<'a> {
     rings: &'a Rings,
+    input: Span,
     code: Code,
-    /// Each distinct list of RoPE rates, and where its turns are.
-    rates: Vec<(Vec<u64>, usize)>,
+    /// Each distinct list of RoPE rates, the time that it multiplies if any, and where its turns are.
+    rates: Vec<(Vec<u64>, Option<Span>, usize)>,
 }
 
 impl Writer<'_> {
@@ -128,17 +129,20 @@ impl Writer<'_> {
     }
 
     /// Where the turns for these rates are, padded with no turn at all to a head's whole quads.
-    fn turns(&mut self, rates: &[u64], head_width: usize) -> usize {
+    fn turns(&mut self, rates: &[u64], time: Option<Span>, head_width: usize) -> usize {
         let mut rates = rates.to_vec();
         rates.resize(2 * head_width.div_ceil(4), 0);
-        if let Some((_, at)) = self.rates.iter().find(|(known, _)| *known == rates) {
+        if let Some((.., at)) = self.rates.iter().find(|known| (&known.0, known.1) == (&rates, time)) {
             return *at;
         }
         let (pairs, at, vector) =
             (rates.len(), self.code.turns_len, self.shared_vector(bytemuck::cast_slice(&rates)));
-        self.code.turns.push(format!("find_turns<{pairs}>({vector}, tick.position, turns + {at});"));
+        let position = time.map_or("tick.position".into(), |time| {
+            format!("join_time(tick.inputs() + {})", time.offset - self.input.offset)
+        });
+        self.code.turns.push(format!("find_turns<{pairs}>({vector}, {position}, turns + {at});"));
         self.code.turns_len += 2 * pairs;
-        self.rates.push((rates, at));
+        self.rates.push((rates, time, at));
         at
     }
 
@@ -149,7 +153,7 @@ impl Writer<'_> {
         let parts = (THREADS / 32 / heads).clamp(1, band.div_ceil(ticks_at_once));
         self.code.spare_len = self.code.spare_len.max(heads * parts * (widths[1].next_multiple_of(4) + 4));
         let (has_rope, has_bias) = (!attention.rope.is_empty(), attention.bias.is_some());
-        let turns = if has_rope { self.turns(&attention.rope, widths[0]) } else { 0 };
+        let turns = if has_rope { self.turns(&attention.rope, attention.time, widths[0]) } else { 0 };
         let bias = attention.bias.as_ref().map_or(0, |bias| self.vector(&bias.0));
         let aligned = is_aligned(&[query, key, value], &widths);
         let spans = [query, key, value].map(start).join(", ");

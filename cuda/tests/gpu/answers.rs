@@ -70,8 +70,7 @@ fn the_tested_models_have_every_kind_of_stage() {
     };
     assert!(plans(CLUSTER).contains("exchange") && plans(L2).contains("exchange"));
     let all = TEAMS.map(plans).concat() + &Plan::new(&mixed_graph(), L2.split).unwrap().to_string();
-    let kinds =
-        "layer norm|rms norm|rope|bias by age|lstm|gru|conv|depthwise|where|gather|lookup|softmax| f16| bf16";
+    let kinds = "layer norm|rms norm|rope|rope by time|bias by age|lstm|gru|conv|depthwise|where|gather|lookup|softmax| f16| bf16";
     let missing: Vec<_> = kinds.split('|').filter(|kind| !all.contains(kind)).collect();
     assert!(missing.is_empty(), "{missing:?}");
 }

@@ -7,6 +7,7 @@ use super::ring::RingLayout;
 use super::rope::Rope;
 use super::simd::{MAX_LANES, Stored, Target};
 use attick_models::plan::{self, Span};
+use attick_models::time;
 use std::cell::Cell;
 use std::f32::consts::LOG2_E;
 use std::io;
@@ -21,6 +22,7 @@ pub struct Attention<E> {
     /// Scores are in powers of 2.
     scale: f32,
     rope: Option<Rope>,
+    time: Option<Span>,
     /// Each head's bias from the oldest age to the newest, twice, so that any turn of the ring is one run.
     bias: Option<Packed<f32>>,
     keys: Cache<E>,
@@ -71,6 +73,7 @@ impl<E: Stored> Attention<E> {
             band,
             scale: stage.scale * LOG2_E,
             rope: rope.transpose()?,
+            time: stage.time,
             bias: bias.transpose()?,
             keys: Cache::new::<T>(keys, stage, stage.head_width()),
             values: Cache::new::<T>(values, stage, stage.value_width()),
@@ -95,7 +98,11 @@ impl<E: Stored> Attention<E> {
                 (before(self.query), query, self.query.len, self.scale),
                 (before(self.key), turned_key, self.key.len, 1.0),
             ];
-            rope.turn(target, position, &parts);
+            let elapsed = self.time.map_or(position, |span| {
+                let pieces = &rows.at(row, span)[..3];
+                time::join([pieces[0].get(), pieces[1].get(), pieces[2].get()])
+            });
+            rope.turn(target, elapsed, &parts);
             turned_key
         } else {
             for at in vectors::<T>(self.query.len) {

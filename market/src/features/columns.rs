@@ -100,7 +100,7 @@ impl Cell for f64 {
     }
 }
 
-/// Writes the recipe's columns for a book that has both sides and is not crossed.
+/// Writes the recipe's columns, all but the time, for a book that has both sides and is not crossed.
 #[inline]
 pub(super) fn fill<T: Cell>(
     recipe: &Recipe,
@@ -115,12 +115,17 @@ pub(super) fn fill<T: Cell>(
     for &column in &recipe.0.columns {
         if let Column::Levels | Column::RawLevels = column {
             fill_levels(column, bids, asks, row[at..at + 4 * levels].as_chunks_mut().0);
-            at += 4 * levels;
-        } else {
+        } else if column != Column::Time {
             row[at] = T::of(single_value(column, levels, history, time_ns, bids, asks));
-            at += 1;
         }
+        at += column.width(levels);
     }
+}
+
+/// The values of [`Column::Time`], each of which float32 holds exactly.
+#[inline]
+pub(super) fn time_pieces(time_ns: i64) -> [f32; 3] {
+    [48, 24, 0].map(|shift| (time_ns as u64 >> shift & 0xff_ffff) as f32)
 }
 
 // Neither of the next two is inlined: the compiler would work out every kind of column ahead of the loop.
@@ -151,7 +156,7 @@ fn single_value(
 ) -> f64 {
     let top = Top::of(&bids[0], &asks[0]);
     match column {
-        Column::Levels | Column::RawLevels => unreachable!("levels take many values"),
+        Column::Levels | Column::RawLevels | Column::Time => unreachable!("they take several values"),
         Column::Spread => top.spread() * top.bps_per_billionth(),
         Column::Imbalance => {
             let total = |side: &[Level]| side.iter().take(levels).map(|level| level.size).sum();

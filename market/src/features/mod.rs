@@ -82,6 +82,7 @@ pub struct FeatureState {
 pub struct Features {
     symbol_limit: usize,
     recipe: Recipe,
+    time_at: Option<usize>,
     /// The weight of the newest row in moving estimates, once they have seen enough.
     moving_weight: f64,
     histories: PerSymbol<History>,
@@ -103,6 +104,7 @@ impl Features {
         Ok(Self {
             symbol_limit: symbols,
             recipe: recipe.clone(),
+            time_at: recipe.time_at(),
             moving_weight,
             histories: PerSymbol::new(symbols, 1)?,
             moments: PerSymbol::new(symbols, moving_columns)?,
@@ -213,6 +215,9 @@ impl Features {
                     *cell = moments.updated(value, weight).scale(value) as f32 + value as f32 * 0.0;
                 }
             }
+        }
+        if let Some(at) = self.time_at {
+            self.row[at..at + 3].copy_from_slice(&columns::time_pieces(time_ns));
         }
         if !self.row.iter().fold(true, |finite, cell| finite & cell.is_finite()) {
             return Err(Status::Invalid);

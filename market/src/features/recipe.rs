@@ -24,13 +24,25 @@ pub enum Column {
     MidReturn,
     /// `log1p` of the nanoseconds since the previous row, or 0 if time went backwards.
     TimeGap,
+    /// The tick's nanoseconds, for time-aware attention: their top 16 bits and two pieces of 24. Never scaled.
+    Time,
+}
+
+impl Column {
+    pub(super) const fn width(self, levels: usize) -> usize {
+        match self {
+            Self::Levels | Self::RawLevels => 4 * levels,
+            Self::Time => 3,
+            _ => 1,
+        }
+    }
 }
 
 /// How each column becomes `(value - mean) / std`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Scaling {
-    /// One mean and one standard deviation a column.
+    /// One mean and one standard deviation a column. Those of [`Column::Time`] are ignored.
     Fixed { mean: Vec<f64>, std: Vec<f64> },
     /// Exponentially weighted estimates from the rows up to and including this one. Both fields count rows.
     Moving { half_life: f64, warm_up: u64 },
@@ -91,11 +103,13 @@ impl Recipe {
 
     /// The number of values in a row.
     pub fn width(&self) -> usize {
-        let width = |column: &Column| match column {
-            Column::Levels | Column::RawLevels => 4 * self.0.levels,
-            _ => 1,
-        };
-        self.0.columns.iter().map(width).sum()
+        self.0.columns.iter().map(|column| column.width(self.0.levels)).sum()
+    }
+
+    /// Where the three values of [`Column::Time`] start in a row.
+    pub fn time_at(&self) -> Option<usize> {
+        let before = self.0.columns.iter().position(|&column| column == Column::Time)?;
+        Some(self.0.columns[..before].iter().map(|column| column.width(self.0.levels)).sum())
     }
 
     /// The levels that a feed must record.
@@ -127,13 +141,14 @@ impl Recipe {
             Column::OrderFlowImbalance => vec!["order_flow_imbalance".into()],
             Column::MidReturn => vec!["mid_return".into()],
             Column::TimeGap => vec!["time_gap".into()],
+            Column::Time => ["time_high", "time_middle", "time_low"].map(String::from).into(),
         });
         names.collect()
     }
 
     /// Whether the rows depend on the ticks' times.
     pub fn needs_time(&self) -> bool {
-        self.0.columns.contains(&Column::TimeGap)
+        self.0.columns.contains(&Column::TimeGap) || self.time_at().is_some()
     }
 
     pub(super) fn watched_levels(&self) -> usize {
@@ -158,19 +173,22 @@ impl Recipe {
             Sampling::Changes(levels) => check_levels("changes", levels)?,
             _ => {}
         }
+        let is_scaled = |at| self.time_at().is_none_or(|time| !(time..time + 3).contains(&at));
         match scaling {
             Some(Scaling::Fixed { mean, std }) if mean.len() != self.width() || std.len() != self.width() => {
                 let (width, means, stds) = (self.width(), mean.len(), std.len());
                 Err(format!("expected {width} values in `mean` and in `std`, found {means} and {stds}"))
             }
-            Some(Scaling::Fixed { std, .. }) => match std.iter().position(|&std| std <= 0.0) {
-                Some(at) => Err(format!(
-                    "expected a `std` above 0 for {}, found {}",
-                    self.column_names()[at],
-                    std[at]
-                )),
-                None => Ok(()),
-            },
+            Some(Scaling::Fixed { std, .. }) => {
+                match (0..std.len()).find(|&at| std[at] <= 0.0 && is_scaled(at)) {
+                    Some(at) => Err(format!(
+                        "expected a `std` above 0 for {}, found {}",
+                        self.column_names()[at],
+                        std[at]
+                    )),
+                    None => Ok(()),
+                }
+            }
             Some(Scaling::Moving { half_life, .. }) if *half_life < 1.0 => {
                 Err(format!("expected a `half_life` of at least 1 row, found {half_life}"))
             }

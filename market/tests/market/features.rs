@@ -53,6 +53,21 @@ fn default_columns_are_in_book_order_and_an_absent_level_repeats_the_last_price(
 }
 
 #[test]
+fn the_time_is_exact_under_any_scaling() {
+    let fixed = r#"{"fixed": {"mean": [9, 9, 9, 9, 0], "std": [1, 0, 2, 2, 1]}}"#;
+    for scaling in ["null", fixed, r#"{"moving": {"half_life": 5, "warm_up": 0}}"#] {
+        let columns = r#"["spread", "time", "imbalance"]"#;
+        let mut rig = Rig::new(&format!(r#"{{"levels": 1, "columns": {columns}, "scaling": {scaling}}}"#));
+        for (time_ns, pieces) in
+            [(-2, [0xffff, 0xff_ffff, 0xff_fffe]), (0x18f7_abcd_ef12_3457, [0x18f7, 0xab_cdef, 0x12_3457])]
+        {
+            let row = rig.quote(time_ns, [&[(100, 1.0)], &[(101, 1.0)]]).2;
+            assert_eq!(row[1..4], pieces.map(|piece: u32| piece as f32), "{scaling}");
+        }
+    }
+}
+
+#[test]
 fn cents_are_told_apart_at_a_high_price_and_signs_hold_below_zero() {
     let mut rig = Rig::new(r#"{"levels": 1, "columns": ["spread", "microprice"]}"#);
     assert_close(

@@ -87,6 +87,11 @@ pub enum Op {
     Rope {
         rates: Vec<f64>,
     },
+    /// `(x [T, heads, d], time [T, 3])`. As [`Op::Rope`], but pair `i` turns by `steps[i]` units of 2^-64 of
+    /// a circle for each nanosecond of the tick's [`time`](crate::time). Only a stream has it.
+    TimeRope {
+        steps: Vec<u64>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -192,6 +197,7 @@ impl Op {
             Self::Attention { .. } => "attention",
             Self::Rnn { .. } => "rnn",
             Self::Rope { .. } => "rope",
+            Self::TimeRope { .. } => "time rope",
         }
     }
 }

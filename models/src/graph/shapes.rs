@@ -1,6 +1,6 @@
 //! Shape inference, which is also the validation of a graph read from a file.
 
-use super::{Graph, NodeId, Op, Sweep};
+use super::{Graph, Mode, NodeId, Op, Sweep};
 use crate::error::require;
 
 const MAX_RANK: usize = 8;
@@ -12,6 +12,11 @@ pub(super) fn infer(graph: &Graph, id: NodeId, known: &[Shape], ticks: usize) ->
     let node = &graph.nodes[id];
     require!(node.inputs.iter().all(|&input| input < id), "expected earlier inputs, found {:?}", node.inputs);
     require!((id == 0) == matches!(node.op, Op::Input { .. }), "a graph has one input, its first operation");
+    require!(
+        graph.mode == Mode::Stream || !matches!(node.op, Op::TimeRope { .. }),
+        "time-aware attention cannot be used in window mode. Give it a band and export in stream mode, \
+         or give the window the \"time_gap\" column"
+    );
     let inputs: Vec<&[usize]> = node.inputs.iter().map(|&input| &known[input][..]).collect();
     let shape = match &node.op {
         Op::Constant { name } if inputs.is_empty() => {
@@ -109,6 +114,9 @@ fn output(op: &Op, inputs: &[&[usize]], ticks: usize) -> Option<Shape> {
             (gates == cell.gates() * width && columns == gates && biases == gates).then(|| vec![rows, width])
         }
         (Op::Rope { rates }, [x @ [_, _, width]]) if 2 * rates.len() <= *width => Some(x.to_vec()),
+        (Op::TimeRope { steps }, [x @ [rows, _, width], [times, 3]]) => {
+            (rows == times && 2 * steps.len() <= *width).then(|| x.to_vec())
+        }
         _ => None,
     }
 }

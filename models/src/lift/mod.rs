@@ -14,6 +14,7 @@ mod pointwise;
 mod products;
 mod rotation;
 mod sweep;
+mod time;
 mod value;
 
 use crate::graph::{NodeId, Op};
@@ -159,6 +160,7 @@ impl Lifter<'_> {
             (op @ Op::Rnn { .. }, [Value::Rows(gates), Value::Fixed(weights), Value::Fixed(bias)]) => {
                 self.rnn(op, gates, [weights, bias])?
             }
+            (op @ Op::TimeRope { .. }, [Value::Rows(x), Value::Rows(time)]) => self.time_rope(op, x, time)?,
             _ => {
                 return Err(self.refuse(
                     "takes weights, a table or positions that depend on the input. \
@@ -207,6 +209,7 @@ impl Lifter<'_> {
         }
         let output = self.columns(&cells)?;
         let (graph, origins) = self.stream.finish(output);
+        time::require_relative(&graph, &origins)?;
         Ok(Lifted { graph, time_axes, reach: self.reach.0, farthest: self.reach.1, origins })
     }
 

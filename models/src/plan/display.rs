@@ -66,7 +66,7 @@ fn describe(kind: &Kind) -> String {
             attention.head_width(),
             attention.key_heads,
             attention.band,
-            with(!attention.rope.is_empty(), "rope"),
+            with(!attention.rope.is_empty(), if attention.time.is_some() { "rope by time" } else { "rope" }),
             with(attention.bias.is_some(), "bias by age"),
         ),
         Kind::FullAttention(attention) => format!(

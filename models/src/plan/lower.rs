@@ -86,10 +86,16 @@ pub(super) fn require_few_stages(stages: &[Stage]) -> Result<(), Error> {
 fn categories(values: &Values) -> Vec<Category> {
     let mut smallest = BTreeMap::new();
     for value in &values.list {
-        let Rule::Lookup { table } = &value.rule else { continue };
-        for cell in value.inputs[0].iter().filter(|cell| cell.value == 0) {
+        let limits: Vec<(&Cell, usize)> = match &value.rule {
+            Rule::Lookup { table } => value.inputs[0].iter().map(|cell| (cell, table.shape()[0])).collect(),
+            Rule::Attention(attention) => {
+                attention.turn.time.iter().flatten().zip(crate::time::BITS.map(|bits| 1 << bits)).collect()
+            }
+            _ => continue,
+        };
+        for (cell, limit) in limits.into_iter().filter(|(cell, _)| cell.value == 0) {
             let entries = smallest.entry(cell.column).or_insert(usize::MAX);
-            *entries = table.shape()[0].min(*entries);
+            *entries = limit.min(*entries);
         }
     }
     smallest.into_iter().map(|(column, entries)| Category { column, entries }).collect()
@@ -317,7 +323,6 @@ impl<'a> Lowering<'a> {
         });
         let [query, key, value] = self.place_together(inputs.each_ref());
         let [_, key_columns, value_columns] = columns;
-        let turns = |rate: &f64| (rate / std::f64::consts::TAU % 1.0 * 2f64.powi(64)) as i128 as u64;
         let bias = |bias: &crate::Constant| {
             spread(&heads, band).map(|ages| ages.iter().map(|&at| bias.get(at) as f32).collect())
         };
@@ -329,7 +334,8 @@ impl<'a> Lowering<'a> {
             key_heads: key_heads.of(0).len(),
             band,
             scale: attention.scale as f32,
-            rope: attention.rates.iter().map(turns).collect(),
+            rope: attention.turn.steps.clone(),
+            time: attention.turn.time.clone().map(|cells| self.place(&Shards::shared(cells))),
             bias: attention.bias.as_ref().map(bias),
             key_ring: self.ring(attention.keys, key_columns),
             value_ring: self.ring(attention.values, value_columns),

@@ -44,7 +44,7 @@ pub struct Plan {
     pub row_len: usize,
     /// At most as many as the split offered.
     pub workers: usize,
-    /// Input columns that index an embedding.
+    /// Input columns that index an embedding, or hold a piece of the [`time`](crate::time).
     pub categories: Vec<Category>,
     /// The ticks that an answer sees through attention and convolution, counting the current one.
     pub reach: u64,
@@ -111,6 +111,14 @@ impl Plan {
     pub fn memory(&self) -> Option<u64> {
         let is_recurrent = self.stages.iter().any(|stage| matches!(stage.kind, Kind::Rnn(_)));
         (self.window.is_some() || !is_recurrent).then_some(self.reach)
+    }
+
+    /// The input column at which each time-aware attention finds the time.
+    pub fn time_columns(&self) -> impl Iterator<Item = usize> {
+        self.stages.iter().filter_map(|stage| match &stage.kind {
+            Kind::Attention(attention) => Some(attention.time?.offset - self.input.offset),
+            _ => None,
+        })
     }
 
     /// The size of all matrices, each counted once however many workers and stages read it.

@@ -118,6 +118,8 @@ pub struct Attention {
     /// Pair `i` of each head, its columns `2i` and `2i + 1`, turns by `position.wrapping_mul(rope[i])` units
     /// of 2^-64 of a circle. Whole numbers keep the phase exact at any position.
     pub rope: Vec<u64>,
+    /// The part of the input whose [`time`](crate::time) takes the place of the position in `rope`.
+    pub time: Option<Span>,
     /// `[heads, band]` by age, added after scaling. It may hold `-inf`, but not at age 0.
     pub bias: Option<Shards<Vec<f32>>>,
     /// Positions in [`Plan::rings`](super::Plan::rings). Keys are stored turned and unscaled.
@@ -278,7 +280,9 @@ impl Kind {
             | Self::Exchange(Exchange { input, residual, .. }) => {
                 [input].into_iter().chain(residual).collect()
             }
-            Self::Attention(Attention { query, key, value, .. }) => vec![query, key, value],
+            Self::Attention(Attention { query, key, value, time, .. }) => {
+                [query, key, value].into_iter().chain(time).collect()
+            }
             Self::FullAttention(FullAttention { query, key, value, bias, .. }) => {
                 [query, key, value].into_iter().chain(bias).collect()
             }

@@ -80,10 +80,18 @@ pub(super) struct Attention {
     pub heads: usize,
     pub key_heads: usize,
     pub scale: f64,
-    pub rates: Vec<f64>,
+    pub turn: Turn,
     pub bias: Option<Constant>,
     pub keys: Owner,
     pub values: Owner,
+}
+
+/// How a query or a key turns: see [`Attention::rope`](super::Attention::rope).
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Turn {
+    pub steps: Vec<u64>,
+    /// The input columns that hold the time, if it takes the place of the position.
+    pub time: Option<Vec<Cell>>,
 }
 
 /// In order of dependence. Value 0 is the input.
@@ -202,7 +210,7 @@ impl<'a> Walk<'a> {
                 self.push(Rule::Rnn { cell, weights, bias, owner }, vec![self.flat(inputs[0])?], width)
             }
             // Attention turns its own query and key, so the row stays as it is and `tick` hides it from others.
-            Op::Rope { .. } => self.flat(inputs[0])?,
+            Op::Rope { .. } | Op::TimeRope { .. } => self.flat(inputs[0])?,
             Op::Attention { .. } => return Err("it has no band, so it cannot stream".into()),
             _ => return Err("it mixes ticks in a way that cannot stream".into()),
         };
@@ -211,8 +219,8 @@ impl<'a> Walk<'a> {
 
     fn tick(&self, node: NodeId) -> Result<&Tensor<Cell>, String> {
         require!(
-            !matches!(self.graph.nodes[node].op, Op::Rope { .. }),
-            "only attention's query and key may be turned by position"
+            !matches!(self.graph.nodes[node].op, Op::Rope { .. } | Op::TimeRope { .. }),
+            "only attention's query and key may be turned by position or time"
         );
         self.rows[node]
             .as_ref()
@@ -329,6 +337,29 @@ impl<'a> Walk<'a> {
         Ok(mixed.collect())
     }
 
+    /// A query or a key as it is before any turn, and that turn.
+    fn unturned(&self, node: NodeId) -> Result<(Tensor<Cell>, Turn), String> {
+        let graph::Node { op, inputs } = &self.graph.nodes[node];
+        let (source, turn) = match op {
+            Op::Rope { rates } => {
+                let step = |rate: &f64| (rate / std::f64::consts::TAU % 1.0 * 2f64.powi(64)) as i128 as u64;
+                (inputs[0], Turn { steps: rates.iter().map(step).collect(), time: None })
+            }
+            Op::TimeRope { steps } => {
+                let time = self.flat(inputs[1])?;
+                require!(
+                    time.iter()
+                        .zip(time[0].column..)
+                        .all(|(cell, column)| *cell == Cell { value: 0, column }),
+                    "expected its time to be three neighbouring columns of the input, unchanged"
+                );
+                (inputs[0], Turn { steps: steps.clone(), time: Some(time) })
+            }
+            _ => (node, Turn::default()),
+        };
+        Ok((self.tick(source)?.clone(), turn))
+    }
+
     fn attention(
         &mut self,
         node: NodeId,
@@ -337,15 +368,9 @@ impl<'a> Walk<'a> {
         width: usize,
     ) -> Result<Vec<Cell>, String> {
         let inputs = &self.graph.nodes[node].inputs;
-        let unturned = |input: NodeId| match &self.graph.nodes[input] {
-            graph::Node { op: Op::Rope { rates }, inputs } => {
-                self.tick(inputs[0]).map(|x| (x.clone(), rates.clone()))
-            }
-            _ => self.tick(input).map(|x| (x.clone(), Vec::new())),
-        };
-        let ((query, rates), (key, key_rates)) = (unturned(inputs[0])?, unturned(inputs[1])?);
+        let ((query, turn), (key, key_turn)) = (self.unturned(inputs[0])?, self.unturned(inputs[1])?);
         require!(
-            rates == key_rates,
+            turn == key_turn,
             "its query and key turn at different rates, so positions are not relative"
         );
         let value = self.flat(inputs[2])?;
@@ -363,7 +388,7 @@ impl<'a> Walk<'a> {
         );
         let (keys, values) =
             (self.owner(node, 0, band, key.data.len())?, self.owner(node, 1, band, value.len())?);
-        let attention = Attention { heads, key_heads, scale, rates, bias, keys, values };
+        let attention = Attention { heads, key_heads, scale, turn, bias, keys, values };
         Ok(self.push(Rule::Attention(attention), vec![query.data, key.data, value], width))
     }
 }

@@ -97,6 +97,7 @@ pub(crate) fn apply(op: &Op, inputs: &[&Values], shape: &[usize]) -> Vec<f64> {
         }
         &Op::Rnn { cell } => sequence::rnn(cell, x, inputs[1], inputs[2]),
         Op::Rope { rates } => sequence::rope(x, rates),
+        Op::TimeRope { steps } => sequence::time_rope(x, inputs[1], steps),
     }
 }
 

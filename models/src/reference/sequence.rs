@@ -3,6 +3,7 @@
 use super::scalar::{softmax, unary};
 use super::{Values, row_times_matrix};
 use crate::graph::{Cell, Unary};
+use std::f64::consts::TAU;
 
 pub(super) fn attention(
     query: &Values,
@@ -47,11 +48,26 @@ fn element(x: &Values, index: &[usize]) -> f64 {
 }
 
 pub(super) fn rope(x: &Values, rates: &[f64]) -> Vec<f64> {
+    turn(x, rates.len(), |tick, pair| tick as f64 * rates[pair])
+}
+
+pub(super) fn time_rope(x: &Values, times: &Values, steps: &[u64]) -> Vec<f64> {
+    const CIRCLE: u128 = 1 << 64;
+    let nanoseconds =
+        |row: &[f64]| (row[0] as u128 * (1 << 24) + row[1] as u128) * (1 << 24) + row[2] as u128;
+    let in_range = times.map(|piece| piece.clamp(0.0, f64::from(1 << 24)));
+    let times: Vec<_> = in_range.rows().map(|row| nanoseconds(row) % CIRCLE).collect();
+    turn(x, steps.len(), |tick, pair| {
+        (times[tick] * u128::from(steps[pair]) % CIRCLE) as f64 / CIRCLE as f64 * TAU
+    })
+}
+
+/// Turns the first `pairs` of each head by the `angle` of its tick and pair.
+fn turn(x: &Values, pairs: usize, angle: impl Fn(usize, usize) -> f64) -> Vec<f64> {
     let mut turned = x.data.clone();
     for (at, head) in turned.chunks_mut(x.shape[2]).enumerate() {
-        let tick = (at / x.shape[1]) as f64;
-        for (pair, rate) in head.chunks_exact_mut(2).zip(rates) {
-            let (sin, cos) = (tick * rate).sin_cos();
+        for (index, pair) in head.chunks_exact_mut(2).take(pairs).enumerate() {
+            let (sin, cos) = angle(at / x.shape[1], index).sin_cos();
             (pair[0], pair[1]) = (pair[0] * cos - pair[1] * sin, pair[0] * sin + pair[1] * cos);
         }
     }

@@ -23,10 +23,11 @@ const ACTIVATIONS: [Unary; 13] = [
 /// A small stream graph of awkward sizes. Over a few dozen seeds every kind of stage appears.
 pub fn random_graph(seed: u64) -> Graph {
     let inputs = 2 + (seed % 19) as usize;
-    let mut b = Builder::new(seed, inputs);
+    let has_time = seed % 5 == 2;
+    let mut b = Builder::new(seed, if has_time { inputs + 3 } else { inputs });
     b.precision =
         pick(&mut b, &[Precision::F32, Precision::F32, Precision::F32, Precision::F16, Precision::Bf16]);
-    let mut x = 0;
+    let mut x = if has_time { b.columns(0, 0, inputs) } else { 0 };
     if b.random.random_bool(0.25) {
         let (table, category) = (b.constant(&[7, 5], 0.0, 1.0), b.columns(0, 0, 1));
         let looked_up = b.graph.push(Op::Gather { axis: 0 }, &[table, category]);
@@ -37,6 +38,9 @@ pub fn random_graph(seed: u64) -> Graph {
         let layer =
             pick(&mut b, &[transformer, transformer, transformer, conv, rnn, shuffle, arithmetic, groups]);
         x = layer(&mut b, x);
+    }
+    if has_time {
+        x = blocks(&mut b, x, |whole, pairs| vec![Positions::Time(whole), Positions::Time(pairs)]);
     }
     let outputs = size(&mut b, 5);
     b.linear(x, outputs);
@@ -52,16 +56,20 @@ fn size(b: &mut Builder, most: usize) -> usize {
 }
 
 fn transformer(b: &mut Builder, x: NodeId) -> NodeId {
+    blocks(b, x, |whole, pairs| {
+        vec![Positions::None, Positions::Rope(whole), Positions::Rope(pairs), Positions::Bias]
+    })
+}
+
+/// `positions` gives the choices, from the pairs in a whole head and in a part of one.
+fn blocks(b: &mut Builder, x: NodeId, positions: fn(usize, usize) -> Vec<Positions>) -> NodeId {
     let (key_heads, head_width) = (size(b, 4), pick(b, &[2, 4, 5, 8, 15, 16, 20, 32]));
     let pairs = size(b, head_width / 2);
     let shape = Transformer {
         heads: key_heads * pick(b, &[1, 1, 2, 3]),
         key_heads,
         head_width,
-        positions: pick(
-            b,
-            &[Positions::None, Positions::Rope(head_width / 2), Positions::Rope(pairs), Positions::Bias],
-        ),
+        positions: pick(b, &positions(head_width / 2, pairs)),
         pre_norm: b.random.random(),
         activation: pick(b, &ACTIVATIONS),
         gated: b.random.random(),

@@ -7,6 +7,8 @@ pub enum Positions {
     None,
     /// Turns this many pairs of each head.
     Rope(usize),
+    /// Turns this many pairs of each head by the time, which is the input's last three columns.
+    Time(usize),
     /// A bias by age, which also hides some ages.
     Bias,
 }
@@ -57,7 +59,11 @@ impl Transformer {
 
     pub fn graph(&self, seed: u64) -> Graph {
         let mut builder = Builder::new(seed, self.inputs);
-        let embedded = builder.linear(0, self.width);
+        let values = match self.positions {
+            Positions::Time(_) => builder.columns(0, 0, self.inputs - 3),
+            _ => 0,
+        };
+        let embedded = builder.linear(values, self.width);
         let encoded = self.blocks(&mut builder, embedded);
         builder.linear(encoded, self.outputs);
         builder.graph
@@ -92,6 +98,14 @@ impl Transformer {
                     (0..pairs).map(|pair| 1e4f64.powf(-(pair as f64) / pairs as f64)).collect();
                 for input in &mut inputs[..2] {
                     *input = builder.graph.push(Op::Rope { rates: rates.clone() }, &[*input]);
+                }
+            }
+            Positions::Time(pairs) => {
+                // Periods from a microsecond up.
+                let steps: Vec<_> = (0..pairs).map(|pair| (u64::MAX / 1000) >> (24 * pair / pairs)).collect();
+                let time = builder.columns(0, builder.width(0) - 3, 3);
+                for input in &mut inputs[..2] {
+                    *input = builder.graph.push(Op::TimeRope { steps: steps.clone() }, &[*input, time]);
                 }
             }
             Positions::Bias => {

@@ -55,7 +55,7 @@ pub fn open(table: Table, path: &Path, purpose: &Purpose, sink: &mut Sink) -> Re
     if let (Purpose::Features(recipe), Content::Books { .. }, None) = (purpose, &content, time_column)
         && recipe.needs_time()
     {
-        return Err(table.header_error("a time column, for the time gap among the features"));
+        return Err(table.header_error("a time column, which the features need"));
     }
     let unit = time_column.and_then(|column| match table.names[column].rsplit('_').next() {
         Some("ns" | "recv" | "event") => Some(TimeUnit::Nanoseconds),
