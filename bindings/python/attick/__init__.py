@@ -3,11 +3,14 @@
 from importlib import import_module
 from types import ModuleType
 
+from ._evaluate import ClassEvaluation, Evaluation, evaluate
 from ._export import ExportReport, export
 from ._features import FeatureRows, Features, features, time_columns
 from ._native import ExportError, Model, Prediction, Stream, Subscriber, __version__, load
 
 __all__ = [
+    "ClassEvaluation",
+    "Evaluation",
     "ExportError",
     "ExportReport",
     "FeatureRows",
@@ -17,6 +20,7 @@ __all__ = [
     "Stream",
     "Subscriber",
     "__version__",
+    "evaluate",
     "export",
     "features",
     "load",

@@ -8,12 +8,12 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import torch
-from parity import assert_close, float64_answer
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 import attick
 from attick.nn import BandedAttention, Block, CausalConv, Transformer, banded_attention, rotate_by_time
+from parity import assert_close, float64_answer
 
 EPOCH_NS = 1_799_055_000_123_456_789
 NIGHT_NS = 63_000 * 10**9

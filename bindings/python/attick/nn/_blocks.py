@@ -125,7 +125,7 @@ class Transformer(nn.Module):
 
         self.time_aware = time_aware
         self.warm_up = layers * (band - 1) + 1
-        """The ticks that an answer sees. Earlier rows of a training sequence see fewer than they will live."""
+        """The ticks that an answer sees. A training sequence's first rows see fewer than they will live."""
         self.embed = nn.Linear(inputs - len(TIME_BITS) * time_aware, width)
         self.blocks = nn.ModuleList(Block(attention(), width, hidden, dropout) for _ in range(layers))
         self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, outputs))
