@@ -9,6 +9,7 @@ mod history;
 mod model;
 #[cfg(feature = "planted-faults")]
 mod planted;
+mod probe;
 pub mod ring;
 mod runner;
 mod serving;
@@ -19,6 +20,7 @@ pub use attick_models::{Comparison, State, TOLERANCE, compare};
 pub use cpu::CpuDetails;
 pub use error::{Error, StepError};
 pub use model::Model;
+pub use probe::AttentionProbe;
 pub use ring::{Prediction, Received, Subscriber, Writer};
 pub use runner::{Device, Options, Runner, Workspace};
 pub use serving::{Config, Control, Counters, Engine, EngineError, SavedState, Shadow, TickError};

@@ -6,7 +6,8 @@ from types import ModuleType
 from ._evaluate import ClassEvaluation, Evaluation, evaluate
 from ._export import ExportReport, export
 from ._features import FeatureRows, Features, features, time_columns
-from ._native import ExportError, Model, Prediction, Stream, Subscriber, __version__, load
+from ._native import ExportError, Model, Prediction, Stream, Subscriber, __version__, entropy, load
+from ._score import Scored, ScoreError, score
 
 __all__ = [
     "ClassEvaluation",
@@ -17,13 +18,17 @@ __all__ = [
     "Features",
     "Model",
     "Prediction",
+    "ScoreError",
+    "Scored",
     "Stream",
     "Subscriber",
     "__version__",
+    "entropy",
     "evaluate",
     "export",
     "features",
     "load",
+    "score",
     "time_columns",
 ]
 

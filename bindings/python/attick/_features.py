@@ -50,7 +50,7 @@ class Features:
         if self.every is not None and self.changes is not None:
             raise ValueError("feature recipe: expected `every` or `changes`, found both")
         # Copies, so that a later change to the caller's array or list cannot change the recipe.
-        object.__setattr__(self, "columns", tuple(_listed(self.columns)))
+        object.__setattr__(self, "columns", tuple(listed(self.columns)))
         for name in ("mean", "std", "half_life"):
             if getattr(self, name) is not None:
                 values = np.asarray(getattr(self, name), dtype=np.float64)
@@ -117,7 +117,7 @@ def features(
     `recipe` may also be a recipe's JSON. `ticks` stops the feed early, and `symbols` filters it. A damaged
     file raises `ValueError`.
     """
-    paths = [] if feed is None else [os.fspath(path) for path in _listed(feed)]
+    paths = [] if feed is None else [os.fspath(path) for path in listed(feed)]
     if feed is not None and not paths:
         raise ValueError("expected at least one path, or None for the simulator, found an empty list")
     for path in paths:
@@ -125,7 +125,7 @@ def features(
             os.stat(path)  # Raises the usual FileNotFoundError.
     text = recipe if isinstance(recipe, str) else recipe.to_json()
     columns = _native.feature_names(text)
-    found = _native.read_features(paths, text, format, _listed(symbols), ticks, seed)
+    found = _native.read_features(paths, text, format, listed(symbols), ticks, seed)
     return FeatureRows(
         rows=found["values"].reshape(-1, len(columns)),
         time_ns=found["time_ns"],
@@ -154,5 +154,5 @@ def time_columns(time_ns: ArrayLike) -> NDArray[np.float32]:
     return pieces.astype(np.float32)
 
 
-def _listed(one_or_many: Any) -> list[Any]:
+def listed(one_or_many: Any) -> list[Any]:
     return [one_or_many] if isinstance(one_or_many, str | os.PathLike) else list(one_or_many)

@@ -1,5 +1,6 @@
 //! The native half of the attick Python package. Its types are stated in `attick/_native.pyi`.
 
+mod attention;
 mod command;
 mod export;
 mod features;
@@ -19,6 +20,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<subscriber::Prediction>()?;
     module.add_class::<subscriber::Subscriber>()?;
     module.add_function(wrap_pyfunction!(model::load, module)?)?;
+    module.add_function(wrap_pyfunction!(attention::entropy, module)?)?;
     module.add_class::<model::Model>()?;
     module.add_class::<model::Stream>()?;
     module.add_function(wrap_pyfunction!(export::difference, module)?)?;

@@ -1,6 +1,7 @@
 //! Models and streams.
 
-use attick::{Device, Options, Runner, StepError};
+use crate::attention::{self, Layers};
+use attick::{AttentionProbe, Device, Options, Runner, StepError};
 use numpy::{
     AllowTypeChange, IntoPyArray, PyArray1, PyArray2, PyArrayLikeDyn, PyArrayMethods, PyUntypedArrayMethods,
 };
@@ -68,7 +69,29 @@ impl Model {
             runners[runners.len() - 1].1.stream_with(&statics)
         };
         let stream = Mutex::new(py.detach(open).map_err(raise)?);
-        Ok(Stream { stream, inputs: self.model.inputs(), outputs: self.model.outputs() })
+        let probe = AttentionProbe::new(&self.model, &statics, 1).map_err(raise)?;
+        let probe = (probe.is_bounded() || device == Device::Reference).then_some(probe);
+        Ok(Stream { stream, probe, model: self.model.clone() })
+    }
+
+    /// Each attention layer's `[heads, queries, keys]` weights on `[ticks, inputs]` rows, from the reference.
+    /// A stream model takes the rows as its whole history, and a window model takes the last of them.
+    #[pyo3(signature = (rows, /, *, r#static = None))]
+    fn attention<'py>(
+        &self,
+        py: Python<'py>,
+        rows: Numbers<'py>,
+        r#static: Option<Numbers<'py>>,
+    ) -> PyResult<Layers<'py>> {
+        let statics = r#static.as_ref().map(copied).unwrap_or_default();
+        let (ticks, rows) = (count_ticks(&rows, self.model.inputs())?, copied(&rows));
+        self.stream(py, "reference", r#static, 1, false)?
+            .inner()
+            .accept(&rows, ticks)
+            .map_err(|error| raise(error.into()))?;
+        let mut probe = AttentionProbe::new(&self.model, &statics, ticks.max(1)).map_err(raise)?;
+        probe.push(&rows);
+        attention::layers(py, &mut probe, false)
     }
 
     /// The numbers in one row.
@@ -134,8 +157,9 @@ impl Model {
 pub struct Stream {
     /// Never locked: Python's own borrow check guards it, and a class must be `Sync`.
     stream: Mutex<attick::Stream>,
-    inputs: usize,
-    outputs: usize,
+    /// `None` where it would grow without bound beside a stream that does not.
+    probe: Option<AttentionProbe>,
+    model: attick::Model,
 }
 
 impl Stream {
@@ -146,7 +170,20 @@ impl Stream {
     fn answer<'py>(&mut self, py: Python<'py>, row: &[f32]) -> PyResult<Option<Bound<'py, PyArray1<f32>>>> {
         let stream = self.inner();
         let answer = PyArray1::from_slice(py, stream.step(row).map_err(|error| raise(error.into()))?);
-        Ok(stream.has_answer().then_some(answer))
+        let answer = stream.has_answer().then_some(answer);
+        self.taken(row);
+        Ok(answer)
+    }
+
+    fn taken(&mut self, rows: &[f32]) {
+        self.probe.iter_mut().for_each(|probe| probe.push(rows));
+    }
+}
+
+fn count_ticks(rows: &Numbers<'_>, inputs: usize) -> PyResult<usize> {
+    match rows.shape() {
+        [ticks, row @ ..] if !row.is_empty() && row.iter().product::<usize>() == inputs => Ok(*ticks),
+        shape => Err(PyValueError::new_err(format!("expected shape [ticks, {inputs}], found {shape:?}"))),
     }
 }
 
@@ -173,7 +210,10 @@ impl Stream {
     /// Takes a tick in without answering it, which spares a window model most of its work.
     #[pyo3(signature = (row, /))]
     fn skip(&mut self, row: Numbers<'_>) -> PyResult<()> {
-        self.inner().skip(&copied(&row)).map_err(|error| raise(error.into()))
+        let row = copied(&row);
+        self.inner().skip(&row).map_err(|error| raise(error.into()))?;
+        self.taken(&row);
+        Ok(())
     }
 
     /// Does the part of a window model's next answer that does not depend on the next tick, without holding
@@ -187,24 +227,27 @@ impl Stream {
     /// Answers are NaN while a window is still filling.
     #[pyo3(signature = (rows, /))]
     fn run<'py>(&mut self, py: Python<'py>, rows: Numbers<'py>) -> PyResult<Bound<'py, PyArray2<f32>>> {
-        let (inputs, outputs) = (self.inputs, self.outputs);
-        let ticks = match rows.shape() {
-            [ticks, row @ ..] if !row.is_empty() && row.iter().product::<usize>() == inputs => *ticks,
-            shape => {
-                return Err(PyValueError::new_err(format!(
-                    "expected shape [ticks, {inputs}], found {shape:?}"
-                )));
-            }
-        };
+        let (ticks, outputs) = (count_ticks(&rows, self.model.inputs())?, self.model.outputs());
         // A copy, because other threads may write to the array once the lock is released.
         let (rows, mut answers, stream) = (copied(&rows), vec![0.0; ticks * outputs], self.inner());
         py.detach(|| stream.run(&rows, &mut answers)).map_err(|error| raise(error.into()))?;
+        self.taken(&rows);
         answers.into_pyarray(py).reshape([ticks, outputs])
     }
 
     /// Forgets every tick.
     fn reset(&mut self) {
         self.inner().reset();
+        self.probe.iter_mut().for_each(AttentionProbe::reset);
+    }
+
+    /// Each attention layer's weights at the last tick, oldest key first, from the float64 reference:
+    /// `[heads, ticks in the band]` in stream mode, and `[heads, queries, keys]` in window mode.
+    fn attention<'py>(&mut self, py: Python<'py>) -> PyResult<Layers<'py>> {
+        let problem = "a recurrent model's attention needs every earlier row, which only a stream on \
+                       device=\"reference\" keeps";
+        let probe = self.probe.as_mut().ok_or_else(|| PyValueError::new_err(problem))?;
+        attention::layers(py, probe, self.model.window().is_none())
     }
 
     /// The ticks taken since the start or the last reset.

@@ -136,6 +136,11 @@ def test_a_time_that_is_not_relative_or_not_exact_is_refused(path, attend, probl
         attick.export(Turning(attend), torch.zeros(1, 8, 7), path, mode="stream")
 
 
+def test_window_mode_refuses_time_aware_attention(path):
+    with pytest.raises(attick.ExportError, match="time-aware attention cannot be used in window mode"):
+        attick.export(time_aware(), torch.zeros(1, 8, 7), path, mode="window")
+
+
 def test_the_other_blocks_stream(path):
     def build():
         mixers = CausalConv(15, 15, 3, dilation=2, groups=3), BandedAttention(15, 3, 21, key_heads=1)

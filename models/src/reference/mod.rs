@@ -5,10 +5,12 @@
 mod scalar;
 mod sequence;
 mod sweep;
+mod weights;
 
 pub use scalar::{binary, unary};
+pub use weights::{AttentionWeights, attention, attention_layers, entropy};
 
-use crate::graph::Op;
+use crate::graph::{NodeId, Op};
 use crate::{Error, Graph, Tensor};
 
 type Values = Tensor<f64>;
@@ -36,6 +38,15 @@ fn ticks(graph: &Graph, input: &[f32]) -> Result<usize, Error> {
 
 /// Runs `graph` once on `input`: any number of ticks for a stream, exactly its own for a window.
 pub fn evaluate(graph: &Graph, input: &[f32]) -> Result<Values, Error> {
+    evaluate_watching(graph, input, |_, _, _| {})
+}
+
+/// Shows `watch` each operation's inputs and result.
+fn evaluate_watching(
+    graph: &Graph,
+    input: &[f32],
+    mut watch: impl FnMut(NodeId, &[&Values], &[f64]),
+) -> Result<Values, Error> {
     let shapes = graph.shapes(ticks(graph, input)?)?;
     let mut last_reader = vec![0; graph.nodes.len()];
     for (id, node) in graph.nodes.iter().enumerate() {
@@ -48,7 +59,9 @@ pub fn evaluate(graph: &Graph, input: &[f32]) -> Result<Values, Error> {
             Op::Constant { name } => graph.constants[name].values(),
             op => {
                 let inputs: Vec<_> = node.inputs.iter().map(|&input| &values[input]).collect();
-                Tensor::new(shape.clone(), apply(op, &inputs, &shape))
+                let result = apply(op, &inputs, &shape);
+                watch(id, &inputs, &result);
+                Tensor::new(shape, result)
             }
         };
         values.push(value);
@@ -92,9 +105,7 @@ pub(crate) fn apply(op: &Op, inputs: &[&Values], shape: &[usize]) -> Vec<f64> {
         &Op::Norm { centered, epsilon } => {
             x.rows().flat_map(|row| scalar::norm(row, centered, epsilon)).collect()
         }
-        &Op::Attention { scale, band } => {
-            sequence::attention(x, inputs[1], inputs[2], inputs.get(3).copied(), scale, band)
-        }
+        &Op::Attention { scale, band } => sequence::attention(inputs, scale, band),
         &Op::Rnn { cell } => sequence::rnn(cell, x, inputs[1], inputs[2]),
         Op::Rope { rates } => sequence::rope(x, rates),
         Op::TimeRope { steps } => sequence::time_rope(x, inputs[1], steps),

@@ -4,37 +4,45 @@ use super::scalar::{softmax, unary};
 use super::{Values, row_times_matrix};
 use crate::graph::{Cell, Unary};
 use std::f64::consts::TAU;
+use std::ops::Range;
 
-pub(super) fn attention(
-    query: &Values,
-    key: &Values,
-    value: &Values,
-    bias: Option<&Values>,
-    scale: f64,
-    band: Option<usize>,
-) -> Vec<f64> {
-    let (heads, group) = (query.shape[1], query.shape[1] / key.shape[1]);
+pub(super) fn attention(inputs: &[&Values], scale: f64, band: Option<usize>) -> Vec<f64> {
+    let (query, value) = (inputs[0], inputs[2]);
+    let (heads, group) = (query.shape[1], query.shape[1] / value.shape[1]);
     let mut attended = Vec::new();
     for now in 0..query.shape[0] {
-        let seen = band.map_or(0..key.shape[0], |band| (now + 1).saturating_sub(band)..now + 1);
         for head in 0..heads {
-            let score = |then: usize| {
-                let pairs = row(query, now, head).iter().zip(row(key, then, head / group));
-                let bias = bias.map_or(0.0, |bias| match band {
-                    Some(_) => element(bias, &[head, now - then]),
-                    None => element(bias, &[head, now, then]),
-                });
-                scale * pairs.map(|(q, k)| q * k).sum::<f64>() + bias
-            };
-            let weights = softmax(&seen.clone().map(score).collect::<Vec<_>>());
+            let (seen, weights) = attention_weights(inputs, scale, band, now, head);
             let mut sums = vec![0.0; value.shape[2]];
-            for (then, weight) in seen.clone().zip(weights) {
+            for (then, weight) in seen.zip(weights) {
                 sums.iter_mut().zip(row(value, then, head / group)).for_each(|(sum, v)| *sum += weight * v);
             }
             attended.extend(sums);
         }
     }
     attended
+}
+
+/// The keys that one head sees from the query `now`, and its weight on each.
+pub(super) fn attention_weights(
+    inputs: &[&Values],
+    scale: f64,
+    band: Option<usize>,
+    now: usize,
+    head: usize,
+) -> (Range<usize>, Vec<f64>) {
+    let (query, key, bias) = (inputs[0], inputs[1], inputs.get(3));
+    let group = query.shape[1] / key.shape[1];
+    let seen = band.map_or(0..key.shape[0], |band| (now + 1).saturating_sub(band)..now + 1);
+    let score = |then: usize| {
+        let pairs = row(query, now, head).iter().zip(row(key, then, head / group));
+        let bias = bias.map_or(0.0, |bias| match band {
+            Some(_) => element(bias, &[head, now - then]),
+            None => element(bias, &[head, now, then]),
+        });
+        scale * pairs.map(|(q, k)| q * k).sum::<f64>() + bias
+    };
+    (seen.clone(), softmax(&seen.map(score).collect::<Vec<_>>()))
 }
 
 fn row(x: &Values, tick: usize, head: usize) -> &[f64] {

@@ -1,5 +1,8 @@
 //! `attick inspect`: what a model file holds, and how it will run.
 
+mod attention;
+mod heatmap;
+
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -7,9 +10,13 @@ use attick::{Model, Options};
 use attick_market::Recipe;
 use attick_models::graph::Op;
 
+use crate::feed_args::FeedArgs;
 use crate::model_args::load;
 
 #[derive(clap::Args)]
+#[command(mut_arg("feeds", |arg| arg.long("feed").num_args(1..).help("Files or folders for --heatmap [default: the simulator]")))]
+#[command(mut_arg("ticks", |arg| arg.help("Draws the first symbol's N-th row to reach the model [default: warm-up plus 1000]")))]
+#[command(mut_group("FeedArgs", |group| group.requires("heatmap")))]
 pub struct Args {
     /// A file written by attick.export [default: the embedded demonstration model]
     file: Option<PathBuf>,
@@ -25,11 +32,24 @@ pub struct Args {
     /// Shows the plan or the kernel for float16 matrices and cache
     #[arg(long)]
     half: bool,
+
+    /// Draws each head's attention weights on a feed, and prints their entropy
+    #[arg(long, value_name = "FILE.svg", conflicts_with_all = ["cuda", "threads", "half"])]
+    heatmap: Option<PathBuf>,
+
+    #[command(flatten)]
+    attention: attention::Args,
+
+    #[command(flatten)]
+    feed: FeedArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let model = load(args.file.as_deref())?;
     let mut out = io::stdout().lock();
+    if let Some(path) = &args.heatmap {
+        return attention::run(&mut out, &model, path, args.feed, &args.attention);
+    }
     if args.cuda {
         return Ok(write!(out, "{}", attick_cuda::source(&model.file().graph, args.half)?)?);
     }
@@ -38,8 +58,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let memory = model.memory().map_or("all earlier rows".into(), |ticks| format!("the last {ticks} rows"));
     let kilobytes = |bytes: usize| format!("{:.1} kB", bytes as f64 / 1e3);
     writeln!(out, "version   {:016x}", model.version())?;
-    writeln!(out, "mode      {}", format!("{:?}", model.file().graph.mode).to_lowercase())?;
+    writeln!(
+        out,
+        "mode      {}",
+        model.window().map_or("stream".into(), |ticks| format!("window of {ticks} ticks"))
+    )?;
     writeln!(out, "inputs    {}, {}", model.inputs(), model.recipe().unwrap_or("plain vectors"))?;
+    if model.statics() > 0 {
+        writeln!(out, "static    {}", model.statics())?;
+    }
     writeln!(out, "outputs   {:?}", model.output_names())?;
     let scaler_ticks =
         model.recipe().map(Recipe::from_json).transpose()?.map_or(0, |recipe| recipe.warm_up());
@@ -60,14 +87,14 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         kilobytes(cpu.stream_bytes),
         kilobytes(cpu.plan.ring_bytes())
     )?;
-    writeln!(out, "\ngraph, with shapes for one tick")?;
+    writeln!(out, "\ngraph, with shapes for one {}", model.window().map_or("tick", |_| "window"))?;
     write_graph(&mut out, &model)?;
     Ok(writeln!(out, "\nplan for {}, with scratch as offset+length\n{}", cpu.instructions, cpu.plan)?)
 }
 
 fn write_graph(out: &mut impl Write, model: &Model) -> anyhow::Result<()> {
     let graph = &model.file().graph;
-    let shapes = graph.shapes(1)?;
+    let shapes = graph.shapes(model.window().unwrap_or(1))?;
     let name = |&input: &usize| match graph.constant(input) {
         Some(constant) => format!("{:?}{:?}", constant.precision(), constant.shape()).to_lowercase(),
         None => format!("%{input}"),
