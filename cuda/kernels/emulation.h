@@ -228,6 +228,7 @@ inline void load_words(const u64* at, u64& first, u64& second) {
 }
 inline void store_word(u64* at, u64 word) { __atomic_store_n(aligned<u64>(at), word, __ATOMIC_RELAXED); }
 inline void fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+inline void card_fence() {}
 
 inline u64 now_ns() {
   timespec now;

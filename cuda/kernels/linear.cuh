@@ -34,6 +34,11 @@ struct Linear {
     next = weights + STEPS * COLUMNS * THREADS;
   }
 
+  // For another row. A matrix of one batch is still held.
+  DEVICE void refetch(const uint4* weights) {
+    if (TILES * BATCHES > 1) fetch(weights);
+  }
+
   // Calls `finish(column, sum)` once for each output. The sum includes `addend(column)`, which is read early.
   template <bool ALIGNED, class Addend, class Finish>
   DEVICE void run(const float* input, Addend addend, Finish finish) {

@@ -72,6 +72,7 @@ DEVICE void store_word(u64* at, u64 word) {
   asm volatile("st.volatile.global.u64 [%0], %1;" ::"l"(at), "l"(word) : "memory");
 }
 DEVICE void fence() { __threadfence_system(); }
+DEVICE void card_fence() { __threadfence(); }
 
 DEVICE u64 now_ns() {
   u64 time;

@@ -71,10 +71,10 @@ struct Resident {
   Team team;
   Mailbox mailbox;
   u64 position;
-  u32 cached_slot = NO_SLOT;
+  u32 command, cached_slot = NO_SLOT;
 
   DEVICE Resident(const Arguments& arguments)
-      : vectors(arguments.vectors + worker * VECTORS_LEN),
+      : vectors(arguments.vectors + worker % SHARDS * VECTORS_LEN),
         states(arguments.states),
         team(arguments.relays + block_index() / WORKERS * RELAY_WORDS) {
     mailbox.words = arguments.mailboxes + block_index() / WORKERS * MAILBOX_WORDS;
@@ -125,19 +125,24 @@ struct Resident {
     answer(row);
   }
 
-  DEVICE const float* inputs() const { return shared_memory() + ORDER_AT + 4; }
+  static DEVICE const float* inputs() { return shared_memory() + ORDER_AT + 4; }
 
-  // Waits for a tick and puts it in the scratch row, or returns false when the lease is over.
-  DEVICE bool begin() {
-    float* order = shared_memory() + ORDER_AT;
+  // Waits for work on a stream, or returns false when the lease is over.
+  DEVICE bool take_order() {
     uint4 header;
-    while ((header = next_order(order)).x == COMMAND_SETTLE) settle();
+    while ((header = next_order(shared_memory() + ORDER_AT)).x == COMMAND_SETTLE) settle();
     if (header.x == COMMAND_LEAVE) return team.leave(), false;
-    position = u64(header.w) << 32 | header.z;
-    state = states + (u64(header.y) * WORKERS + worker) * STATE_PACKS;
-    each<INPUTS>([&](int i) { row[INPUT_AT + i] = inputs()[i]; });
+    command = header.x, position = u64(header.w) << 32 | header.z;
+    state = states + (u64(header.y) * SHARDS + worker % SHARDS) * STATE_PACKS;
     if (CACHES_STATE && header.y != cached_slot) fill_cache();
     cached_slot = header.y;
+    return true;
+  }
+
+  // Also puts the tick in the scratch row.
+  DEVICE bool begin() {
+    if (!take_order()) return false;
+    each<INPUTS>([&](int i) { row[INPUT_AT + i] = inputs()[i]; });
     return true;
   }
 

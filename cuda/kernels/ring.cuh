@@ -75,8 +75,10 @@ DEVICE void conv(const Rows& ring, const float* input, const float* weights, flo
 
 // A recurrent layer's last output and, for an LSTM, its memory.
 template <class Rows>
-DEVICE void recall(const Rows& ring, float* state) {
-  each<Rows::QUADS>([&](int quad) { quad_at(state, quad) = ring.position ? ring.widen(ring.past(0, 0, quad)) : splat(0); });
+DEVICE void recall(const Rows& ring, bool restarts, float* state) {
+  each<Rows::QUADS>([&](int quad) {
+    quad_at(state, quad) = ring.position && !restarts ? ring.widen(ring.past(0, 0, quad)) : splat(0);
+  });
 }
 
 template <int WIDTH>

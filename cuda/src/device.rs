@@ -15,10 +15,13 @@ pub(crate) struct Card {
     pub shared_bytes: usize,
     /// The rows that one launch of the graph takes.
     pub burst_rows: usize,
+    /// The most blocks that share a window, unless a team is asked for.
+    pub window_blocks: usize,
 }
 
 impl Card {
-    pub const H100: Self = Self { architecture: 90, shared_bytes: 227 << 10, burst_rows: 256 };
+    pub const H100: Self =
+        Self { architecture: 90, shared_bytes: 227 << 10, burst_rows: 256, window_blocks: 64 };
 
     pub const fn has_clusters(&self) -> bool {
         self.architecture >= 90

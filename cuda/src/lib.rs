@@ -1,7 +1,7 @@
 //! Runs attick plans on NVIDIA GPUs.
 //!
 //! A [`Runner`] turns a model's plan into CUDA C++ and compiles it with NVRTC. Single ticks go through a mailbox
-//! in mapped memory to a kernel that stays on the card; many at once go through a CUDA graph of launches.
+//! in mapped memory to a kernel that stays on the card; many of a stream model's at once go through a CUDA graph.
 //! The driver and NVRTC are loaded when first needed, so building takes no CUDA toolkit.
 
 mod cache;

@@ -20,9 +20,15 @@ const CONTROL_AT: usize = 0;
 const LEASE_AT: usize = LINE_WORDS;
 const REQUESTS_AT: usize = 2 * LINE_WORDS;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Command {
     Tick,
+    /// A window's tick that gets no answer.
+    Skip,
+    WorkAhead,
+    /// As `Tick` and `Skip`, after `WorkAhead`.
+    TickRest,
+    SkipRest,
     /// Makes the rings safe to read or change from outside the resident kernel.
     Settle,
     /// Only the first block gives this order, to the others.

@@ -59,7 +59,9 @@ impl Session {
             lease_ns: options.lease.min(Options::MAX_LEASE).as_nanos() as u64,
             ..Arguments::default()
         };
-        device.record_burst(arguments)?;
+        if burst.parts > 0 {
+            device.record_burst(arguments)?;
+        }
         let watch = Watch::new(options.clock.clone(), options.deadline, pause);
         // SAFETY: the memory is new, and lives as long as the device beside it.
         let mailboxes = unsafe { Mailboxes::new(mail, mailbox, options.first_sequence) };

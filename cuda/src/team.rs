@@ -8,6 +8,7 @@ use attick_models::{Plan, Split};
 pub struct Team {
     /// The planner may use fewer workers than this offers.
     pub split: Split,
+    /// A window's blocks always meet through L2.
     pub link: Link,
 }
 
@@ -34,6 +35,11 @@ impl Team {
     /// The teams worth trying for an unsplit plan, best first. More blocks read a tick's bytes sooner, but
     /// take longer to meet.
     pub(crate) fn choices(plan: &Plan, card: &Card) -> Vec<Self> {
+        if plan.window.is_some() {
+            return [1, 2, 8, usize::MAX]
+                .map(|share| Self::new(card.window_blocks.div_ceil(share), Link::L2))
+                .into();
+        }
         let bytes = plan.weight_bytes() + plan.ring_bytes();
         let most = if bytes <= 256 << 10 {
             1

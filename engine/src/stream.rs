@@ -94,7 +94,8 @@ impl Stream {
         }
         match &mut self.backend {
             Backend::Cpu(stream) => stream.work_ahead(),
-            Backend::Cuda(_) | Backend::Reference(_) => {}
+            Backend::Cuda(stream) => stream.work_ahead()?,
+            Backend::Reference(_) => {}
         }
         Ok(())
     }
@@ -106,7 +107,8 @@ impl Stream {
         let (row, answer) = (&self.wide_row[..], &mut self.answer[..]);
         match &mut self.backend {
             Backend::Cpu(stream) => stream.slide(row, answers.then_some(answer)),
-            Backend::Cuda(stream) => stream.step(row, answer)?,
+            Backend::Cuda(stream) if answers => stream.step(row, answer)?,
+            Backend::Cuda(stream) => stream.skip(row)?,
             Backend::Reference(history) => history.slide(&self.model, row, answers.then_some(answer)),
         }
         if !answers {

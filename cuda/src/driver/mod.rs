@@ -107,7 +107,7 @@ impl Device for Driver {
 
     fn load(&mut self, program: &Program, teams: usize) -> Result<usize, Error> {
         let image = nvrtc::compile_cached(&program.source(), self.card.architecture)?;
-        let workers = program.plan.workers;
+        let workers = program.blocks;
         let teams_that_fit = self.context.enter(|| {
             if !self.module.is_null() {
                 // SAFETY: it is the module of a program that did not fit, and so was never launched.

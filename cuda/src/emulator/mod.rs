@@ -48,8 +48,8 @@ struct Shared {
 impl Emulator {
     /// A card whose blocks may have `shared_bytes` of shared memory.
     pub fn new(shared_bytes: usize) -> Self {
-        // Short bursts, so that a few rows cross from one to the next.
-        let card = Card { shared_bytes, burst_rows: 20, ..Card::H100 };
+        // Short bursts, so that a few rows cross from one to the next, and few blocks, which are slow here.
+        let card = Card { shared_bytes, burst_rows: 20, window_blocks: 3, ..Card::H100 };
         Self(Arc::new(Shared { card, switch: Switch::default(), launches: 0.into(), memory_bytes: 0.into() }))
     }
 
@@ -176,7 +176,7 @@ impl Device for Emulated {
     }
 
     fn load(&mut self, program: &Program, teams: usize) -> Result<usize, Error> {
-        let (teams, workers, burst) = (teams.min(MAX_TEAMS), program.plan.workers, program.burst);
+        let (teams, workers, burst) = (teams.min(MAX_TEAMS), program.blocks, program.burst);
         let blocks = teams * workers;
         self.loaded = Some(Arc::new(Loaded {
             library: Library::new(program)?,

@@ -1,8 +1,8 @@
 //! Strings the stages' statements together into the two kernels.
 
-use super::stages::{Code, start};
+use super::stages::Code;
 use attick_models::Plan;
-use attick_models::plan::{Kind, Stage};
+use attick_models::plan::{Kind, Span, Stage};
 
 /// The packs that a thread may hold for later stages. Attention and exchanges need the rest of its registers.
 const MAX_HELD_PACKS: usize = 24;
@@ -12,23 +12,50 @@ const STAGES_AHEAD: usize = 2;
 const NAMES: &str = "const int worker = tick.worker;
 const uint4* weights = arguments.weights;
 const float* vectors = tick.vectors;
-float *turns = shared_memory() + TURNS_AT, *spare = shared_memory() + SPARE_AT;
-auto& row = tick.row;";
+float *turns = shared_memory() + TURNS_AT, *spare = shared_memory() + SPARE_AT;";
 
 /// The source of both kernels, and the number of a burst's parts.
-pub(super) fn write(plan: &Plan, code: &Code) -> (String, u32) {
-    let mut writer = Writer { plan, code, text: String::new(), depth: 0, fetched: 0, parts: 0 };
-    writer.resident();
-    writer.text.push('\n');
-    writer.burst();
-    (writer.text, writer.parts)
+pub(super) fn write(plan: &Plan, code: &Code, blocks: usize) -> (String, u32) {
+    let mut writer = Writer { plan, code, text: Text::default(), fetched: 0, parts: 0 };
+    writer.lines("KERNEL void resident(Arguments arguments) {");
+    match &plan.window {
+        Some(window) => super::window::write(plan, window, code, blocks, &mut writer.text),
+        None => writer.resident(),
+    }
+    writer.lines("}\n\nKERNEL void burst(Arguments arguments) {");
+    if plan.window.is_none() {
+        writer.burst();
+    }
+    writer.lines("}");
+    (writer.text.source, writer.parts)
+}
+
+/// Source that is indented by its braces.
+#[derive(Default)]
+pub(super) struct Text {
+    source: String,
+    depth: usize,
+}
+
+impl Text {
+    pub fn lines(&mut self, lines: &str) {
+        for line in lines.lines() {
+            self.depth -= usize::from(line.starts_with('}'));
+            self.source.extend(["  ".repeat(self.depth).as_str(), line, "\n"]);
+            self.depth += usize::from(line.ends_with('{'));
+        }
+    }
+
+    /// Declares what the stages' statements refer to, apart from their row.
+    pub fn names(&mut self) {
+        self.lines(NAMES);
+    }
 }
 
 struct Writer<'a> {
     plan: &'a Plan,
     code: &'a Code,
-    text: String,
-    depth: usize,
+    text: Text,
     /// The stages before this one have their weights on the way.
     fetched: usize,
     parts: u32,
@@ -36,11 +63,7 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     fn lines(&mut self, lines: &str) {
-        for line in lines.lines() {
-            self.depth -= usize::from(line.starts_with('}'));
-            self.text.extend(["  ".repeat(self.depth).as_str(), line, "\n"]);
-            self.depth += usize::from(line.ends_with('{'));
-        }
+        self.text.lines(lines);
     }
 
     /// Lines for only those workers that run the stage.
@@ -80,9 +103,7 @@ impl Writer<'_> {
     }
 
     fn resident(&mut self) {
-        self.lines(&format!(
-            "KERNEL void resident(Arguments arguments) {{\nResident tick(arguments);\n{NAMES}"
-        ));
+        self.lines(&format!("Resident tick(arguments);\n{NAMES}\nauto& row = tick.row;"));
         self.lines("for (;;) {");
         self.fetch(0, usize::MAX);
         self.lines("if (!tick.begin()) return;");
@@ -92,19 +113,19 @@ impl Writer<'_> {
             self.lines(&format!("// Stage {index}"));
             if let Kind::Exchange(exchange) = &stage.kind {
                 let sizes = format!("<{}, {}>", stage.output.len, exchange.senders);
-                self.lines(&format!("tick.team.send{sizes}({});", start(exchange.input)));
+                self.lines(&format!("tick.team.send{sizes}({});", first(exchange.input)));
                 self.fetch(index + 1, usize::MAX);
                 self.lines(&format!("tick.team.receive{sizes}({});", code.run));
             } else {
                 self.fetch(index, index + STAGES_AHEAD);
                 self.on_workers(
                     stage,
-                    format!("{}\n{}", code.run, code.store.as_deref().unwrap_or("")).trim_end(),
+                    format!("{}\n{}", code.whole(), code.store.as_deref().unwrap_or("")).trim_end(),
                 );
             }
             self.lines("block_sync();");
         }
-        self.lines(&format!("tick.answer({});\n}}\n}}", start(self.plan.output)));
+        self.lines(&format!("tick.answer({});\n}}", first(self.plan.output)));
     }
 
     /// Ends a part, and with it a launch, so that what follows sees the work of every block.
@@ -114,7 +135,7 @@ impl Writer<'_> {
     }
 
     fn burst(&mut self) {
-        self.lines(&format!("KERNEL void burst(Arguments arguments) {{\nBurst tick(arguments);\n{NAMES}"));
+        self.lines(&format!("Burst tick(arguments);\n{NAMES}\nauto& row = tick.row;"));
         self.lines("if (tick.index >= tick.rows) return;");
         self.lines(&self.code.turns.join("\n"));
         self.lines("block_sync();\nif (arguments.part == 0) {\ntick.begin();\nblock_sync();");
@@ -123,12 +144,12 @@ impl Writer<'_> {
         for (index, (stage, code)) in self.plan.stages.iter().zip(&self.code.stages).enumerate() {
             self.lines(&format!("// Stage {index}"));
             let run = code.product.as_ref().map_or(code.run.clone(), |product| {
-                [product.declaration.as_str(), &product.fetch, &code.run].join("\n")
+                [product.declaration.as_str(), &product.fetch, &code.whole()].join("\n")
             });
             match &stage.kind {
                 Kind::Exchange(exchange) => {
                     let sizes = format!("<{}, {}>", stage.output.len, exchange.senders);
-                    self.lines(&format!("tick.send{sizes}({side}, {});", start(exchange.input)));
+                    self.lines(&format!("tick.send{sizes}({side}, {});", first(exchange.input)));
                     self.cut();
                     self.lines(&format!("add_up{sizes}(tick.inbox({side}), {run});"));
                     side = 1 - side;
@@ -154,11 +175,15 @@ impl Writer<'_> {
             }
             self.lines("block_sync();");
         }
-        self.lines(&format!("tick.answer({});", start(self.plan.output)));
+        self.lines(&format!("tick.answer({});", first(self.plan.output)));
         self.cut();
         for (stage, code) in self.plan.stages.iter().zip(&self.code.stages) {
             code.rings.iter().for_each(|ring| self.on_workers(stage, &format!("{ring}.commit(tick.rows);")));
         }
-        self.lines("}\n}");
+        self.lines("}");
     }
+}
+
+fn first(span: Span) -> String {
+    format!("row + {}", span.offset)
 }

@@ -1,9 +1,11 @@
 //! Turns a plan into what a GPU needs: the source of two kernels, packed weights, and the layout of memory.
 
+mod expressions;
 mod kernels;
 mod matrix;
 mod rings;
 mod stages;
+mod window;
 
 use crate::Error;
 use crate::device::Card;
@@ -24,7 +26,7 @@ const MAX_LEN: usize = i32::MAX as usize;
 const MAX_STAGES: usize = 1024;
 
 const PLATFORM: &str = include_str!("../../kernels/platform.cuh");
-const TEMPLATES: [&str; 8] = [
+const TEMPLATES: [&str; 9] = [
     include_str!("../../kernels/numbers.cuh"),
     include_str!("../../kernels/linear.cuh"),
     include_str!("../../kernels/groups.cuh"),
@@ -33,10 +35,13 @@ const TEMPLATES: [&str; 8] = [
     include_str!("../../kernels/team.cuh"),
     include_str!("../../kernels/resident.cuh"),
     include_str!("../../kernels/burst.cuh"),
+    include_str!("../../kernels/window.cuh"),
 ];
 
 pub(crate) struct Program {
     pub plan: Plan,
+    /// In one team: a stream plan's workers, or those that share a window's rows.
+    pub blocks: usize,
     pub has_cluster: bool,
     pub weights: Vec<u8>,
     /// Biases, gains and other short lists: each worker's, one after another.
@@ -96,7 +101,7 @@ impl Program {
         };
         let mut refusal = None;
         for team in teams {
-            let program = Self::new(plan(team.split)?, team.link, card);
+            let program = Self::new(plan(team.split)?, team, card);
             match program.and_then(|program| accept(&program).map(|accepted| (program, accepted))) {
                 Err(error @ Error::Limit(_)) => refusal = Some(error),
                 outcome => return outcome,
@@ -105,12 +110,13 @@ impl Program {
         Err(refusal.expect("there is always a team to try"))
     }
 
-    fn new(plan: Plan, link: Link, card: Card) -> Result<Self, Error> {
-        let (workers, inputs, outputs) = (plan.workers, plan.input.len, plan.output.len);
-        if plan.window.is_some() {
-            return Err(Error::Limit("window models do not run on a GPU".into()));
+    fn new(plan: Plan, team: Team, mut card: Card) -> Result<Self, Error> {
+        let (inputs, outputs, is_window) = (plan.input.len, plan.output.len, plan.window.is_some());
+        let workers = if is_window { window::blocks(&plan, team.split.workers) } else { plan.workers };
+        let has_cluster = team.link == Link::Cluster && plan.workers > 1;
+        if is_window {
+            card.burst_rows = 0;
         }
-        let has_cluster = link == Link::Cluster && workers > 1;
         if has_cluster && !card.has_clusters() {
             let found = card.architecture;
             return Err(Error::Limit(format!("clusters need a card of sm_90 or later, found sm_{found}")));
@@ -129,8 +135,10 @@ impl Program {
         let mut shared = Room::default();
         let (turns_at, spare_at) = (shared.take(code.turns_len), shared.take(code.spare_len));
         let burst_shared_bytes = 4 * shared.len;
+        // A window's scratch is in global memory. Its row is only what an acknowledgement is read from.
+        let shared_row_len = if is_window { outputs } else { plan.row_len };
         let [barriers_at, order_at, row_at, inbox_at] =
-            [6, mailbox.order_len, plan.row_len, if has_cluster { 2 * workers * exchange_len } else { 0 }]
+            [6, mailbox.order_len, shared_row_len, if has_cluster { 2 * workers * exchange_len } else { 0 }]
                 .map(|len| shared.take(len));
         if 4 * shared.len > card.shared_bytes {
             return Err(Error::Limit(format!(
@@ -139,8 +147,8 @@ impl Program {
                 card.shared_bytes
             )));
         }
-        let [vectors_at, state_at] =
-            [vectors_len, state_len].map(|len| shared.take_within(len, card.shared_bytes));
+        let vectors_at = shared.take_within(vectors_len, card.shared_bytes);
+        let state_at = if is_window { None } else { shared.take_within(state_len, card.shared_bytes) };
 
         let mut area = Room::default();
         let blocks = card.burst_rows * workers;
@@ -152,7 +160,8 @@ impl Program {
             workers * rings.burst_bytes / 4,
         ]
         .map(|len| area.take(len));
-        let longest = [area.len, state_len, workers * vectors_len, code.weights.len() / 16].into_iter().max();
+        let longest =
+            [area.len, state_len, plan.workers * vectors_len, code.weights.len() / 16].into_iter().max();
         if let Some(len) = longest.filter(|&len| len > MAX_LEN) {
             return Err(Error::Limit(format!("expected buffers of up to {MAX_LEN} numbers, found {len}")));
         }
@@ -163,6 +172,8 @@ impl Program {
         let sizes = [
             ("THREADS", THREADS),
             ("WORKERS", workers),
+            ("SHARDS", plan.workers),
+            ("SCRATCH_AT", rings.scratch_at_bytes / 4),
             ("INPUTS", inputs),
             ("OUTPUTS", outputs),
             ("INPUT_AT", plan.input.offset),
@@ -193,8 +204,9 @@ impl Program {
         for (name, value) in sizes.into_iter().chain(mailbox.constants()) {
             writeln!(constants, "constexpr int {name} = {value};").expect("a string takes any text");
         }
-        let (kernels, parts) = kernels::write(&plan, &code);
+        let (kernels, parts) = kernels::write(&plan, &code, workers);
         Ok(Self {
+            blocks: workers,
             has_cluster,
             weights: code.weights,
             vectors: code.vectors.concat(),

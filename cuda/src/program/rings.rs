@@ -1,7 +1,7 @@
 //! Where each number of a stream's state lies. See ring.cuh.
 
 use super::matrix::{self, PACK_BYTES};
-use attick_models::plan::{Kind, Place};
+use attick_models::plan::{ALIGN, Kind, Place};
 use attick_models::{Plan, Precision};
 use half::f16;
 
@@ -9,6 +9,8 @@ use half::f16;
 #[derive(Clone)]
 pub(crate) struct Rings {
     rings: Vec<Ring>,
+    /// Where a window's scratch follows its rings.
+    pub scratch_at_bytes: usize,
     pub bytes: usize,
     /// What a worker needs for the rows of a burst.
     pub burst_bytes: usize,
@@ -33,7 +35,7 @@ impl Rings {
                 groups[attention.value_ring] = attention.key_heads;
             }
         }
-        let mut all = Self { rings: Vec::new(), bytes: 0, burst_bytes: 0 };
+        let mut all = Self { rings: Vec::new(), scratch_at_bytes: 0, bytes: 0, burst_bytes: 0 };
         for (ring, groups) in plan.rings.iter().zip(groups) {
             let (precision, rows, group_width) = (ring.precision, ring.rows, ring.width() / groups);
             let (at_bytes, burst_at_bytes) = (all.bytes, all.burst_bytes);
@@ -41,6 +43,11 @@ impl Rings {
             let row_bytes = groups * group_width.next_multiple_of(4) * precision.bytes();
             all.bytes += (rows * row_bytes).next_multiple_of(PACK_BYTES);
             all.burst_bytes += (burst_rows * row_bytes).next_multiple_of(PACK_BYTES);
+        }
+        if plan.window.is_some() {
+            // A slot starts on a line, so that no two blocks' rows share one.
+            all.scratch_at_bytes = all.bytes.next_multiple_of(4 * ALIGN);
+            all.bytes = all.scratch_at_bytes + 4 * plan.row_len;
         }
         all
     }

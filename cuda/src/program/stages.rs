@@ -1,12 +1,17 @@
 //! The statements that run each stage, the same in both kernels, and the weights and vectors that they read.
 
+use super::expressions::{
+    activated, binary, finish, for_each, is_aligned, literal, number, plus, reduction, start,
+};
 use super::matrix::{self, PACK_BYTES, Tiling};
 use super::{Rings, THREADS};
 use attick_models::Plan;
-use attick_models::graph::{Binary, Cell, Reduce, Unary};
+use attick_models::graph::{Cell, Reduce};
 use attick_models::plan::{
-    Attention, Conv, Elementwise, General, Kind, Linear, Matrix, Norm, Operand, Rnn, Shards, Span, Stage,
+    Attention, Conv, Elementwise, FullAttention, General, Kind, Linear, Matrix, Norm, Operand, Rnn, Span,
+    Stage,
 };
+use std::collections::HashMap;
 
 #[derive(Default)]
 pub(super) struct Code {
@@ -16,6 +21,8 @@ pub(super) struct Code {
     pub turns_len: usize,
     pub spare_len: usize,
     pub weights: Vec<u8>,
+    /// The pack among the weights at which each of a window's constants starts.
+    pub constants_at: Vec<usize>,
     /// One list for each worker, all of one length.
     pub vectors: Vec<Vec<f32>>,
 }
@@ -25,9 +32,19 @@ pub(super) struct StageCode {
     pub product: Option<Product>,
     /// For an exchange, just what is done with each sum.
     pub run: String,
+    /// What `run` needs once before the first of a stage's rows, and once after the last.
+    pub before: String,
+    pub after: String,
     /// Puts the tick's row into the rings. `run` does not need it to have been done, nor the reverse.
     pub store: Option<String>,
     pub rings: Vec<String>,
+}
+
+impl StageCode {
+    /// All of the statements for a single row.
+    pub fn whole(&self) -> String {
+        [self.before.as_str(), &self.run, &self.after].join("\n").trim().into()
+    }
 }
 
 /// A matrix whose first batch has to be fetched before its stage runs.
@@ -40,10 +57,18 @@ pub(super) struct Product {
 
 pub(super) fn write(plan: &Plan, rings: &Rings) -> Code {
     let code = Code { vectors: vec![Vec::new(); plan.workers], ..Code::default() };
-    let mut writer = Writer { rings, input: plan.input, code, rates: Vec::new() };
-    for stage in &plan.stages {
-        let code = writer.stage(stage);
+    let mut writer = Writer { rings, input: plan.input, code, rates: Vec::new(), packed: HashMap::new() };
+    for mut stage in plan.stages.iter().cloned() {
+        // A stream's kernels move `row` itself from one row to the next.
+        if plan.window.is_none() {
+            stage.spans_mut().for_each(|span| span.stride = 0);
+        }
+        let code = writer.stage(&stage);
         writer.code.stages.push(code);
+    }
+    for (_, numbers) in plan.window.iter().flat_map(|window| &window.constants) {
+        writer.code.constants_at.push(writer.code.weights.len() / PACK_BYTES);
+        writer.code.weights.extend(bytemuck::cast_slice(numbers));
     }
     writer.code
 }
@@ -54,6 +79,8 @@ struct Writer<'a> {
     code: Code,
     /// Each distinct list of RoPE rates, the time that it multiplies if any, and where its turns are.
     rates: Vec<(Vec<u64>, Option<Span>, usize)>,
+    /// Where each matrix is among the weights, by [`Matrix::identity`].
+    packed: HashMap<usize, usize>,
 }
 
 impl Writer<'_> {
@@ -64,7 +91,7 @@ impl Writer<'_> {
             Kind::Linear(linear) => self.linear(linear, output),
             Kind::Norm(norm) => plain(self.norm(norm, output)),
             Kind::Attention(attention) => self.attention(attention, output),
-            Kind::FullAttention(_) => unreachable!("windows are refused"),
+            Kind::FullAttention(attention) => plain(self.full_attention(attention, output)),
             Kind::Rnn(rnn) => self.rnn(rnn, output),
             Kind::Conv(conv) => self.conv(conv, output),
             Kind::Elementwise(elementwise) => plain(for_each(output, &self.elementwise(elementwise))),
@@ -90,8 +117,11 @@ impl Writer<'_> {
 
     fn product(&mut self, matrices: &[Matrix]) -> Product {
         let (tiling, name) = (Tiling::new(matrices), format!("product_{}", self.code.stages.len()));
-        let at = self.code.weights.len() / PACK_BYTES;
-        matrices.iter().for_each(|matrix| tiling.pack(matrix, &mut self.code.weights));
+        let at = *self.packed.entry(matrices[0].identity()).or_insert_with(|| {
+            let at = self.code.weights.len() / PACK_BYTES;
+            matrices.iter().for_each(|matrix| tiling.pack(matrix, &mut self.code.weights));
+            at
+        });
         let Tiling { precision, lanes, columns, steps, .. } = tiling;
         let (format, inputs, outputs) =
             (matrix::format(precision), matrices[0].rows(), matrices[0].columns());
@@ -163,10 +193,10 @@ impl Writer<'_> {
         let rings = vec![self.rings.ring(attention.key_ring), self.rings.ring(attention.value_ring)];
         let (both, scale, output) = (rings.join(", "), literal(scale), start(output));
         StageCode {
-            product: None,
             run: format!("{this}.attend({both}, {scale}, vectors + {bias}, spare, {output});"),
             store: Some(format!("{this}.store({both});")),
             rings,
+            ..StageCode::default()
         }
     }
 
@@ -184,12 +214,45 @@ impl Writer<'_> {
             Cell::Gru => "gru",
         };
         let steps = [
-            format!("recall({ring}, spare);"),
             format!("{name}.run<true>(spare, [&](int i) {{ return vectors[{bias} + i]; }}, {finish});"),
             format!("{cell}<{width}>({}, spare + {gates_at}, spare, {});", start(rnn.gates), start(output)),
-            format!("remember<true>({ring}, spare);"),
         ];
-        StageCode { product: Some(product), run: steps.join("\nblock_sync();\n"), ..StageCode::default() }
+        StageCode {
+            product: Some(product),
+            before: format!("recall({ring}, {}, spare);\nblock_sync();", rnn.restarts),
+            run: steps.join("\nblock_sync();\n") + "\nblock_sync();",
+            after: format!("remember<true>({ring}, spare);"),
+            ..StageCode::default()
+        }
+    }
+
+    fn full_attention(&mut self, attention: &FullAttention, output: Span) -> String {
+        let &FullAttention { query, key, value, heads, key_heads, bias_head_rows, .. } = attention;
+        let (key_width, value_width) = (key.len / key_heads, value.len / key_heads);
+        let most_seen = attention.seen.iter().max().unwrap_or(&1);
+        let shares = 4 * THREADS.max(heads * value_width.div_ceil(4));
+        self.code.spare_len = self.code.spare_len.max((heads * most_seen).next_multiple_of(4) + shares);
+        let aligned = is_aligned(&[query, key, value], &[key_width, value_width]);
+        let seen = self.vector(&[whole_numbers(attention.seen.iter().copied())]);
+        let bias = attention.bias.map_or("0.0f".into(), |Span { offset, stride, .. }| {
+            format!("row[{offset} + (head * {bias_head_rows} + key) * {stride} + r]")
+        });
+        let [keys, values] = [key, value].map(|span| format!("row + {}, {}", span.offset, span.stride));
+        format!(
+            "FullAttention<{heads}, {key_heads}, {key_width}, {value_width}, {most_seen}, {aligned}>::attend({}, {keys}, \
+             {values}, as_bits(vectors[{seen} + r]), {}, [&](int head, int key) {{ return {bias}; }}, spare, {});",
+            start(query),
+            literal(attention.scale),
+            start(output)
+        )
+    }
+
+    fn fold_columns(&mut self, term: &str, function: Reduce, count: usize, output: Span) -> String {
+        self.code.spare_len = self.code.spare_len.max(THREADS);
+        let (columns, reduction, to) = (output.len, reduction(function, count), start(output));
+        format!(
+            "fold_columns<{columns}, {count}>([&](int i, int index) {{ return {term}; }}, {reduction}, spare, {to});"
+        )
     }
 
     fn conv(&mut self, conv: &Conv, output: Span) -> StageCode {
@@ -199,12 +262,12 @@ impl Writer<'_> {
         let weights = conv.weights.as_ref().map_or("nullptr".into(), |weights| self.shared_vector(weights));
         let (input, output) = (start(conv.input), start(output));
         StageCode {
-            product: None,
             run: format!(
                 "conv<{taps}, {dilation}, {is_weighted}, {aligned}>({ring}, {input}, {weights}, {output});"
             ),
             store: Some(format!("remember<{aligned}>({ring}, {input});")),
             rings: vec![ring],
+            ..StageCode::default()
         }
     }
 
@@ -233,11 +296,19 @@ impl Writer<'_> {
         let to = start(output);
         match general {
             General::Gather { inputs, sources } => {
-                let offset = |&(input, column): &(usize, usize)| {
-                    f32::from_bits((inputs[input].offset + column) as u32)
+                let mut table = |of: &dyn Fn(Span) -> usize| {
+                    let spans = |sources: &Vec<(usize, usize)>| {
+                        whole_numbers(
+                            sources.iter().map(|&(input, column)| of(inputs[input].part(column, 1))),
+                        )
+                    };
+                    format!("as_bits(vectors[{} + i])", self.vector(&sources.map(spans).0))
                 };
-                let offsets: Shards<Vec<f32>> = sources.map(|sources| sources.iter().map(offset).collect());
-                for_each(output, &format!("row[as_bits(vectors[{} + i])]", self.vector(&offsets.0)))
+                let mut place = table(&|span| span.offset);
+                if inputs.iter().any(|input| input.stride > 0) {
+                    place += &format!(" + r * {}", table(&|span| span.stride));
+                }
+                for_each(output, &format!("row[{place}]"))
             }
             General::Lookup { indices, table } => {
                 let (format, at) = (matrix::format(table.precision), self.code.weights.len() / PACK_BYTES);
@@ -249,23 +320,27 @@ impl Writer<'_> {
                 )
             }
             &General::Reduce { function, input, group } => {
-                let (neutral, combine) = match function {
-                    Reduce::Sum | Reduce::Mean => (0.0, Binary::Add),
-                    Reduce::Max => (f32::NEG_INFINITY, Binary::Max),
-                    Reduce::Min => (f32::INFINITY, Binary::Min),
-                };
-                let scale = literal(if function == Reduce::Mean { 1.0 / group as f32 } else { 1.0 });
-                let combine = format!("[](float a, float b) {{ return {}; }}", binary(combine, "a", "b"));
                 format!(
-                    "reduce<{}, {group}>({}, {}, {combine}, {scale}, {to});",
+                    "reduce<{}, {group}>({}, {}, {to});",
                     input.len,
                     start(input),
-                    literal(neutral)
+                    reduction(function, group)
                 )
             }
-            General::Fold { .. } | General::Matmul { .. } | General::Shift { .. } => {
-                unreachable!("windows are refused")
+            &General::Fold { function, input, count, step } => {
+                self.fold_columns(&format!("({})[index * {step} + i]", start(input)), function, count, output)
             }
+            &General::Matmul { left, right, group, skipped } => {
+                let right_row = format!("({skipped} + r) / {group} * {} + index", left.len);
+                let term = format!(
+                    "({})[index] * row[{} + ({right_row}) * {} + i]",
+                    start(left),
+                    right.offset,
+                    right.stride
+                );
+                self.fold_columns(&term, Reduce::Sum, left.len, output)
+            }
+            General::Shift { input } => format!("shift<{}>({}, {to});", input.len / 4, start(*input)),
             General::Softmax { input, group } => {
                 format!("softmax<{}, {group}>({}, {to});", input.len, start(*input))
             }
@@ -273,74 +348,7 @@ impl Writer<'_> {
     }
 }
 
-pub(super) fn start(span: Span) -> String {
-    format!("row + {}", span.offset)
-}
-
-/// Column `i` of the span.
-fn number(span: Span) -> String {
-    format!("row[{} + i]", span.offset)
-}
-
-/// Whether the spans, and their parts of these widths, start on whole quads.
-fn is_aligned(spans: &[Span], widths: &[usize]) -> bool {
-    spans.iter().map(|span| &span.offset).chain(widths).all(|count| count.is_multiple_of(4))
-}
-
-fn for_each(output: Span, value: &str) -> String {
-    format!("each<{}>([&](int i) {{ {} = {value}; }});", output.len, number(output))
-}
-
-fn finish(place: &str, value: &str) -> String {
-    format!("[&](int i, float sum) {{ {place} = {value}; }}")
-}
-
-fn plus(sum: &str, residual: Option<Span>) -> String {
-    residual.map_or(sum.into(), |residual| format!("{sum} + {}", number(residual)))
-}
-
-fn literal(value: f32) -> String {
-    if value.is_finite() { format!("{value:e}f") } else { format!("as_float({:#x})", value.to_bits()) }
-}
-
-fn activated(function: Option<Unary>, x: String) -> String {
-    let name = match function {
-        None => return x,
-        Some(Unary::LeakyRelu(slope)) => return format!("leaky_relu({x}, {})", literal(slope)),
-        Some(Unary::Abs) => "fabsf",
-        Some(Unary::Sign) => "sign",
-        Some(Unary::Floor) => "floorf",
-        Some(Unary::Sqrt) => "sqrtf",
-        Some(Unary::Rsqrt) => "rsqrtf",
-        Some(Unary::Exp) => "expf",
-        Some(Unary::Log) => "logf",
-        Some(Unary::Log1p) => "log1pf",
-        Some(Unary::Sin) => "sinf",
-        Some(Unary::Cos) => "cosf",
-        Some(Unary::Tanh) => "tanhf",
-        Some(Unary::Sigmoid) => "sigmoid",
-        Some(Unary::Erf) => "erff",
-        Some(Unary::Relu) => "relu",
-        Some(Unary::Elu) => "elu",
-        Some(Unary::Gelu) => "gelu",
-        Some(Unary::GeluTanh) => "gelu_tanh",
-        Some(Unary::Silu) => "silu",
-        Some(Unary::Softplus) => "softplus",
-    };
-    format!("{name}({x})")
-}
-
-fn binary(function: Binary, a: &str, b: &str) -> String {
-    match function {
-        Binary::Add => format!("{a} + {b}"),
-        Binary::Sub => format!("{a} - {b}"),
-        Binary::Mul => format!("{a} * {b}"),
-        Binary::Div => format!("{a} / {b}"),
-        Binary::Pow => format!("powf({a}, {b})"),
-        Binary::Min => format!("minimum({a}, {b})"),
-        Binary::Max => format!("maximum({a}, {b})"),
-        Binary::Less => format!("{a} < {b}"),
-        Binary::LessEqual => format!("{a} <= {b}"),
-        Binary::Equal => format!("{a} == {b}"),
-    }
+/// Whole numbers as the bits of floats, to travel among the vectors.
+fn whole_numbers(numbers: impl Iterator<Item = usize>) -> Vec<f32> {
+    numbers.map(|number| f32::from_bits(number as u32)).collect()
 }

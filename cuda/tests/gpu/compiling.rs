@@ -2,7 +2,7 @@
 
 use crate::support::{CLUSTER, L2, TEAMS, TINY, mixed_graph, skip};
 use attick_cuda::{Error, Link, Runner, Team, nvrtc, source, source_for};
-use attick_models::testing::{Transformer, random_graph};
+use attick_models::testing::{Transformer, random_graph, random_window};
 
 /// The assembler's report, or `None` without NVRTC.
 fn report(source: &str, architecture: u32) -> Option<String> {
@@ -47,6 +47,15 @@ fn random_models_compile_for_ampere_and_hopper() {
         }
     }
     report(&source_for(&mixed_graph(), false, Some(L2)).unwrap(), 90);
+}
+
+#[test]
+fn random_windows_compile() {
+    for seed in crate::windows::SEEDS.into_iter().take(4) {
+        if report(&source(&random_window(seed), false).unwrap(), 80 + 10 * (seed as u32 % 2)).is_none() {
+            return;
+        }
+    }
 }
 
 #[test]

@@ -25,3 +25,4 @@ mod faults;
 mod processes;
 mod streams;
 mod support;
+mod windows;

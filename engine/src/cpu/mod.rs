@@ -28,7 +28,7 @@ mod window;
 pub use instructions::Instructions;
 pub use memory::Memory;
 
-use attick_models::plan::Place;
+use attick_models::plan::{Place, Recent};
 use attick_models::{Plan, Split, State};
 use exchange::Board;
 use memory::{STACK_BYTES, on_stack};
@@ -37,7 +37,6 @@ use std::io;
 
 use std::sync::Arc;
 use team::Team;
-use window::Progress;
 
 /// The ticks of a burst that run together: enough to pay for reading the weights, few enough to stay in cache.
 const BURST_ROWS: usize = 8 * product::TILE_ROWS;
@@ -69,7 +68,7 @@ pub struct CpuDetails<'a> {
 pub struct Stream {
     cpu: Arc<Cpu>,
     memory: Memory,
-    window: Option<Progress>,
+    window: Option<Recent>,
     pub position: u64,
 }
 
@@ -137,7 +136,7 @@ impl Cpu {
 
 impl Stream {
     pub fn new(cpu: Arc<Cpu>) -> io::Result<Self> {
-        let (memory, window) = (Memory::new(cpu.stream_bytes())?, Progress::new(&cpu.plan));
+        let (memory, window) = (Memory::new(cpu.stream_bytes())?, Recent::new(&cpu.plan));
         let mut stream = Self { memory, window, cpu, position: 0 };
         stream.place_constants();
         Ok(stream)
@@ -178,7 +177,7 @@ impl Stream {
 
     pub fn state(&mut self) -> State {
         if let Some(window) = &self.window {
-            return window.recent.state(self.position);
+            return window.state(self.position);
         }
         let (cpu, memory) = (&self.cpu, self.memory.bytes());
         cpu.plan.save(self.position, |Place { ring, worker, slot, column }| {

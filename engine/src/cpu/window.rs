@@ -2,25 +2,13 @@
 
 use super::Stream;
 use attick_models::plan::Recent;
-use attick_models::{Error, Plan, State};
+use attick_models::{Error, State};
 use std::ops::Range;
-
-pub struct Progress {
-    pub recent: Recent,
-    is_ahead: bool,
-}
-
-impl Progress {
-    pub fn new(plan: &Plan) -> Option<Self> {
-        Some(Self { recent: Recent::new(plan)?, is_ahead: false })
-    }
-}
 
 impl Stream {
     /// Does whatever does not depend on the next tick, unless that is done. A stream model has no such work.
     pub fn work_ahead(&mut self) {
-        if let Some(window) = self.window.as_mut().filter(|window| !window.is_ahead && self.position > 0) {
-            window.is_ahead = true;
+        if self.window.as_mut().is_some_and(|recent| recent.starts_ahead(self.position)) {
             self.run_stages(0..self.ahead(), true);
         }
     }
@@ -29,9 +17,8 @@ impl Stream {
     pub fn slide(&mut self, row: &[f32], answer: Option<&mut [f32]>) {
         let (ahead, plan) = (self.ahead(), &self.cpu.plan);
         let (input, output, stages) = (plan.input.range(), plan.output.range(), plan.stages.len());
-        let window = self.window.as_mut().expect("a window model");
-        window.recent.record(self.position, row);
-        let is_ahead = std::mem::take(&mut window.is_ahead) && self.position > 0;
+        let position = self.position;
+        let is_ahead = self.recent().record(position, row);
         // The stages ahead read nothing of the input but its static columns, so it can be written first.
         self.numbers()[input].copy_from_slice(row);
         self.run_stages(if is_ahead { ahead } else { 0 }..stages, answer.is_some());
@@ -58,7 +45,7 @@ impl Stream {
     }
 
     fn recent(&mut self) -> &mut Recent {
-        &mut self.window.as_mut().expect("a window model").recent
+        self.window.as_mut().expect("a window model")
     }
 
     fn ahead(&self) -> usize {

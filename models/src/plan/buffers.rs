@@ -1,6 +1,6 @@
 //! Lets buffers that are never needed together share scratch, so that a tick stays in the nearest cache.
 
-use super::{ALIGN, Plan, Span};
+use super::{ALIGN, Plan, Span, Stage};
 use std::ops::Range;
 
 pub(super) struct Buffer {
@@ -31,7 +31,7 @@ pub(super) fn share(plan: &mut Plan, buffers: &[Buffer]) {
     };
     touch(&plan.input, 0);
     for (stage, step) in plan.stages.iter_mut().zip(1..) {
-        stage.kind.inputs_mut().into_iter().chain([&mut stage.output]).for_each(|span| touch(span, step));
+        stage.spans_mut().for_each(|span| touch(span, step));
     }
     touch(&plan.output, usize::MAX);
 
@@ -57,10 +57,7 @@ pub(super) fn share(plan: &mut Plan, buffers: &[Buffer]) {
 }
 
 fn spans_mut(plan: &mut Plan) -> impl Iterator<Item = &mut Span> {
-    let stages = plan
-        .stages
-        .iter_mut()
-        .flat_map(|stage| stage.kind.inputs_mut().into_iter().chain([&mut stage.output]));
+    let stages = plan.stages.iter_mut().flat_map(Stage::spans_mut);
     let constants = plan.window.iter_mut().flat_map(|window| &mut window.constants).map(|(span, _)| span);
     stages.chain(constants).chain([&mut plan.input, &mut plan.output])
 }

@@ -262,6 +262,13 @@ pub struct Exchange {
     pub residual: Option<Span>,
 }
 
+impl Stage {
+    /// Its inputs and its output.
+    pub fn spans_mut(&mut self) -> impl Iterator<Item = &mut Span> {
+        self.kind.inputs_mut().into_iter().chain([&mut self.output])
+    }
+}
+
 impl Kind {
     /// Every span that the stage reads.
     pub fn inputs(&self) -> Vec<Span> {

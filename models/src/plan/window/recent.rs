@@ -1,4 +1,4 @@
-//! A window stream's state: its last ticks, from which a device rebuilds all else.
+//! A window stream's state: its last ticks, from which a device rebuilds all else, and how far it has worked.
 
 use crate::{Error, Plan, State};
 
@@ -6,6 +6,7 @@ use crate::{Error, Plan, State};
 pub struct Recent {
     rows: Vec<f32>,
     row_len: usize,
+    is_ahead: bool,
 }
 
 impl Recent {
@@ -13,13 +14,21 @@ impl Recent {
     pub fn new(plan: &Plan) -> Option<Self> {
         // Not zeros, whose pages the first ticks would have to fault in.
         let rows = vec![f32::NAN; plan.window.as_ref()?.ticks * plan.input.len];
-        Some(Self { rows, row_len: plan.input.len })
+        Some(Self { rows, row_len: plan.input.len, is_ahead: false })
     }
 
+    /// Whether the stages ahead of the tick at `position` are to run now. They then count as done.
     #[inline]
-    pub fn record(&mut self, position: u64, row: &[f32]) {
+    pub fn starts_ahead(&mut self, position: u64) -> bool {
+        position > 0 && !std::mem::replace(&mut self.is_ahead, true)
+    }
+
+    /// Keeps a tick, and says whether the stages ahead of it have run.
+    #[inline]
+    pub fn record(&mut self, position: u64, row: &[f32]) -> bool {
         let start = self.start(position);
         self.rows[start..][..self.row_len].copy_from_slice(row);
+        std::mem::take(&mut self.is_ahead) && position > 0
     }
 
     pub fn state(&self, position: u64) -> State {
@@ -37,6 +46,7 @@ impl Recent {
 
     pub fn adopt(&mut self, state: &State) {
         self.rows.copy_from_slice(&state.rings[0]);
+        self.is_ahead = false;
     }
 
     fn ticks(&self) -> u64 {
