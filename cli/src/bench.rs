@@ -41,10 +41,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let bulk = format!("run           {:.2} µs a tick", times.bulk_ns / 1e3);
     match times.bulk_share_of_peak {
         Some(share) => {
+            let (kilobytes, urgent) = (times.bytes / 1000, times.work.urgent);
             writeln!(
                 out,
-                "{floor} for one core to read {} kB; spaced p50 is {over:.2} times that",
-                times.bytes / 1000
+                "{floor} for one core to read {kilobytes} kB and do {urgent} multiply-adds; \
+                 spaced p50 is {over:.2} times that"
             )?;
             writeln!(out, "{bulk}, {:.0}% of one core's peak multiply-adds", 100.0 * share)?;
         }
@@ -63,6 +64,9 @@ fn to_json(times: &StepTimes) -> Value {
     all["round_p50s_ns"] = json!(times.round_p50s_ns);
     all["run_ns"] = json!(times.bulk_ns);
     all["run_share_of_peak"] = json!(times.bulk_share_of_peak);
+    all["written_multiply_adds"] = json!(times.work.whole);
+    all["multiply_adds"] = json!(times.work.computed);
+    all["urgent_multiply_adds"] = json!(times.work.urgent);
     all["ticks"] = json!(times.ticks);
     all
 }

@@ -13,6 +13,7 @@ mod output;
 mod replay;
 mod report;
 pub mod score;
+mod statics;
 mod tail;
 mod verify;
 
@@ -20,6 +21,8 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 
 use clap::{Parser, Subcommand};
+
+pub use statics::Statics;
 
 /// Turns order-book ticks into predictions in microseconds.
 #[derive(Parser)]

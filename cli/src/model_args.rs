@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use attick::{Device, Model, Options};
 
+use crate::Statics;
+
 #[derive(clap::Args, Clone, Debug)]
 pub struct ModelArgs {
     /// A file written by attick.export [default: the embedded demonstration model]
@@ -21,11 +23,30 @@ pub struct ModelArgs {
     /// Keeps matrices and the cache in float16: faster, but outside the usual tolerance
     #[arg(long)]
     pub half: bool,
+
+    /// A window model's static inputs, such as 0.5,2 for all symbols or AAPL=0.5,2 for one; may be repeated
+    #[arg(long = "static", value_name = "[SYMBOL=]VALUES", allow_hyphen_values = true)]
+    pub statics: Vec<Statics>,
 }
 
 impl ModelArgs {
     pub fn load(&self) -> anyhow::Result<Model> {
-        load(self.model.as_deref())
+        let model = load(self.model.as_deref())?;
+        if let Some(Statics { values, .. }) =
+            self.statics.iter().find(|each| each.values.len() != model.statics())
+        {
+            anyhow::bail!(
+                "--static: expected the model's {} static inputs, found {}",
+                model.statics(),
+                values.len()
+            );
+        }
+        Ok(model)
+    }
+
+    /// For a command that runs one stream: the last static inputs given, or else those stored at export.
+    pub fn statics_or_stored<'a>(&'a self, model: &'a Model) -> &'a [f32] {
+        self.statics.last().map_or(model.stored_statics(), |given| &given.values)
     }
 
     pub fn options(&self) -> Options {

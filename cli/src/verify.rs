@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::{bail, ensure};
-use attick::{Comparison, Device, Model, TOLERANCE, compare};
+use attick::{Comparison, Device, Model, Options, TOLERANCE, compare};
 use attick_market::{FeedError, Purpose};
 
 use crate::feed_args::FeedArgs;
@@ -37,25 +37,29 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         // A reader that has gone must not turn a failure into a quiet success.
         let _ = writeln!(io::stdout(), "{verdict} {} {what}: {comparison}", options.device);
     };
-    let stored_ticks = model.file().check.input.len() / model.inputs();
+    let stored_ticks = model.file().check.input.len() / (model.inputs() + model.statics());
     report(&format!("against PyTorch's stored answer, {stored_ticks} ticks"), model.check(&runner)?);
 
     // The reference cannot disagree with itself.
     if options.device != Device::Reference {
         let rows = first_symbols_rows(&model, args.feed)?;
         let ticks = rows.len() / model.inputs();
-        let want: Vec<f64> =
-            model.stream(Device::Reference)?.step_through(&rows)?.into_iter().map(f64::from).collect();
-        let mut stream = runner.stream()?;
+        let (statics, filling) = (args.model.statics_or_stored(&model), model.unanswered());
+        ensure!(ticks > filling, "expected at least {} ticks to fill the window, found {ticks}", filling + 1);
+        let reference = model.runner(Options { device: Device::Reference, ..Options::default() })?;
+        let (first, want) = (filling * model.outputs(), reference.stream_with(statics)?.step_through(&rows)?);
+        let want: Vec<f64> = want[first..].iter().map(|&x| x.into()).collect();
+        let mut against_reference = |how: &str, got: &[f32]| {
+            let comparison = compare(&got[first..], &want, model.outputs());
+            report(&format!("{how} against the reference, {ticks} ticks"), comparison);
+        };
+        let mut stream = runner.stream_with(statics)?;
         let mut got = stream.step_through(&rows)?;
-        report(&format!("steps against the reference, {ticks} ticks"), compare(&got, &want, model.outputs()));
+        against_reference("steps", &got);
         stream.reset();
         got.fill(f32::NAN);
         stream.run(&rows, &mut got)?;
-        report(
-            &format!("bursts against the reference, {ticks} ticks"),
-            compare(&got, &want, model.outputs()),
-        );
+        against_reference("bursts", &got);
     }
     ensure!(
         worst <= args.tolerance,

@@ -120,7 +120,7 @@ impl Model {
 
     /// Near enough the memory of one stream to budget by.
     pub fn stream_bytes(&self) -> usize {
-        self.plan().ring_bytes() * 11 / 10
+        self.plan().stream_bytes() * 11 / 10
     }
 
     pub fn file(&self) -> &ModelFile {

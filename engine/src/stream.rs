@@ -169,7 +169,7 @@ impl Stream {
         Ok(())
     }
 
-    /// The answers to `rows`, tick by tick where the device has a path for single ticks.
+    /// The answers to `rows`, as spaced ticks where the device has a path for single ticks.
     pub fn step_through(&mut self, rows: &[f32]) -> Result<Vec<f32>, StepError> {
         let (inputs, outputs) = (self.model.inputs, self.model.plan.output.len);
         let mut answers = vec![0.0; rows.len().div_ceil(inputs) * outputs];
@@ -178,6 +178,7 @@ impl Stream {
             self.run(rows, &mut answers)?;
         } else {
             for (row, answer) in rows.chunks(inputs).zip(answers.chunks_mut(outputs)) {
+                self.work_ahead()?;
                 answer.copy_from_slice(self.step(row)?);
             }
         }

@@ -22,6 +22,7 @@ def score_file(
     symbols: list[str] = ...,
     ticks: int | None = None,
     max_symbols: int | None = None,
+    statics: list[tuple[str | None, list[float]]] = ...,
 ) -> tuple[bool, dict[str, int], dict[str, int]]: ...
 def feature_names(recipe: str) -> list[str]: ...
 def read_features(

@@ -6,6 +6,7 @@ use std::io;
 use std::path::PathBuf;
 
 use attick::{Model, Options};
+use attick_cli::Statics;
 use attick_cli::score::{self, Outcome, Settings, Task};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -47,7 +48,7 @@ pub fn plan_scoring(
 #[pyfunction]
 #[pyo3(signature = (
     model, inputs, out, *, device = "cpu", half = false, format = None, symbols = Vec::new(), ticks = None,
-    max_symbols = None,
+    max_symbols = None, statics = Vec::new(),
 ))]
 #[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
 pub fn score_file(
@@ -61,6 +62,7 @@ pub fn score_file(
     symbols: Vec<String>,
     ticks: Option<u64>,
     max_symbols: Option<usize>,
+    statics: Vec<(Option<String>, Vec<f32>)>,
 ) -> PyResult<(bool, Counts, Counts)> {
     let settings = Settings {
         options: Options { device: device.parse().map_err(raise)?, half, ..Options::default() },
@@ -68,6 +70,7 @@ pub fn score_file(
         symbols,
         ticks,
         max_symbols,
+        statics: statics.into_iter().map(|(symbol, values)| Statics { symbol, values }).collect(),
     };
     let Outcome { skipped, counts } = py.detach(|| {
         let model = Model::from_bytes(model).map_err(raise)?;

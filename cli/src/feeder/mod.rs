@@ -9,11 +9,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail};
 use attick::{
-    Config, Counters, Engine, EngineError, Model, Options, Prediction, Received, Status, Subscriber,
+    Config, Counters, Engine, EngineError, Model, Options, Prediction, Received, Status, StepError,
+    Subscriber,
 };
 use attick_bench::{Latencies, Pace, wait_until};
 use attick_market::{Batch, Feed, Limits, Progress};
 
+use crate::Statics;
 use crate::output::PredictionWriter;
 use crate::report::Report;
 use timer::Timer;
@@ -50,6 +52,7 @@ pub struct Feeder {
     pub writer: Option<PredictionWriter>,
     /// Needs a pace.
     pub report: Option<Report>,
+    pub statics: Vec<Statics>,
 }
 
 impl Feeder {
@@ -68,6 +71,7 @@ impl Feeder {
             timer,
             writer: None,
             report: None,
+            statics: Vec::new(),
         })
     }
 
@@ -116,12 +120,19 @@ impl Feeder {
     /// An engine numbers its symbols from 0, as the feed does.
     fn add_symbols(&mut self, names: &[String]) -> anyhow::Result<()> {
         for name in &names[self.symbols.len()..] {
-            self.engine.control().add_symbol(name).map_err(|error| match error {
-                EngineError::TooManySymbols { .. } => {
-                    anyhow!("{error}; choose some with --symbol, or raise --max-symbols")
-                }
-                other => other.into(),
-            })?;
+            self.engine.control().add_symbol_with(name, Statics::of(&self.statics, name)).map_err(
+                |error| match error {
+                    EngineError::TooManySymbols { .. } => {
+                        anyhow!("{error}; choose some with --symbol, or raise --max-symbols")
+                    }
+                    EngineError::Model(attick::Error::Step(
+                        StepError::Statics { .. } | StepError::Static { .. },
+                    )) => {
+                        anyhow!("{name}: {error}; give them with --static")
+                    }
+                    other => other.into(),
+                },
+            )?;
             self.symbols.push(name.clone());
         }
         Ok(())

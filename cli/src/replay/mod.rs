@@ -47,6 +47,10 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=i64::from(MAX_BATCH)))]
     batch: Option<u16>,
 
+    /// When a window model falls behind --pace, takes in every tick but answers only each symbol's newest
+    #[arg(long, conflicts_with = "jobs")]
+    newest_only: bool,
+
     /// Also publishes through this file, for `attick tail` and other processes; best in /dev/shm
     #[arg(long, value_name = "FILE")]
     publish: Option<PathBuf>,
@@ -75,7 +79,11 @@ impl Args {
             (_, Pace::Recorded(_)) => Config::default().max_batch,
         };
         let batch = self.batch.map_or(usual_batch, usize::from);
-        Config { publish: self.publish.clone(), ..feeder::config(model, options, self.max_symbols, batch) }
+        Config {
+            publish: self.publish.clone(),
+            newest_only: self.newest_only,
+            ..feeder::config(model, options, self.max_symbols, batch)
+        }
     }
 
     fn writer(&self, model: &Model, feed: &Feed) -> anyhow::Result<Option<PredictionWriter>> {
@@ -105,6 +113,7 @@ impl Args {
             symbols: self.feed.symbols.clone(),
             ticks: self.feed.ticks,
             max_symbols: self.max_symbols,
+            statics: self.model.statics.clone(),
         };
         jobs::run(model, &self.feed.feeds, (folder, &self.out_format), &settings, jobs)
     }
@@ -121,6 +130,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let mut feeder = Feeder::new(&model, config, Some(args.pace))?;
     feeder.report = args.report.as_deref().map(Report::new).transpose()?;
     feeder.writer = args.writer(&model, &feed)?;
+    feeder.statics = args.model.statics.clone();
     let (bar, start) = (progress_bar(feed.progress().total)?, Instant::now());
     feeder.run(&mut feed, |progress| {
         bar.set_position(progress.done);

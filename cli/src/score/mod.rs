@@ -14,6 +14,7 @@ use attick::{Counters, Device, Model, Options, Status};
 use attick_market::{Feed, FeedOptions, Format, Progress, Purpose};
 use serde::{Deserialize, Serialize};
 
+use crate::Statics;
 use crate::feeder::{self, Feeder, MAX_BATCH};
 use crate::output::{Draft, PredictionWriter};
 pub use naming::plan;
@@ -37,18 +38,20 @@ pub struct Settings {
     pub symbols: Vec<String>,
     pub ticks: Option<u64>,
     pub max_symbols: Option<usize>,
+    pub statics: Vec<Statics>,
 }
 
 impl Settings {
     /// All that a result depends on, apart from its input.
     fn stamp(&self, model: &Model) -> String {
-        let Self { options: Options { device, half, .. }, format, symbols, ticks, max_symbols: _ } = self;
+        let Self { options: Options { device, half, .. }, format, symbols, ticks, max_symbols: _, statics } =
+            self;
         let mut symbols: Vec<_> = symbols.iter().map(|name| name.to_ascii_uppercase()).collect();
         symbols.sort();
         let (release, version) = (env!("CARGO_PKG_VERSION"), model.version());
         format!(
             "attick {release}, model {version:016x}, {device}, half {half}, format {format:?}, \
-             symbols {symbols:?}, ticks {ticks:?}"
+             symbols {symbols:?}, ticks {ticks:?}, statics {statics:?}"
         )
     }
 }
@@ -115,6 +118,7 @@ pub fn score(
     let mut feeder =
         Feeder::new(model, feeder::config(model, settings.options, settings.max_symbols, batch), None)?;
     feeder.writer = Some(PredictionWriter::new(&task.out, model.output_names())?.by_way_of(draft.path()));
+    feeder.statics = settings.statics.clone();
     feeder.run(&mut feed, on_progress)?;
     let counts = Counts::new(&feeder.counters());
     // First, so that no result is ever without a receipt. One that is left without its result describes nothing.

@@ -211,6 +211,8 @@ def both_sides(padding: Sequence[int], places: int) -> list[list[int]]:
 @rule("conv1d", "conv2d")
 def _conv(out: Tensor, x: Value, weight: Operand, *rest: Any) -> Value:
     bias, stride, padding, dilation, groups = completed(rest, None, [1], [0], [1], 1)
+    if isinstance(weight, Value):
+        raise Unsupported("has a kernel that depends on the input. Write it with unfold and a product")
     weight = v.value(weight)
     places = weight.ndim - 2
     if isinstance(padding, str):

@@ -60,6 +60,8 @@ def recurrent(out: Sequence[Tensor], x: Value, state: Any, parameters: Any, *res
         v.require_window("is bidirectional, so it sees the future. Run it forwards only")
     if not is_zero:
         v.require_window("starts from a state other than zeros. Leave the initial state out")
+    if any(isinstance(parameter, Value) for parameter in parameters):
+        raise Unsupported("has weights that depend on the input. Write its steps out")
     each, ways = 4 if has_biases else 2, 1 + bidirectional
     if len(parameters) != layers * ways * each:
         raise Unsupported("has a proj_size, which is not supported. Use a Linear after it")

@@ -105,7 +105,7 @@ def numbered(x: Operand) -> Tensor:
 def picked(operation: Callable[..., Tensor], x: Operand, *arguments: Any) -> Value:
     """An operation that only picks elements is what it makes of their numbers."""
     if any(isinstance(each, Value) for each in tree_leaves(arguments)):
-        raise Unsupported("picks by positions that depend on the input. Only an embedding's indices may")
+        raise Unsupported(v.MOVING_POSITIONS)
     v.require_window("picks single elements. Index one axis at a time")
     numbers = numbered(x)
     return v.gather(v.reshape(x, [numbers.numel()]), 0, operation(numbers, *arguments))

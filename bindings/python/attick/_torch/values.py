@@ -15,6 +15,7 @@ from .. import _native
 
 origin: ContextVar[str] = ContextVar("origin", default="the input")
 """The PyTorch operation being translated, with the user's line."""
+MOVING_POSITIONS = "picks by positions that depend on the input. Only an embedding's indices may"
 is_window: ContextVar[bool] = ContextVar("is_window", default=False)
 
 
@@ -125,6 +126,8 @@ def concat(operands: Sequence[Operand], axis: int) -> Value:
 
 
 def gather(table: Operand, axis: int, indices: Operand) -> Value:
+    if isinstance(table, Value) and isinstance(indices, Value):
+        raise Unsupported(MOVING_POSITIONS)
     table = value(table)
     axis %= table.ndim
     if isinstance(indices, torch.Tensor):

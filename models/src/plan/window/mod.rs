@@ -36,7 +36,7 @@ pub struct Window {
 }
 
 /// The multiply-adds of one tick, as each saving in turn leaves them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Work {
     pub whole: u64,
     pub live: u64,
