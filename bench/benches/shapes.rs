@@ -11,18 +11,10 @@ use std::time::Duration;
 fn shapes() -> Vec<(&'static str, Transformer)> {
     let new = Transformer::new;
     let gated = |shape| Transformer { pre_norm: true, gated: true, activation: Unary::Silu, ..shape };
-    let by_time = |shape: Transformer| Transformer {
-        inputs: shape.inputs + 3,
-        positions: Positions::Time(shape.head_width / 2),
-        ..shape
-    };
     vec![
         ("small", Transformer::SMALL),
         ("medium", Transformer::MEDIUM),
         ("large", Transformer::LARGE),
-        ("small-time", by_time(Transformer::SMALL)),
-        ("medium-time", by_time(Transformer::MEDIUM)),
-        ("large-time", by_time(Transformer::LARGE)),
         ("tiny", new(16, 2, 1, 32, 16)),
         ("head-5", new(35, 7, 2, 70, 48)),
         ("head-15", new(45, 3, 3, 100, 100)),

@@ -81,13 +81,13 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         model.warm_up() + scaler_ticks
     )?;
     writeln!(out, "matrices  {}", kilobytes(cpu.plan.weight_bytes()))?;
-    writeln!(
-        out,
-        "a stream  {}, of which the cache is {}",
-        kilobytes(cpu.stream_bytes),
-        kilobytes(cpu.plan.ring_bytes())
-    )?;
-    writeln!(out, "\ngraph, with shapes for one {}", model.window().map_or("tick", |_| "window"))?;
+    let cache = match model.window() {
+        Some(_) => String::new(),
+        None => format!(", of which the cache is {}", kilobytes(cpu.plan.ring_bytes())),
+    };
+    writeln!(out, "a stream  {}{cache}", kilobytes(cpu.stream_bytes))?;
+    let span = model.window().map_or("tick", |_| "window");
+    writeln!(out, "\ngraph, with shapes for one {span}; ' marks an input that is reshaped or permuted")?;
     write_graph(&mut out, &model)?;
     Ok(writeln!(out, "\nplan for {}, with scratch as offset+length\n{}", cpu.instructions, cpu.plan)?)
 }
@@ -95,24 +95,31 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 fn write_graph(out: &mut impl Write, model: &Model) -> anyhow::Result<()> {
     let graph = &model.file().graph;
     let shapes = graph.shapes(model.window().unwrap_or(1))?;
-    let name = |&input: &usize| match graph.constant(input) {
-        Some(constant) => format!("{:?}{:?}", constant.precision(), constant.shape()).to_lowercase(),
-        None => format!("%{input}"),
-    };
-    for (id, node) in graph.nodes.iter().enumerate().filter(|(id, _)| graph.constant(*id).is_none()) {
+    let mut names: Vec<String> = Vec::new();
+    for (id, node) in graph.nodes.iter().enumerate() {
+        if let Some(constant) = graph.constant(id) {
+            names.push(format!("{:?}{:?}", constant.precision(), constant.shape()).to_lowercase());
+            continue;
+        }
         let op = match &node.op {
+            // These cost nothing, and would be most of a window's lines.
+            Op::Reshape { .. } | Op::Permute { .. } => {
+                names.push(format!("{}'", names[node.inputs[0]].trim_end_matches('\'')));
+                continue;
+            }
             Op::Unary { function } => format!("{function:?}"),
             Op::Binary { function } => format!("{function:?}"),
             Op::Rope { rates } => format!("rope of {} pairs", rates.len()),
             Op::TimeRope { steps } => format!("rope by time of {} pairs", steps.len()),
-            Op::Input { .. } | Op::Reshape { .. } => node.op.name().into(),
+            Op::Input { .. } => node.op.name().into(),
             op => format!("{op:?}"),
         };
-        let inputs: Vec<_> = node.inputs.iter().map(name).collect();
+        let inputs: Vec<_> = node.inputs.iter().map(|&input| names[input].clone()).collect();
+        names.push(format!("%{id}"));
         writeln!(
             out,
             "{:>5} = {} ({}) -> {:?}",
-            name(&id),
+            names[id],
             op.to_lowercase(),
             inputs.join(", "),
             shapes[id]

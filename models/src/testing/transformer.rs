@@ -59,11 +59,7 @@ impl Transformer {
 
     pub fn graph(&self, seed: u64) -> Graph {
         let mut builder = Builder::new(seed, self.inputs);
-        let values = match self.positions {
-            Positions::Time(_) => builder.columns(0, 0, self.inputs - 3),
-            _ => 0,
-        };
-        let embedded = builder.linear(values, self.width);
+        let embedded = builder.linear(0, self.width);
         let encoded = self.blocks(&mut builder, embedded);
         builder.linear(encoded, self.outputs);
         builder.graph
