@@ -6,6 +6,7 @@ is the test. PyTorch trains the transformer, and the engine makes every test pre
 """
 
 import argparse
+import csv
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -35,10 +36,14 @@ Series = NDArray[np.float64]
 
 def read(path: Path) -> tuple[Series, Series]:
     """The log volatility and the return, both in percent."""
-    table = pd.read_csv(path, usecols=["date", "rv", "ret"], dtype={"rv": float, "ret": float})
-    table = table.set_index(pd.to_datetime(table.pop("date"), format="ISO8601")).sort_index()
-    if table.index.hasnans or table.index.has_duplicates:
-        raise ValueError("expected each row to have a date of its own, found one missing or repeated")
+    table = pd.read_csv(path, sep=None, engine="python", encoding="utf-8-sig", dtype=str, index_col=False)
+    table = table.dropna(how="all").rename(columns=lambda name: name.strip().lower())
+    if not {"date", "rv", "ret"} <= set(table):
+        raise ValueError(f"expected date, rv and ret in the first line, found {list(table)}")
+    dates = pd.to_datetime(table.date, format="ISO8601", errors="coerce")
+    if len(odd := table.date[dates.isna() | dates.duplicated()]):
+        raise ValueError(f"expected a date of its own in each row, as 2000-01-31, found {odd.iloc[0]}")
+    table = table[["rv", "ret"]].astype(float).set_index(dates).sort_index()
     if len(table) < 10 * DAYS:
         raise ValueError(f"expected at least {10 * DAYS} days, found {len(table)}")
     if len(bad := table[~(np.isfinite(table).all(axis=1) & (table.rv > 0))]):
@@ -79,7 +84,7 @@ def main() -> None:
     options = parser.parse_args()
     try:
         series, returns = read(options.file)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, csv.Error) as error:
         parser.exit(1, f"{options.file}: {error}\n")
 
     test = len(windows(series)) - int(0.8 * len(windows(series)))
