@@ -230,3 +230,17 @@ fn ready_features_are_taken_by_name_or_by_count() {
             .contains("expected the 2 levels that the features need, found 1")
     );
 }
+
+#[test]
+fn a_row_of_totals_is_no_tick_but_a_ticker_may_be_called_total() {
+    let read = |text: &str| rows(text, Purpose::Vectors(1));
+    for text in [
+        "symbol,x\nA,1\nB,2\nTotal,3\n",
+        "symbol,x\nA,1\nSubtotal,1\nB,2\n",
+        "symbol,x\nA,1\nB,2\nTOTAL,3\n,\n",
+        ",x\n0,1\n1,2\nTotal:,3\n",
+    ] {
+        assert!(read(text).unwrap_err().to_string().contains("a row of totals"), "{text}");
+    }
+    assert_eq!(read("symbol,x\nA,1\nSUM,2\nA,3\nSUM,4\n").unwrap().len(), 4);
+}

@@ -31,6 +31,9 @@ pub const TIME_NAMES: [&str; 17] = [
 ];
 /// The names that pandas and R give to a row number.
 const INDEX_NAMES: [&str; 4] = ["", "index", "unnamed:_0", "__index_level_0__"];
+/// How spreadsheets and pivot tables label a row that sums up the others.
+const SUMMARY_LABELS: [&str; 8] =
+    ["total", "totals", "grand total", "subtotal", "sum", "average", "mean", "count"];
 
 enum Content {
     Books { levels: LevelColumns, status_column: Option<usize> },
@@ -47,6 +50,8 @@ struct Plain {
     /// Added to the time where that is only a time of day.
     date_column: Option<usize>,
     clock: Clock,
+    /// Summary labels that have turned out to be tickers.
+    tickers: Vec<Vec<u8>>,
 }
 
 pub fn open(table: Table, path: &Path, purpose: &Purpose, sink: &mut Sink) -> Result<Box<dyn Reader>> {
@@ -80,6 +85,7 @@ pub fn open(table: Table, path: &Path, purpose: &Purpose, sink: &mut Sink) -> Re
         time_column,
         date_column,
         clock: Clock::new(unit),
+        tickers: Vec::new(),
     }))
 }
 
@@ -118,6 +124,28 @@ fn content(table: &Table, purpose: &Purpose) -> Result<Content> {
 }
 
 impl Plain {
+    /// A row of sums would pass for a tick. A label in capitals that is not only on the last line is a ticker.
+    fn refuse_summary(&mut self) -> Result<()> {
+        let symbol_column = self.symbol_column.as_ref().map(|symbols| symbols.column);
+        for column in symbol_column.into_iter().chain([0]) {
+            let label = self.table.text(column);
+            let word = label.strip_suffix(b":").unwrap_or(label);
+            if !SUMMARY_LABELS.iter().any(|known| word.eq_ignore_ascii_case(known.as_bytes()))
+                || self.tickers.iter().any(|ticker| ticker == label)
+            {
+                continue;
+            }
+            self.tickers.push(label.into());
+            if Some(column) != symbol_column
+                || !label.iter().all(u8::is_ascii_uppercase)
+                || self.table.is_last_line()
+            {
+                return Err(self.table.cell_error(column, "a tick and not a row of totals (delete the row)"));
+            }
+        }
+        Ok(())
+    }
+
     /// 0 if the table has no time.
     fn time_ns(&mut self) -> Result<i64> {
         let Some(column) = self.time_column else { return Ok(0) };
@@ -142,6 +170,9 @@ impl Reader for Plain {
         if !self.table.advance()? {
             return Ok(false);
         }
+        if self.table.is_text() {
+            self.refuse_summary()?;
+        }
         let slot = self
             .symbol_column
             .as_mut()
@@ -152,7 +183,7 @@ impl Reader for Plain {
             Content::Inputs { columns, values } => {
                 values.clear();
                 for &column in &*columns {
-                    values.push(input_value(table, column)?);
+                    values.push(table.input(column)?);
                 }
                 sink.push_row(symbol, time_ns, values.iter().copied());
             }
@@ -186,17 +217,4 @@ impl Reader for Plain {
     fn gives_rows(&self) -> bool {
         matches!(self.content, Content::Inputs { .. })
     }
-}
-
-/// A missing or infinite value is not damage: it makes the row `invalid`.
-fn input_value(table: &Table, column: usize) -> Result<f32> {
-    let value = table.optional_number(column, |number| Ok(number.float() as f32));
-    let special = |error| {
-        str::from_utf8(table.text(column))
-            .ok()
-            .and_then(|text| text.parse::<f32>().ok())
-            .filter(|value| !value.is_finite())
-            .ok_or(error)
-    };
-    value.map(|value| value.unwrap_or(f32::NAN)).or_else(special)
 }

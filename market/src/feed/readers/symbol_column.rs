@@ -10,7 +10,7 @@ pub(super) const SYMBOL_NAMES: [&str; 6] =
 pub(super) const VENUE_NAMES: [&str; 2] = ["exchange", "venue"];
 
 pub(super) struct SymbolColumn {
-    column: usize,
+    pub column: usize,
     venue_column: Option<usize>,
     /// Slots by name and venue, and the buffer in which such a key is built.
     known: HashMap<Vec<u8>, Option<u32>>,

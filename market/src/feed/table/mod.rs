@@ -3,6 +3,7 @@
 mod layout;
 mod levels;
 mod parquet;
+mod parquet_column;
 mod record;
 
 use std::fmt::Display;
@@ -10,6 +11,7 @@ use std::fmt::Display;
 pub use self::parquet::ParquetRows;
 use layout::{Layout, is_numeric, normalise};
 pub use levels::LevelColumns;
+use parquet_column::Value;
 use record::Record;
 
 use super::error::shown;
@@ -31,6 +33,7 @@ pub struct Table {
     pub width: usize,
     /// Further cells that a row may have, under empty names at the end of the header.
     unnamed: usize,
+    /// The current row of a text file.
     record: Record,
     /// The decimal mark.
     point: u8,
@@ -88,7 +91,7 @@ impl Table {
     #[inline]
     pub fn advance(&mut self) -> Result<bool> {
         let (lines, delimiter) = match &mut self.rows {
-            Rows::Parquet(rows) => return rows.advance(&mut self.record),
+            Rows::Parquet(rows) => return rows.advance(),
             Rows::Text { lines, delimiter } => (lines, *delimiter),
         };
         while lines.advance()? {
@@ -118,9 +121,39 @@ impl Table {
         matches!(&self.rows, Rows::Text { lines, .. } if lines.is_drained())
     }
 
+    pub fn is_text(&self) -> bool {
+        matches!(self.rows, Rows::Text { .. })
+    }
+
+    /// Whether the current row of a text file is the last that is not blank. It may wait for more input.
+    #[cold]
+    pub fn is_last_line(&mut self) -> bool {
+        let Rows::Text { lines, delimiter } = &mut self.rows else { return false };
+        let length = lines.line().len();
+        let rest = &lines.look_ahead(length + 4 * self.width + 64)[length..];
+        rest.iter().all(|byte| byte.is_ascii_whitespace() || byte == delimiter)
+    }
+
+    /// A cell without the spaces around it.
     #[inline]
     pub fn text(&self, column: usize) -> &[u8] {
-        self.record.cell(column)
+        let (text, length) = self.padded_cell(column);
+        text[..length].trim_ascii()
+    }
+
+    #[inline(always)]
+    fn padded_cell(&self, column: usize) -> (&[u8], usize) {
+        let Rows::Parquet(rows) = &self.rows else { return self.record.padded_cell(column) };
+        let (cells, row) = rows.cell(column);
+        cells.texts().padded_cell(row)
+    }
+
+    /// A cell that is stored as a number, and so needs no parsing.
+    #[inline(always)]
+    fn stored(&self, column: usize) -> Option<Value> {
+        let Rows::Parquet(rows) = &self.rows else { return None };
+        let (cells, row) = rows.cell(column);
+        cells.values.get(row).copied()
     }
 
     /// Whether a cell is empty, in any of the ways that tools write that.
@@ -152,12 +185,32 @@ impl Table {
         column: usize,
         convert: impl FnOnce(Number) -> std::result::Result<T, Expected>,
     ) -> Result<Option<T>> {
-        let (text, length) = self.record.padded_cell(column);
-        match Number::parse(text, length, self.point) {
+        let number = match self.stored(column) {
+            Some(Value::Null) => return Ok(None),
+            Some(value) => value.number(),
+            None => {
+                let (text, length) = self.padded_cell(column);
+                Number::parse(text, length, self.point)
+            }
+        };
+        match number {
             Some(number) => convert(number).map(Some).map_err(|expected| self.cell_error(column, expected)),
             None if self.is_missing(column) => Ok(None),
             None => Err(self.number_error(column)),
         }
+    }
+
+    /// A model's input. A missing or infinite value is not damage: it makes the row `invalid`.
+    #[inline]
+    pub fn input(&self, column: usize) -> Result<f32> {
+        if let Some(value) = self.stored(column) {
+            return Ok(value.single());
+        }
+        let value = self.optional_number(column, |number| Ok(number.float() as f32));
+        value.map(|value| value.unwrap_or(f32::NAN)).or_else(|error| {
+            let special = str::from_utf8(self.text(column)).ok().and_then(|text| text.parse::<f32>().ok());
+            special.filter(|value| !value.is_finite()).ok_or(error)
+        })
     }
 
     /// The meaning of a cell that holds one of these words, in any letter case.
@@ -171,7 +224,7 @@ impl Table {
 
     #[inline]
     pub fn time(&self, column: usize, clock: &mut Clock) -> Result<i64> {
-        let (text, length) = self.record.padded_cell(column);
+        let (text, length) = self.padded_cell(column);
         clock.parse(text, length, self.point).map_err(|expected| self.cell_error(column, expected))
     }
 

@@ -26,7 +26,40 @@ pub struct Number {
     scientific: bool,
 }
 
+impl From<i64> for Number {
+    #[inline(always)]
+    fn from(value: i64) -> Self {
+        Self { digits: value.unsigned_abs(), exponent: 0, negative: value < 0, scientific: false }
+    }
+}
+
 impl Number {
+    /// The shortest decimal that reads back as `value`, if that is finite.
+    #[inline(always)]
+    pub fn of_double(value: f64) -> Option<Self> {
+        // No two decimals of up to 15 digits read as the same float64, so one that fits is the shortest.
+        let (whole, hundred_millionths) = (value as i64, (value * 1e8 + 0.5f64.copysign(value)) as i64);
+        if whole as f64 == value && value.abs() < 1e15 {
+            Some(whole.into())
+        } else if hundred_millionths as f64 / 1e8 == value && value.abs() < 1e7 {
+            Some(Self { exponent: -8, ..hundred_millionths.into() })
+        } else {
+            Self::of_printed(value)
+        }
+    }
+
+    /// The same for a float32.
+    #[inline(always)]
+    pub fn of_single(value: f32) -> Option<Self> {
+        let whole = value as i64;
+        if whole as f32 == value && value.abs() < 1e7 { Some(whole.into()) } else { Self::of_printed(value) }
+    }
+
+    #[inline(never)]
+    fn of_printed(value: impl zmij::Float) -> Option<Self> {
+        Self::parse_any(zmij::Buffer::new().format(value).as_bytes(), b'.')
+    }
+
     /// Reads the first `length` bytes of `text`. Having eight more after them makes it faster.
     #[inline(always)]
     pub fn parse(text: &[u8], length: usize, point: u8) -> Option<Self> {
@@ -237,6 +270,21 @@ mod tests {
         for text in ["0.0000000012", "1.2345678901234567e-9", "9223372037", "1e30"] {
             assert!(number(text).price().is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_float_means_what_its_text_means() {
+        let mut random = rand_pcg::Pcg64Mcg::seed_from_u64(2);
+        let meaning = |number: Number| (number.price(), number.float(), number.whole());
+        for _ in 0..200_000 {
+            let digits = random.random::<i64>() >> random.random_range(0..64);
+            let value = digits as f64 / 10f64.powi(random.random_range(0..14));
+            let single = value as f32;
+            assert_eq!(Number::of_double(value).map(meaning), Number::of_printed(value).map(meaning));
+            assert_eq!(Number::of_single(single).map(meaning), Number::of_printed(single).map(meaning));
+        }
+        assert_eq!(Number::of_single(585.33).map(Number::price), Some(Ok(585_330_000_000)));
+        assert_eq!([f64::NAN, f64::INFINITY].map(Number::of_double), [None; 2]);
     }
 
     #[test]

@@ -1,0 +1,224 @@
+//! A chunk of one Parquet column. Each cell means what its text would mean in CSV, so one set of rules reads both.
+//!
+//! A float's text is its shortest, which is also the right price: 585.33 in float32 is read as 585.33. Most
+//! numbers get there without the text being written.
+
+use std::cell::OnceCell;
+use std::io::Write;
+
+use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
+use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
+use parquet::data_type::{AsBytes, DataType};
+use parquet::errors::ParquetError;
+use parquet::file::reader::RowGroupReader;
+use parquet::schema::types::ColumnDescPtr;
+
+use super::Record;
+use crate::feed::text::Number;
+
+pub type Parquet<T> = Result<T, ParquetError>;
+
+/// A cell of a column of plain numbers.
+#[derive(Clone, Copy)]
+pub enum Value {
+    Null,
+    Integer(i64),
+    Single(f32),
+    Double(f64),
+}
+
+impl Value {
+    /// `None` if it is null or not finite.
+    #[inline(always)]
+    pub fn number(self) -> Option<Number> {
+        match self {
+            Self::Null => None,
+            Self::Integer(value) => Some(value.into()),
+            Self::Single(value) => Number::of_single(value),
+            Self::Double(value) => Number::of_double(value),
+        }
+    }
+
+    /// NaN if it is null.
+    #[inline(always)]
+    pub fn single(self) -> f32 {
+        match self {
+            Self::Null => f32::NAN,
+            Self::Integer(value) => value as f64 as f32,
+            Self::Single(value) => value,
+            Self::Double(value) => value as f32,
+        }
+    }
+
+    fn write(self, cells: &mut Record) {
+        match self {
+            Self::Null => cells.push(b""),
+            Self::Integer(value) => cells.push(itoa::Buffer::new().format(value).as_bytes()),
+            Self::Single(value) => cells.push(zmij::Buffer::new().format(value).as_bytes()),
+            Self::Double(value) => cells.push(zmij::Buffer::new().format(value).as_bytes()),
+        }
+    }
+}
+
+pub struct Column {
+    index: usize,
+    descriptor: ColumnDescPtr,
+    reader: Option<ColumnReader>,
+    /// Empty unless the column holds plain numbers.
+    pub values: Vec<Value>,
+    /// Of plain numbers, written only once asked for.
+    texts: OnceCell<Record>,
+}
+
+impl Column {
+    pub fn new(index: usize, descriptor: ColumnDescPtr) -> Self {
+        Self { index, descriptor, reader: None, values: Vec::new(), texts: OnceCell::new() }
+    }
+
+    pub fn name(&self) -> String {
+        self.descriptor.path().string()
+    }
+
+    pub fn enter(&mut self, group: &dyn RowGroupReader) -> Parquet<()> {
+        group.get_column_reader(self.index).map(|reader| self.reader = Some(reader))
+    }
+
+    /// A cell for each row of the chunk.
+    pub fn texts(&self) -> &Record {
+        self.texts.get_or_init(|| {
+            let mut cells = Record::default();
+            cells.clear();
+            self.values.iter().for_each(|value| value.write(&mut cells));
+            cells.pad();
+            cells
+        })
+    }
+
+    /// Moves to the next chunk, of this many rows.
+    pub fn read(&mut self, rows: usize) -> Parquet<()> {
+        use ColumnReader::*;
+        let Self { descriptor, reader: Some(reader), values, texts, .. } = self else { return Ok(()) };
+        let suffix = integer_suffix(descriptor);
+        let integer = |value: i128, text: &mut Vec<u8>| {
+            text.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+            text.extend_from_slice(suffix.as_bytes());
+        };
+        let bytes = |value: &[u8], text: &mut Vec<u8>| match descriptor.converted_type() {
+            ConvertedType::DECIMAL => {
+                let sign = -i128::from(value.first().is_some_and(|&byte| byte >= 0x80));
+                integer(value.iter().fold(sign, |number, &byte| number << 8 | i128::from(byte)), text);
+            }
+            _ => text.extend_from_slice(value),
+        };
+        let chunk = Chunk { values, texts, rows, present: descriptor.max_def_level() };
+        match (reader, descriptor.converted_type()) {
+            (FloatColumnReader(reader), _) => chunk.numbers(reader, |&value| Value::Single(value)),
+            (DoubleColumnReader(reader), _) => chunk.numbers(reader, |&value| Value::Double(value)),
+            (Int32ColumnReader(reader), ConvertedType::DATE) => {
+                chunk.texts(reader, |&days, text| _ = write!(text, "{}e9ns", i64::from(days) * 86_400))
+            }
+            (Int32ColumnReader(reader), ConvertedType::UINT_32) => {
+                chunk.numbers(reader, |&value| Value::Integer((value as u32).into()))
+            }
+            (Int32ColumnReader(reader), _) if suffix.is_empty() => {
+                chunk.numbers(reader, |&value| Value::Integer(value.into()))
+            }
+            (Int32ColumnReader(reader), _) => chunk.texts(reader, |&value, text| integer(value.into(), text)),
+            (Int64ColumnReader(reader), ConvertedType::UINT_64) => {
+                chunk.texts(reader, |&value, text| integer((value as u64).into(), text))
+            }
+            (Int64ColumnReader(reader), _) if suffix.is_empty() => {
+                chunk.numbers(reader, |&value| Value::Integer(value))
+            }
+            (Int64ColumnReader(reader), _) => chunk.texts(reader, |&value, text| integer(value.into(), text)),
+            (Int96ColumnReader(reader), _) => {
+                chunk.texts(reader, |value, text| _ = write!(text, "{}ns", value.to_nanos()))
+            }
+            (BoolColumnReader(reader), _) => chunk.texts(reader, |value, text| _ = write!(text, "{value}")),
+            (ByteArrayColumnReader(reader), _) => {
+                chunk.texts(reader, |value, text| bytes(value.as_bytes(), text))
+            }
+            (FixedLenByteArrayColumnReader(reader), _) => {
+                chunk.texts(reader, |value, text| bytes(value.as_bytes(), text))
+            }
+        }
+    }
+}
+
+/// What follows an integer's digits to state its scale or its unit of time.
+fn integer_suffix(descriptor: &ColumnDescPtr) -> String {
+    match descriptor.converted_type() {
+        ConvertedType::DECIMAL => format!("e-{}", descriptor.type_scale()),
+        ConvertedType::TIMESTAMP_MILLIS | ConvertedType::TIME_MILLIS => "e6ns".into(),
+        ConvertedType::TIMESTAMP_MICROS | ConvertedType::TIME_MICROS => "e3ns".into(),
+        _ => {
+            let unit = match descriptor.logical_type_ref() {
+                Some(LogicalType::Timestamp(time)) => &time.unit,
+                Some(LogicalType::Time(time)) => &time.unit,
+                _ => return String::new(),
+            };
+            match unit {
+                TimeUnit::MILLIS => "e6ns".into(),
+                TimeUnit::MICROS => "e3ns".into(),
+                TimeUnit::NANOS => "ns".into(),
+            }
+        }
+    }
+}
+
+struct Chunk<'a> {
+    values: &'a mut Vec<Value>,
+    texts: &'a mut OnceCell<Record>,
+    rows: usize,
+    /// The definition level of a value that is not null.
+    present: i16,
+}
+
+impl Chunk<'_> {
+    fn numbers<T: DataType>(
+        self,
+        reader: &mut ColumnReaderImpl<T>,
+        convert: impl Fn(&T::T) -> Value,
+    ) -> Parquet<()> {
+        self.values.clear();
+        self.texts.take();
+        decode(reader, self.rows, self.present, |value| self.values.push(value.map_or(Value::Null, &convert)))
+    }
+
+    fn texts<T: DataType>(
+        self,
+        reader: &mut ColumnReaderImpl<T>,
+        write: impl Fn(&T::T, &mut Vec<u8>),
+    ) -> Parquet<()> {
+        let (mut cells, mut text) = (self.texts.take().unwrap_or_default(), Vec::new());
+        cells.clear();
+        decode(reader, self.rows, self.present, |value| {
+            text.clear();
+            value.inspect(|value| write(value, &mut text));
+            cells.push(&text);
+        })?;
+        cells.pad();
+        *self.texts = cells.into();
+        Ok(())
+    }
+}
+
+/// Gives `take` each row's value, or `None` for a null.
+#[inline]
+fn decode<T: DataType>(
+    reader: &mut ColumnReaderImpl<T>,
+    rows: usize,
+    present: i16,
+    mut take: impl FnMut(Option<&T::T>),
+) -> Parquet<()> {
+    let (mut levels, mut values) = (Vec::with_capacity(rows), Vec::with_capacity(rows));
+    let (found, ..) = reader.read_records(rows, Some(&mut levels), None, &mut values)?;
+    if found != rows {
+        return Err(ParquetError::EOF("a column has fewer rows than its row group".into()));
+    }
+    let mut values = values.iter();
+    for row in 0..rows {
+        take(if levels.get(row).is_none_or(|&level| level == present) { values.next() } else { None });
+    }
+    Ok(())
+}
