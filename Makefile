@@ -4,13 +4,14 @@ PYTHON ?= python3
 PREFIX ?= /usr/local
 
 BIN := $(abspath $(VENV))/bin
+RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 INSTALLED := $(VENV)/.attick-installed
 # PyTorch's Linux build brings NVRTC, with which the tests compile the CUDA kernels.
 NVRTC = $(shell $(BIN)/python -c "import sysconfig; print(sysconfig.get_path('purelib'))")/nvidia/cu13/lib
 
 export VIRTUAL_ENV := $(abspath $(VENV))
 
-.PHONY: bench test test-rust test-c test-python develop lint install soak
+.PHONY: bench test test-rust test-c test-python develop lint install installs soak timings
 .NOTPARALLEL:
 
 test: test-rust test-c test-python
@@ -21,9 +22,7 @@ test-rust: $(INSTALLED)
 test-c: $(BIN)/cmake
 	PATH="$(BIN):$$PATH" bindings/c/tests/installed.sh
 
-# The Python tests also drive the `attick` command.
 test-python: develop
-	cargo build
 	$(BIN)/python -m pytest
 
 # Installs the package from this checkout, in the profile that the Rust tests use.
@@ -36,6 +35,17 @@ bench: $(INSTALLED)
 	cargo build --release
 	PATH="$(BIN):$$PATH" maturin develop --uv --release
 	$(BIN)/python bench/peers/compare.py
+
+# Times every feature through every interface, and rewrites docs/timings.md. PARTS chooses some.
+timings: $(INSTALLED)
+	PYO3_BUILD_EXTENSION_MODULE=1 cargo build --release -p attick-cli -p attick-c -p attick-python -p attick-timings
+	$(CC) -O2 bench/timings/driver.c -Ibindings/c/include $(RELEASE)/libattick_c.a -lm -o $(RELEASE)/timings-c
+	install $(RELEASE)/lib_native.so bindings/python/attick/_native.abi3.so
+	PYTHONPATH=bindings/python:bench/peers $(BIN)/python bench/timings/main.py $(PARTS)
+
+# Installs HEAD in every way, outside the checkout: too long for `make test`. WAYS chooses some.
+installs: $(INSTALLED) $(BIN)/cmake
+	PATH="$(BIN):$$PATH" tests/installs.sh $(WAYS)
 
 lint: $(INSTALLED)
 	cargo fmt --all --check

@@ -4,7 +4,11 @@ use crate::{Error, cache};
 use cudarc::nvrtc::result::{self, NvrtcError};
 use cudarc::nvrtc::sys;
 use std::ffi::{CStr, CString};
-use std::sync::LazyLock;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, OnceLock};
+
+static MORE_FOLDERS: OnceLock<Vec<PathBuf>> = OnceLock::new();
 
 /// A compiled module.
 pub struct Cubin {
@@ -55,9 +59,32 @@ fn options(architecture: u32) -> [String; 6] {
     .map(str::to_owned)
 }
 
-fn version() -> Result<(i32, i32), Error> {
-    // SAFETY: loading NVRTC has no preconditions. cudarc would panic if it were called while missing.
-    static IS_PRESENT: LazyLock<bool> = LazyLock::new(|| unsafe { sys::is_culib_present() });
+/// Names folders to search, in order, should NVRTC not be on the library path. Only the first call counts.
+pub fn search_also(folders: Vec<PathBuf>) {
+    MORE_FOLDERS.get_or_init(|| folders);
+}
+
+/// Loads a folder's NVRTC and its built-ins for good. Asking for them by their bare names then gives these.
+fn load_from(folder: &Path) {
+    for entry in folder.read_dir().into_iter().flatten().flatten() {
+        let names = ["libnvrtc.so.", "libnvrtc-builtins.so."];
+        if names.iter().any(|name| entry.file_name().as_bytes().starts_with(name.as_bytes()))
+            && let Ok(path) = CString::new(entry.path().as_os_str().as_bytes())
+        {
+            // SAFETY: the path is a C string, and loading NVRTC has no preconditions.
+            unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY) };
+        }
+    }
+}
+
+/// The major and minor version of the NVRTC that compiles the kernels.
+pub fn version() -> Result<(i32, i32), Error> {
+    static IS_PRESENT: LazyLock<bool> = LazyLock::new(|| {
+        // SAFETY: loading NVRTC has no preconditions. cudarc would panic if it were called while missing.
+        let is_present = || unsafe { sys::is_culib_present() };
+        let folders = MORE_FOLDERS.get().into_iter().flatten();
+        is_present() || folders.inspect(|folder| load_from(folder)).any(|_| is_present())
+    });
     if !*IS_PRESENT {
         return Err(Error::Unavailable(
             "expected NVRTC (libnvrtc.so.13 or .12) on the library path, found none: it comes with the CUDA \

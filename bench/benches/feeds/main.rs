@@ -1,8 +1,8 @@
-//! Reading speed, event-to-features time and peak memory, on a simulated day with 5,000 symbols.
+//! Book speed, event-to-features time and peak memory, on a simulated day with 5,000 symbols.
 //!
 //! `cargo bench -p attick-bench --bench feeds --features hftbacktest -- [PART...]`, where a part is
-//! `readers`, `books`, `features`, `memory` or `python` (which runs only if PYTHON names an interpreter with
-//! the peers in bench/peers/itch_readers.py). The recordings (3 GB) stay in `target/tmp/feeds`.
+//! `books`, `features`, `memory` or `python` (which runs only if PYTHON names an interpreter with
+//! the peers in bench/peers/itch_readers.py). The recordings (1 GB) stay in `target/tmp/feeds`.
 
 #[cfg(feature = "hftbacktest")]
 mod peer;
@@ -28,8 +28,7 @@ fn main() -> Result<()> {
     {
         return print_peak(Path::new(path));
     }
-    let parts: [(&str, fn() -> _); 5] = [
-        ("readers", readers),
+    let parts: [(&str, fn() -> _); 4] = [
         ("books", books),
         ("features", features),
         ("memory", memory),
@@ -64,8 +63,8 @@ fn best_of<T>(mut run: impl FnMut() -> Result<T>) -> Result<(f64, T)> {
     runs.try_fold(first, |(least, _), next| next.map(|(seconds, result)| (least.min(seconds), result)))
 }
 
-/// From opening the file to the last book. Gives the ticks and the bytes read.
-fn replay(path: &Path) -> Result<(u64, u64)> {
+/// From opening the file to the last book. Gives the ticks.
+fn replay(path: &Path) -> Result<u64> {
     let mut feed = Feed::open(&[path], FeedOptions::default())?;
     let mut ticks = 0;
     let anomalies = feed.for_each_tick(|_, tick| {
@@ -74,31 +73,7 @@ fn replay(path: &Path) -> Result<(u64, u64)> {
         anyhow::Ok(())
     })?;
     ensure!(anomalies == Default::default(), "{}: {anomalies}", path.display());
-    Ok((ticks, feed.progress().done))
-}
-
-fn readers() -> Result<()> {
-    println!("decode and book   symbols      MB    MB/s   M ticks/s");
-    let short = Simulation { ticks: 1_000_000, ..DAY };
-    for (format, simulation) in [
-        (Format::Itch, DAY),
-        (Format::Dbn, DAY),
-        (Format::Pcap, short),
-        (Format::DatabentoCsv, Simulation { ticks: 3_000_000, ..DAY }),
-        (Format::Tardis, Simulation { ticks: 3_000_000, ..DAY }),
-        (Format::Lobster, Simulation { symbols: 1, ..short }),
-        (Format::Csv, short),
-        (Format::Parquet, short),
-        (Format::Binance, short),
-    ] {
-        let path = recorded(format, simulation)?;
-        let (seconds, (ticks, bytes)) = best_of(|| replay(&path))?;
-        ensure!(ticks >= simulation.ticks, "{format}: only {ticks} ticks");
-        let (symbols, megabytes) = (simulation.symbols, bytes as f64 / 1e6);
-        let (rate, tick_rate) = (megabytes / seconds, ticks as f64 / seconds / 1e6);
-        println!("{format:16} {symbols:8} {megabytes:7.0} {rate:7.0} {tick_rate:11.2}");
-    }
-    Ok(())
+    Ok(ticks)
 }
 
 fn python_peers() -> Result<()> {
@@ -107,7 +82,7 @@ fn python_peers() -> Result<()> {
         return Ok(());
     };
     let path = recorded(Format::Itch, Simulation { ticks: DAY.ticks / 10, ..DAY })?.join(Format::Itch.name());
-    let (seconds, (messages, _)) = best_of(|| replay(&path))?;
+    let (seconds, messages) = best_of(|| replay(&path))?;
     println!("{:36} {:7.2} M messages/s", "attick: decode, all books", messages as f64 / seconds / 1e6);
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("peers/itch_readers.py");
     ensure!(Command::new(python).arg(script).arg(path).arg("SIM100").status()?.success(), "a peer failed");

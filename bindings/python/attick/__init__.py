@@ -6,7 +6,17 @@ from types import ModuleType
 from ._evaluate import ClassEvaluation, Evaluation, evaluate
 from ._export import ExportReport, export
 from ._features import FeatureRows, Features, features, time_columns
-from ._native import ExportError, Model, Prediction, Stream, Subscriber, __version__, entropy, load
+from ._native import (
+    ExportError,
+    Model,
+    Prediction,
+    Stream,
+    Subscriber,
+    __version__,
+    entropy,
+    load,
+    nvrtc_version,
+)
 from ._score import Scored, ScoreError, score
 
 __all__ = [
@@ -28,6 +38,7 @@ __all__ = [
     "export",
     "features",
     "load",
+    "nvrtc_version",
     "score",
     "time_columns",
 ]

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 __version__: str
 
+def nvrtc_version() -> tuple[int, int]: ...
 def main(arguments: list[str]) -> int: ...
 def plan_scoring(
     paths: list[str], folder: str | PathLike[str], extension: str = "parquet"

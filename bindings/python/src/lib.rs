@@ -5,12 +5,15 @@ mod command;
 mod export;
 mod features;
 mod model;
+mod nvrtc;
 mod subscriber;
 
 use pyo3::prelude::*;
 
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    nvrtc::search_packages(module.py())?;
+    module.add_function(wrap_pyfunction!(nvrtc::nvrtc_version, module)?)?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(command::main, module)?)?;
     module.add_function(wrap_pyfunction!(command::plan_scoring, module)?)?;

@@ -3,6 +3,7 @@
 import csv
 import os
 import subprocess
+import sysconfig
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ import train_demo
 from parity import assert_close, float64_answer, graph, header
 
 ROOT = Path(__file__).parents[3]
-COMMAND = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug/attick"
+COMMAND = Path(sysconfig.get_path("scripts")) / "attick"
 DEMO = ROOT / "engine/demo.safetensors"
 TEN_LEVELS = "lobster/AAPL_2012-06-21_34200000_57600000_message_10.csv"
 
