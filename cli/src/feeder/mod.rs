@@ -48,6 +48,8 @@ pub struct Feeder {
     /// The ticks handed in during this turn, and how many end it.
     handed_in: usize,
     turn_ticks: usize,
+    /// Only for throughput. It would flatter latencies, as a live gateway cannot see the events to come.
+    looks_ahead: bool,
     timer: Option<Timer>,
     pub writer: Option<PredictionWriter>,
     /// Needs a pace.
@@ -56,9 +58,10 @@ pub struct Feeder {
 }
 
 impl Feeder {
-    /// With a `pace`, a consumer thread times each prediction.
+    /// With a `pace`, a consumer times each prediction.
     pub fn new(model: &Model, config: Config, pace: Option<Pace>) -> anyhow::Result<Self> {
         let turn_ticks = TURN_TICKS.next_multiple_of(config.max_batch);
+        let looks_ahead = config.max_batch > 1 && !matches!(pace, Some(Pace::Recorded(_)));
         let engine = Engine::new(model, config)?;
         let predictions = engine.control().subscribe()?;
         let timer = pace.map(|pace| Timer::start(predictions.clone(), pace, turn_ticks)).transpose()?;
@@ -68,6 +71,7 @@ impl Feeder {
             symbols: Vec::new(),
             handed_in: 0,
             turn_ticks,
+            looks_ahead,
             timer,
             writer: None,
             report: None,
@@ -140,11 +144,15 @@ impl Feeder {
 
     fn hand_in(&mut self, batch: Batch) -> anyhow::Result<()> {
         let place = |symbol: u32, time_ns| format!("{} at time {time_ns} ns", batch.symbols[symbol as usize]);
-        for event in batch.events {
+        for (at, event) in batch.events.iter().enumerate() {
+            if self.looks_ahead {
+                self.engine.prefetch(&batch.events[at..]);
+            }
             if event.last {
                 self.await_tick(event.time_ns)?;
             }
             self.engine.push_event(event).with_context(|| place(event.symbol, event.time_ns))?;
+            self.note_arrivals();
             self.handed_in += usize::from(event.last);
         }
         for row in batch.rows() {
@@ -155,9 +163,14 @@ impl Feeder {
             self.engine
                 .push_row(row.symbol, row.time_ns, row.values)
                 .with_context(|| place(row.symbol, row.time_ns))?;
+            self.note_arrivals();
             self.handed_in += 1;
         }
         Ok(())
+    }
+
+    fn note_arrivals(&mut self) {
+        self.timer.iter_mut().for_each(Timer::note_arrivals);
     }
 
     /// Returns when the next tick is due. Ticks that are due already are left to gather into a batch.
@@ -167,6 +180,7 @@ impl Feeder {
         }
         if let Some(due) = self.timer.as_mut().and_then(|timer| timer.next_due(time_ns)) {
             self.engine.flush()?;
+            self.note_arrivals();
             wait_until(due);
         }
         Ok(())
@@ -175,6 +189,7 @@ impl Feeder {
     /// Publishes the ticks that wait, and takes the predictions of all that were handed in.
     fn end_turn(&mut self) -> anyhow::Result<()> {
         let flushed = self.engine.flush();
+        self.note_arrivals();
         let start = Instant::now();
         for _ in 0..std::mem::take(&mut self.handed_in) {
             let Received::Prediction(prediction) = self.predictions.poll() else {

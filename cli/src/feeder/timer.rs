@@ -1,4 +1,4 @@
-//! When each tick is due, and when its prediction reaches a consumer on another thread.
+//! When each tick is due, and when its prediction reaches a consumer.
 
 use std::collections::VecDeque;
 use std::sync::mpsc;
@@ -10,7 +10,7 @@ use attick::{Received, Subscriber, Writer};
 use attick_bench::{Latencies, Pace, Schedule};
 use rtrb::{Consumer, Producer, RingBuffer};
 
-/// Empty polls before the core is offered to others, which matters when there is only one.
+/// Empty polls before the core is offered to others, which matters on a busy machine.
 const SPINS: u32 = 4096;
 
 pub struct Timer {
@@ -18,6 +18,8 @@ pub struct Timer {
     schedule: Option<Schedule>,
     dues: VecDeque<Instant>,
     arrivals: Consumer<Instant>,
+    /// With one core, a consumer thread would time the scheduler, so the feeder is its own consumer.
+    own_consumer: Option<(Subscriber, Producer<Instant>)>,
     pub latencies: Latencies,
 }
 
@@ -25,14 +27,20 @@ impl Timer {
     /// Starts the consumer, which ends with the ring. At most `capacity` ticks may await [`Self::arrival`].
     pub fn start(subscriber: Subscriber, pace: Pace, capacity: usize) -> anyhow::Result<Self> {
         let (sender, arrivals) = RingBuffer::new(capacity);
-        let (ready, is_ready) = mpsc::channel();
-        thread::Builder::new().spawn(move || ready.send(()).map(|()| consume(subscriber, sender)))?;
-        // The first ticks must not be charged with the consumer's start.
-        is_ready.recv()?;
+        let mut own_consumer = None;
+        if thread::available_parallelism().is_ok_and(|cores| cores.get() == 1) {
+            own_consumer = Some((subscriber, sender));
+        } else {
+            let (ready, is_ready) = mpsc::channel();
+            thread::Builder::new().spawn(move || ready.send(()).map(|()| consume(subscriber, sender)))?;
+            // The first ticks must not be charged with the consumer's start.
+            is_ready.recv()?;
+        }
         Ok(Self {
             schedule: if let Pace::Recorded(speed) = pace { Some(Schedule::new(speed)) } else { None },
             dues: VecDeque::with_capacity(capacity),
             arrivals,
+            own_consumer,
             latencies: Latencies::new(),
         })
     }
@@ -54,10 +62,23 @@ impl Timer {
         (due > now).then_some(due)
     }
 
+    /// To be called whenever the engine may have published.
+    #[inline]
+    pub fn note_arrivals(&mut self) {
+        if let Some((subscriber, arrivals)) = &mut self.own_consumer {
+            while matches!(subscriber.poll(), Received::Prediction(_))
+                && arrivals.push(Instant::now()).is_ok()
+            {}
+        }
+    }
+
     /// When the oldest tick, which must have been published, was due, and its latency in nanoseconds.
     pub fn arrival(&mut self) -> anyhow::Result<(Instant, u64)> {
         while self.arrivals.is_empty() {
-            ensure!(!self.arrivals.is_abandoned(), "another process damaged the ring");
+            ensure!(
+                self.own_consumer.is_none() && !self.arrivals.is_abandoned(),
+                "another process damaged the ring"
+            );
             thread::yield_now();
         }
         let due = self.dues.pop_front().expect("each published tick was due");

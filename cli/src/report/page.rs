@@ -96,7 +96,7 @@ fn latency(summary: &Summary, timeline: &Timeline) -> anyhow::Result<impl Render
     Ok(owned_html! {
         section(class="narrow") {
             h2 : "Latency by percentile";
-            p : format!("From the {} to a consumer on another thread.", summary.measured_from());
+            p : format!("From the {} to the prediction's consumer.", summary.measured_from());
             : Raw(percentiles);
         }
         section(class="wide") {

@@ -34,6 +34,22 @@ fn at_any_pace_and_on_any_device_the_rows_are_the_references() {
 }
 
 #[test]
+fn one_core_gives_the_same_rows() {
+    let folder = Folder::new();
+    for how in ["--pace max", "--batch 50"] {
+        let arguments = format!("replay --model model --ticks 9000 --out - {how}");
+        let pinned = std::thread::scope(|scope| {
+            let on_one_core = || {
+                assert!(core_affinity::set_for_current(core_affinity::get_core_ids().unwrap()[0]));
+                folder.run(&arguments)
+            };
+            scope.spawn(on_one_core).join().unwrap()
+        });
+        assert!(pinned == folder.run(&arguments), "{how}");
+    }
+}
+
+#[test]
 fn a_slow_reader_of_the_output_loses_nothing_and_a_closed_pipe_is_quiet() {
     let folder = Folder::new();
     let start =

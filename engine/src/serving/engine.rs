@@ -137,6 +137,15 @@ impl Engine {
         self.push(event, None)
     }
 
+    /// Starts to load the books that the events a little way into `upcoming` will touch. With thousands of symbols
+    /// and a backlog in hand, call it before each [`push_event`](Self::push_event). It changes nothing.
+    #[inline]
+    pub fn prefetch(&self, upcoming: &[Event]) {
+        if let Front::Inline(shard) = &self.front {
+            shard.market().prefetch(upcoming);
+        }
+    }
+
     /// Publishes the prediction for a ready row of the model's inputs. With workers, queues it.
     #[inline]
     pub fn on_row(&mut self, symbol: u32, time_ns: i64, row: &[f32]) -> Result<(), TickError> {

@@ -53,6 +53,10 @@ impl Shard {
         Self { ahead: Ahead::new(tables.seats.len()), tables, backlog, inbox, tally, fault: None }
     }
 
+    pub fn market(&self) -> &Market {
+        &self.tables.market
+    }
+
     /// Applies an event to the book at `place`.
     #[inline]
     pub fn push_event(&mut self, place: usize, event: &Event, received: Moment) -> Result<(), TickError> {
