@@ -178,7 +178,10 @@ pub fn parquet(simulation: Simulation, file: &mut (impl Write + Send)) -> Result
     );
     let schema = Arc::new(parquet::schema::parser::parse_message_type(&schema)?);
     let mut writer = SerializedFileWriter::new(file, schema, Arc::default())?;
-    for rows in (0..times_us.len()).step_by(1000).map(|start| start..times_us.len().min(start + 1000)) {
+    let group_rows = times_us.len() / 3 + 1;
+    for rows in
+        (0..times_us.len()).step_by(group_rows).map(|start| start..times_us.len().min(start + group_rows))
+    {
         let (mut group, mut index) = (writer.next_row_group()?, 0);
         while let Some(mut column) = group.next_column()? {
             match index {
