@@ -56,7 +56,7 @@ def command(path: Path, cores: set[int], *options: str) -> dict:
 
 def from_python(path: Path, x: torch.Tensor) -> cpu.Peer:
     stream, row, answer = attick.load(path).stream(), cpu.zeros(INPUTS), cpu.zeros(OUTPUTS)
-    answers: list[np.ndarray] = []
+    answers: list[np.ndarray | None] = []
 
     def store(_: int) -> None:
         answer[:] = answers.pop()

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Result, anyhow, bail};
-use attick::market::{Feed, FeedOptions, Purpose, Recipe, Simulation, recording};
+use attick::market::{Feed, FeedOptions, Limits, Market, Purpose, Recipe, Side, Simulation, recording};
 use attick::{Config, Device, Engine, Event, Model, Status};
 
 /// Times are the least over this many equal parts of the input.
@@ -18,6 +18,7 @@ fn main() -> Result<()> {
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["model", model, rows, answers] => time_model(model, rows, answers),
         ["events", model, symbols, ticks] => time_events(model, day(symbols, ticks)?),
+        ["growth", orders] => time_growth(orders.parse()?),
         ["read", feed] => time_reader(feed),
         ["record", format, symbols, ticks, path] => record(format, day(symbols, ticks)?, path),
         _ => bail!("`make timings` runs this program"),
@@ -47,7 +48,7 @@ fn time_model(path: &str, rows: &str, answers_path: &str) -> Result<()> {
     let (inputs, outputs) = (model.inputs(), model.outputs());
     let ticks = rows.len() / inputs / PARTS;
     let rows_of = |part: usize| &rows[part * ticks * inputs..][..ticks * inputs];
-    let (first, ()) = timed(|| Ok(_ = black_box(stream.step(&rows[..inputs])?)))?;
+    let (first, _) = timed(|| Ok(black_box(stream.step(&rows[..inputs])?[0])))?;
     let mut answers = vec![f32::NAN; PARTS * ticks * outputs];
     stream.run(&rows, &mut answers)?;
     let run = best_part(|part| {
@@ -55,7 +56,9 @@ fn time_model(path: &str, rows: &str, answers_path: &str) -> Result<()> {
     })?;
     // The first number is left holding the last step's first output.
     let step = best_part(|part| {
-        rows_of(part).chunks(inputs).try_for_each(|row| Ok(answers[0] = stream.step(row)?[0]))
+        Ok(rows_of(part)
+            .chunks(inputs)
+            .try_for_each(|row| stream.step(row).map(|answer| answers[0] = answer[0]))?)
     })?;
     std::fs::write(answers_path, bytemuck::cast_slice(&answers))?;
     let (step, run) = (step / ticks as f64, run / ticks as f64);
@@ -83,13 +86,32 @@ fn time_events(path: &str, day: Simulation) -> Result<()> {
     Ok(())
 }
 
+/// A book's table of orders is rebuilt each time that it doubles.
+fn time_growth(orders: u64) -> Result<()> {
+    let mut market = Market::new(Limits::for_symbols(1))?;
+    market.prefault();
+    let (mut worst, mut sum) = (0f64, 0.0);
+    for id in 0..orders {
+        let event = Event::add(0, 0, id, Side::Bid, (id % 100) as i64, 1.0);
+        let (seconds, _) = timed(|| Ok(market.apply(&event)?.is_some()))?;
+        (worst, sum) = (worst.max(seconds), sum + seconds);
+    }
+    println!(
+        r#"{{"worst": {worst:e}, "mean": {:e}, "orders": {}}}"#,
+        sum / orders as f64,
+        market.live_orders()
+    );
+    Ok(())
+}
+
 fn time_reader(path: &str) -> Result<()> {
     let purpose = Purpose::Features(Recipe::from_json(r#"{"levels": 10}"#)?);
     let mut rows = 0u64;
     let (seconds, _) = timed(|| {
         Feed::open(&[path], FeedOptions { purpose, ..FeedOptions::default() })?.for_each_row(|_, row| {
             rows += 1;
-            anyhow::Ok(_ = black_box(row.values))
+            black_box(row.values);
+            anyhow::Ok(())
         })
     })?;
     println!(r#"{{"seconds": {seconds:e}, "rows": {rows}}}"#);

@@ -111,3 +111,12 @@ def engines() -> Iterator[Row]:
         )
         what = f"Event to prediction, {symbols:,} symbol{'s' * (symbols > 1)}"
         yield Row(what, "a warm step", step, rust, c, command=replay / ticks)
+    for orders in (3000, 100_000):
+        growth = least([reported(RUST, "growth", orders) for _ in range(5)])
+        assert growth["orders"] == orders
+        yield Row(
+            f"The slowest event as a book grows to {orders:,} orders",
+            "the mean",
+            growth["mean"],
+            growth["worst"],
+        )

@@ -36,6 +36,8 @@ pub fn config(model: &Model, options: Options, max_symbols: Option<usize>, max_b
         max_orders: Some(orders),
         max_levels: Some(levels),
         prefault: false,
+        // The feeder knows when the next tick is due, and so when there is time for it.
+        work_ahead: false,
         max_batch,
         ..Config::default()
     }
@@ -181,6 +183,7 @@ impl Feeder {
         if let Some(due) = self.timer.as_mut().and_then(|timer| timer.next_due(time_ns)) {
             self.engine.flush()?;
             self.note_arrivals();
+            while Instant::now() < due && self.engine.work_ahead() {}
             wait_until(due);
         }
         Ok(())
