@@ -1,12 +1,14 @@
 //! Functions of each column on its own.
 
+use super::activations::{gelu, tanh};
 use super::frame::{Frame, Kernel, Rows, Scratch, vectors};
 use super::memory::{Packed, Packer};
-use super::simd::{ALL_BITS, Target, Vector};
+use super::simd::{ALL_BITS, Element, Target, Vector};
 use attick_models::graph::{Binary, Unary};
 use attick_models::plan::{self, Span};
 use rten_vecmath as math;
 use std::io;
+use std::marker::PhantomData;
 
 pub struct Elementwise {
     output: Span,
@@ -24,13 +26,31 @@ enum Operand {
     Fixed(Packed<f32>),
 }
 
+/// One row of an operand, in scratch or among the constants.
+#[derive(Clone, Copy)]
+struct Line<'a> {
+    start: *const f32,
+    len: usize,
+    numbers: PhantomData<&'a f32>,
+}
+
 impl Operand {
     #[inline(always)]
-    fn load<T: Target>(&self, target: T, rows: Scratch, row: usize, at: usize) -> Vector<T> {
-        match self {
-            Self::Row(span) => target.load(rows.at(row, *span), at),
-            Self::Fixed(numbers) => target.load(numbers, at),
-        }
+    fn line<'a>(&'a self, rows: Scratch<'a>, row: usize, len: usize) -> Line<'a> {
+        let start = match self {
+            Self::Row(span) => rows.at(row, *span)[..len].as_ptr().cast(),
+            Self::Fixed(numbers) => numbers[..len].as_ptr(),
+        };
+        Line { start, len, numbers: PhantomData }
+    }
+}
+
+impl Line<'_> {
+    #[inline(always)]
+    fn load<T: Target>(self, target: T, at: usize) -> Vector<T> {
+        assert!(at + T::LANES <= self.len);
+        // SAFETY: the line was made from a slice of `len` numbers, which it still borrows.
+        unsafe { f32::read(target, self.start.add(at)) }
     }
 }
 
@@ -61,7 +81,7 @@ impl Elementwise {
 impl<T: Target> Kernel<T> for Elementwise {
     #[inline(always)]
     fn run(&self, target: T, frame: &mut Frame) {
-        let (rows, count, len) = (frame.rows, frame.count, self.output.len);
+        let (rows, count, len) = (frame.rows, frame.count, self.output.len.next_multiple_of(T::LANES));
         let output = rows.from(self.output);
         match &self.form {
             Form::Unary(function, input) => {
@@ -76,10 +96,11 @@ impl<T: Target> Kernel<T> for Elementwise {
                 macro_rules! each {
                     ($function:expr) => {
                         for row in 0..count {
+                            let (left, right) = (left.line(rows, row, len), right.line(rows, row, len));
+                            let output = &output.row(row)[..len];
                             for at in vectors::<T>(len) {
-                                let [a, b] =
-                                    [left.load(target, rows, row, at), right.load(target, rows, row, at)];
-                                binary($function, a, b).store(output.row(row), at);
+                                binary($function, left.load(target, at), right.load(target, at))
+                                    .store(output, at);
                             }
                         }
                     };
@@ -87,7 +108,9 @@ impl<T: Target> Kernel<T> for Elementwise {
                 // The common functions get loops of their own, with no choice left inside.
                 match function {
                     Binary::Add => each!(Binary::Add),
+                    Binary::Sub => each!(Binary::Sub),
                     Binary::Mul => each!(Binary::Mul),
+                    Binary::Div => each!(Binary::Div),
                     _ => each!(*function),
                 }
             }
@@ -95,13 +118,13 @@ impl<T: Target> Kernel<T> for Elementwise {
                 for row in 0..count {
                     for at in vectors::<T>(len) {
                         let mask = condition
-                            .load(target, rows, row, at)
+                            .line(rows, row, len)
+                            .load(target, at)
                             .map(|x| if x != 0.0 { ALL_BITS } else { 0.0 });
-                        mask.choose(
-                            chosen.load(target, rows, row, at),
-                            otherwise.load(target, rows, row, at),
-                        )
-                        .store(output.row(row), at);
+                        let (chosen, otherwise) =
+                            (chosen.line(rows, row, len), otherwise.line(rows, row, len));
+                        mask.choose(chosen.load(target, at), otherwise.load(target, at))
+                            .store(output.row(row), at);
                     }
                 }
             }
@@ -138,13 +161,13 @@ pub fn activate<T: Target>(target: T, function: Unary, input: Rows, output: Rows
         Unary::Log1p => each!(|x| x.apply(math::Ln1p::default())),
         Unary::Sin => each!(|x| x.apply(math::Sin::new())),
         Unary::Cos => each!(|x| x.apply(math::Cos::new())),
-        Unary::Tanh => each!(|x| x.apply(math::Tanh {})),
+        Unary::Tanh => each!(|x| tanh(target, x)),
         Unary::Sigmoid => each!(|x| x.apply(math::Sigmoid {})),
         Unary::Erf => each!(|x| x.apply(math::Erf {})),
         Unary::Relu => each!(|x| x.at_least(target.splat(0.0))),
         Unary::LeakyRelu(slope) => each!(|x| x.map(|x| if x < 0.0 { x * slope } else { x })),
         Unary::Elu => each!(|x| x.apply(math::Elu { alpha: 1.0 })),
-        Unary::Gelu => each!(|x| x.apply(math::Gelu {})),
+        Unary::Gelu => each!(|x| gelu(target, x)),
         Unary::GeluTanh => each!(|x| x.apply(math::ApproxGelu {})),
         Unary::Silu => each!(|x| x.apply(math::Silu {})),
         Unary::Softplus => each!(|x| x.apply(math::Softplus {})),

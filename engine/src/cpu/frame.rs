@@ -47,10 +47,34 @@ impl<'a> Rows<'a> {
         &self.cells[row * self.stride..]
     }
 
+    /// The first `len` numbers of the first `count` rows.
+    #[inline(always)]
+    pub fn block(self, count: usize, len: usize) -> Block<'a> {
+        assert!((count - 1).saturating_mul(self.stride).saturating_add(len) <= self.cells.len() && count > 0);
+        Block { rows: self, count, len }
+    }
+
     /// The same rows without the first `rows` and the first `columns`.
     #[inline(always)]
     pub fn after(self, rows: usize, columns: usize) -> Self {
         Self { cells: &self.row(rows)[columns..], ..self }
+    }
+}
+
+/// Rows whose bounds have been checked, so that a loop over them need not check each.
+#[derive(Clone, Copy)]
+pub struct Block<'a> {
+    rows: Rows<'a>,
+    count: usize,
+    len: usize,
+}
+
+impl<'a> Block<'a> {
+    #[inline(always)]
+    pub fn row(self, row: usize) -> &'a [Cell<f32>] {
+        assert!(row < self.count);
+        // SAFETY: `Rows::block` found the last row to be within the cells.
+        unsafe { std::slice::from_raw_parts(self.rows.cells.as_ptr().add(row * self.rows.stride), self.len) }
     }
 }
 
@@ -92,6 +116,11 @@ macro_rules! with_vectors {
     };
 }
 pub(super) use with_vectors;
+
+/// The most vectors in a row of a tile.
+pub const fn widest<T: Target>() -> usize {
+    T::REGISTERS / 8
+}
 
 /// Divides `vectors` into as few runs of up to `widest` as it can, of nearly equal lengths.
 #[inline(always)]

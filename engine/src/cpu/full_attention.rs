@@ -3,9 +3,10 @@
 //! The queries lie across the lanes. So softmax needs no sums across lanes, any head width fills the
 //! vectors, and keys and values are read where they are.
 
-use super::frame::{Frame, Kernel, Rows, even_runs, with_vectors};
+use super::frame::{Frame, Kernel, Rows, even_runs, widest, with_vectors};
 use super::gather::transpose;
-use super::matmul::{Factors, widest};
+use super::matmul::Factors;
+use super::one_query;
 use super::simd::{Target, Vector};
 use attick_models::plan::{self, Span};
 use std::f32::consts::LOG2_E;
@@ -101,9 +102,25 @@ fn weigh<T: Target, const VECTORS: usize>(
 
 impl<T: Target> Kernel<T> for FullAttention {
     fn run(&self, target: T, frame: &mut Frame) {
-        for run in even_runs(frame.count.div_ceil(T::LANES), widest::<T>()) {
-            let rows = run.start * T::LANES..frame.count.min(run.end * T::LANES);
+        // A few queries are quicker one by one than in a vector that they leave mostly empty.
+        let rest = frame.count % T::LANES;
+        let is_few = if rest == frame.count {
+            rest <= T::LANES / 2
+        } else {
+            rest <= T::LANES / 4 && frame.count > 3 * T::LANES
+        };
+        let sees_enough = self.stage.seen[frame.count - rest..].iter().all(|&seen| seen >= T::LANES);
+        let singles = if is_few && sees_enough { rest } else { 0 };
+        let together = frame.count - singles;
+        for run in even_runs(together.div_ceil(T::LANES), widest::<T>()) {
+            let rows = run.start * T::LANES..together.min(run.end * T::LANES);
             with_vectors!(target, run.len(), [1 2 3 4], |VECTORS| self.block::<T, VECTORS>(target, frame, rows));
+        }
+        for row in together..frame.count {
+            target.enter(
+                #[inline(always)]
+                || one_query::attend(target, &self.stage, self.output, frame, row),
+            );
         }
     }
 }

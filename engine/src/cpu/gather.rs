@@ -69,11 +69,16 @@ pub fn transpose<'a, T: Target>(
     factor: f32,
     output: Rows,
 ) {
+    let output = output.block(len, lines.next_multiple_of(T::LANES));
     for first in vectors::<T>(lines) {
+        let mut starts = [&[][..]; MAX_LANES];
+        for index in 0..T::LANES {
+            starts[index] = &line((first + index).min(lines - 1))[..len.next_multiple_of(T::LANES)];
+        }
         for at in vectors::<T>(len) {
             let mut block = [target.splat(0.0); MAX_LANES];
             for index in 0..T::LANES {
-                block[index] = target.load(line((first + index).min(lines - 1)), at) * target.splat(factor);
+                block[index] = target.load(starts[index], at) * target.splat(factor);
             }
             for _ in 0..T::LANES.ilog2() {
                 let before = block;
@@ -84,7 +89,7 @@ pub fn transpose<'a, T: Target>(
             }
             for index in 0..T::LANES {
                 if at + index < len {
-                    block[index].store(output.cells, (at + index) * output.stride + first);
+                    block[index].store(output.row(at + index), first);
                 }
             }
         }

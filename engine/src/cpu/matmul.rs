@@ -1,6 +1,6 @@
 //! Products of two matrices that both lie in scratch, and so cannot be packed beforehand.
 
-use super::frame::{Frame, Kernel, Rows, even_runs, with_vectors};
+use super::frame::{Frame, Kernel, Rows, even_runs, widest, with_vectors};
 use super::simd::Target;
 use attick_models::plan::Span;
 
@@ -13,11 +13,6 @@ pub struct Factors<'a> {
     pub inner: usize,
     pub right: Rows<'a>,
     pub output: Rows<'a>,
-}
-
-/// The most vectors in a row of a tile.
-pub const fn widest<T: Target>() -> usize {
-    T::REGISTERS / 8
 }
 
 #[expect(clippy::needless_range_loop, reason = "plain loops over constants unroll into registers")]
@@ -44,12 +39,11 @@ impl Factors<'_> {
     fn tile<T: Target, const ROWS: usize, const VECTORS: usize>(&self, target: T, first: usize) -> usize {
         let Self { left, left_step, inner, right, output } = *self;
         let lefts = &left.row(first)[..=(ROWS - 1) * left.stride + (inner - 1) * left_step];
-        let rights = &right.cells[..(inner - 1) * right.stride + VECTORS * T::LANES];
+        let (right, output) =
+            (right.block(inner, VECTORS * T::LANES), output.after(first, 0).block(ROWS, VECTORS * T::LANES));
         let mut sums = [[target.splat(0.0); VECTORS]; ROWS];
         for index in 0..inner {
-            // SAFETY: `rights` ends with the last vector of the last row.
-            let line =
-                unsafe { rights.get_unchecked(index * right.stride..).get_unchecked(..VECTORS * T::LANES) };
+            let line = right.row(index);
             for row in 0..ROWS {
                 // SAFETY: `lefts` ends with the last number of the last row.
                 let x =
@@ -60,9 +54,8 @@ impl Factors<'_> {
             }
         }
         for row in 0..ROWS {
-            let output = &output.row(first + row)[..VECTORS * T::LANES];
             for vector in 0..VECTORS {
-                sums[row][vector].store(output, vector * T::LANES);
+                sums[row][vector].store(output.row(row), vector * T::LANES);
             }
         }
         ROWS

@@ -71,6 +71,7 @@ pub struct Packer {
 }
 
 /// Numbers that a [`Packer`] has placed.
+#[derive(Clone)]
 pub struct Packed<E> {
     elements: NonNull<[E]>,
     _memory: Arc<Memory>,

@@ -1,5 +1,6 @@
 //! Runs a plan on the CPU: one executor for single ticks, bursts and windows, on one core or several.
 
+mod activations;
 mod attention;
 mod cache;
 mod conv;
@@ -13,6 +14,7 @@ mod linear;
 mod matmul;
 mod memory;
 mod norm;
+mod one_query;
 mod product;
 mod program;
 mod reduce;

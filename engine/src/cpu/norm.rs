@@ -1,8 +1,8 @@
 //! LayerNorm and RMSNorm.
 
-use super::frame::{Frame, Kernel, vectors};
+use super::frame::{Frame, Kernel, Rows, vectors};
 use super::memory::Packed;
-use super::simd::Target;
+use super::simd::{MAX_LANES, Target};
 use attick_models::plan::Span;
 
 pub struct Norm {
@@ -15,41 +15,74 @@ pub struct Norm {
     pub shift: Packed<f32>,
 }
 
+/// The rows that are worked on together, so that their waits for sums and roots overlap.
+const AT_ONCE: usize = 4;
+
 impl<T: Target> Kernel<T> for Norm {
     #[inline(always)]
     fn run(&self, target: T, frame: &mut Frame) {
+        let mut start = 0;
+        while start < self.input.len {
+            let (input, output) = (frame.rows.from(self.input), frame.rows.from(self.output));
+            let together = frame.count - frame.count % AT_ONCE;
+            for row in (0..together).step_by(AT_ONCE) {
+                self.rows::<T, AT_ONCE>(target, input.after(row, start), output.after(row, start), start);
+            }
+            for row in together..frame.count {
+                self.rows::<T, 1>(target, input.after(row, start), output.after(row, start), start);
+            }
+            start += self.group;
+        }
+    }
+}
+
+impl Norm {
+    /// The group from column `start` on.
+    #[inline(always)]
+    #[expect(clippy::needless_range_loop, reason = "plain loops over constants unroll into registers")]
+    fn rows<T: Target, const ROWS: usize>(&self, target: T, input: Rows, output: Rows, start: usize) {
         let share = 1.0 / self.group as f32;
         let last = (self.group - 1) / T::LANES * T::LANES;
         let (len, tail) = (last + T::LANES, target.first(self.group - last));
-        for row in 0..frame.count {
-            let mut start = 0;
-            while start < self.input.len {
-                let input = &frame.rows.at(row, self.input)[start..][..len];
-                let output = &frame.rows.at(row, self.output)[start..][..len];
-                let mut mean = target.splat(0.0);
-                if self.centered {
-                    let mut sum = tail & target.load(input, last);
-                    for at in vectors::<T>(last) {
-                        sum = sum + target.load(input, at);
-                    }
-                    mean = target.splat(sum.sum() * share);
+        let (input, output) = (input.block(ROWS, len), output.block(ROWS, len));
+        let (mut means, mut scales) = ([target.splat(0.0); ROWS], [target.splat(0.0); ROWS]);
+        if self.centered {
+            for row in 0..ROWS {
+                means[row] = tail & target.load(input.row(row), last);
+            }
+            for at in vectors::<T>(last) {
+                for row in 0..ROWS {
+                    means[row] = means[row] + target.load(input.row(row), at);
                 }
-                // A second pass, because the mean of squares less the squared mean can cancel to nothing.
-                let end = tail & (target.load(input, last) - mean);
-                let mut squares = end * end;
-                for at in vectors::<T>(last) {
-                    let centered = target.load(input, at) - mean;
-                    squares = centered.mul_add(centered, squares);
-                }
-                let variance = squares.sum() * share + self.epsilon;
-                // The root and the quotient run side by side, and an overflow comes out as NaN, not as 0.
-                let scale = target.splat(variance.sqrt() * (1.0 / variance));
-                let (gain, shift) = (&self.gain[start..][..len], &self.shift[start..][..len]);
-                for at in vectors::<T>(len) {
-                    let scaled = (target.load(input, at) - mean) * target.load(gain, at);
-                    scaled.mul_add(scale, target.load(shift, at)).store_first(output, at, self.group - at);
-                }
-                start += self.group;
+            }
+            for row in 0..ROWS {
+                means[row] = target.splat(means[row].sum() * share);
+            }
+        }
+        // A second pass, because the mean of squares less the squared mean can cancel to nothing.
+        for row in 0..ROWS {
+            let end = tail & (target.load(input.row(row), last) - means[row]);
+            scales[row] = end * end;
+        }
+        for at in vectors::<T>(last) {
+            for row in 0..ROWS {
+                let centered = target.load(input.row(row), at) - means[row];
+                scales[row] = centered.mul_add(centered, scales[row]);
+            }
+        }
+        for row in 0..ROWS {
+            let variance = scales[row].sum() * share + self.epsilon;
+            // The root and the quotient run side by side, and an overflow comes out as NaN, not as 0.
+            scales[row] = target.splat(variance.sqrt() * (1.0 / variance));
+        }
+        let (gain, shift) = (&self.gain[start..][..len], &self.shift[start..][..len]);
+        // Only the last of several groups has to spare what follows it: the next group overwrites the others' junk.
+        let room = self.output.len.next_multiple_of(MAX_LANES) - start;
+        for at in vectors::<T>(len) {
+            let (gain, shift) = (target.load(gain, at), target.load(shift, at));
+            for row in 0..ROWS {
+                let scaled = (target.load(input.row(row), at) - means[row]) * gain;
+                scaled.mul_add(scales[row], shift).store_first(output.row(row), at, room - at);
             }
         }
     }

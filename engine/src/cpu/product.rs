@@ -1,10 +1,11 @@
 //! Rows times a packed matrix: broadcast and multiply-add, with no sums across lanes.
 
-use super::frame::{Rows, with_vectors};
+use super::frame::{Rows, even_runs, widest, with_vectors};
 use super::memory::{LINE_BYTES, PREFETCH_BYTES, Packed, Packer};
 use super::simd::{Stored, Target, Vector};
 use attick_models::plan::Matrix;
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// The widest panel, in vectors: enough independent sums to keep two multiply-add units busy.
@@ -70,18 +71,23 @@ impl<E: Stored> Product<E> {
             let prefetch_bytes = if runs == 1 { PREFETCH_BYTES } else { 0 };
             Ok(Panel { inputs, column, vectors: len / T::LANES, bias, stripes, stride, prefetch_bytes })
         };
-        let width = panel_vectors * T::LANES;
-        (0..).step_by(width).zip(bias.chunks(width)).map(panel).collect::<io::Result<_>>().map(Self)
+        let columns = |run: Range<usize>| {
+            (run.start * T::LANES, &bias[run.start * T::LANES..bias.len().min(run.end * T::LANES)])
+        };
+        even_runs(bias.len().div_ceil(T::LANES), panel_vectors)
+            .map(columns)
+            .map(panel)
+            .collect::<io::Result<_>>()
+            .map(Self)
     }
 
     #[inline(always)]
     pub fn multiply<T: Target>(&self, target: T, operands: &Operands, count: usize) {
         for panel in self.0.iter() {
             if count > 1 {
-                panel.pairs_of_rows(target, operands, count);
-            }
-            if count % 2 == 1 {
-                with_vectors!(target, panel.vectors, [1 2 3 4 5 6 7 8], |VECTORS| panel.row::<T, VECTORS>(target, operands, count - 1));
+                panel.rows(target, operands, count);
+            } else {
+                with_vectors!(target, panel.vectors, [1 2 3 4 5 6 7 8], |VECTORS| panel.row::<T, VECTORS>(target, operands));
             }
         }
     }
@@ -91,9 +97,8 @@ impl<E: Stored> Product<E> {
 impl<E: Stored> Panel<E> {
     /// One row by the whole panel, reading the stripes together.
     #[inline(always)]
-    fn row<T: Target, const VECTORS: usize>(&self, target: T, operands: &Operands, row: usize) {
-        let (rounds, rest) =
-            operands.input.cells[row * operands.input.stride..][..self.inputs].as_chunks::<STRIPES>();
+    fn row<T: Target, const VECTORS: usize>(&self, target: T, operands: &Operands) {
+        let (rounds, rest) = operands.input.cells[..self.inputs].as_chunks::<STRIPES>();
         // A narrow panel keeps several sums of each output, so that it does not wait for each in turn.
         let parts = (PANEL / VECTORS.next_power_of_two()).min(STRIPES);
         let mut sums = [[target.splat(-0.0); VECTORS]; STRIPES];
@@ -120,21 +125,24 @@ impl<E: Stored> Panel<E> {
         for vector in 0..VECTORS {
             sums[0][vector] = (sums[0][vector] + sums[1][vector]) + (sums[2][vector] + sums[3][vector]);
         }
-        self.finish(target, operands, row, 0, sums[0]);
+        self.finish(target, operands, 0, 0, [sums[0]]);
     }
 
-    /// All rows but an odd last one, on as much of the panel at a time as the registers hold.
+    /// Two rows or more, on as much of the panel at a time as the registers hold.
     #[inline(never)]
-    fn pairs_of_rows<T: Target>(&self, target: T, operands: &Operands, count: usize) {
-        let widest = T::REGISTERS / 8;
-        for first in (0..self.vectors).step_by(widest) {
-            let (vectors, tiled) = (widest.min(self.vectors - first), count - count % TILE_ROWS);
-            for row in (0..tiled).step_by(TILE_ROWS) {
-                with_vectors!(target, vectors, [1 2 3 4], |VECTORS| self.tile::<T, TILE_ROWS, VECTORS>(target, operands, row, first));
-            }
-            for row in (tiled..count - 1).step_by(2) {
-                with_vectors!(target, vectors, [1 2 3 4], |VECTORS| self.tile::<T, 2, VECTORS>(target, operands, row, first));
-            }
+    fn rows<T: Target>(&self, target: T, operands: &Operands, count: usize) {
+        for run in even_runs(self.vectors, widest::<T>()) {
+            with_vectors!(target, run.len(), [1 2 3 4], |VECTORS| {
+                let mut row = 0;
+                while row < count {
+                    // No single row is left over.
+                    row += match count - row {
+                        2 | 4 => self.tile::<T, 2, VECTORS>(target, operands, row, run.start),
+                        3 | 5 | 7 => self.tile::<T, 3, VECTORS>(target, operands, row, run.start),
+                        _ => self.tile::<T, TILE_ROWS, VECTORS>(target, operands, row, run.start),
+                    };
+                }
+            });
         }
     }
 
@@ -146,7 +154,7 @@ impl<E: Stored> Panel<E> {
         operands: &Operands,
         first_row: usize,
         first_vector: usize,
-    ) {
+    ) -> usize {
         assert!(first_vector + VECTORS <= self.vectors);
         let stride = operands.input.stride;
         let input = &operands.input.cells[first_row * stride..][..(ROWS - 1) * stride + self.inputs];
@@ -168,36 +176,39 @@ impl<E: Stored> Panel<E> {
                 }
             }
         }
-        for row in 0..ROWS {
-            self.finish(target, operands, first_row + row, first_vector, sums[row]);
-        }
+        self.finish(target, operands, first_row, first_vector, sums);
+        ROWS
     }
 
     #[inline(always)]
-    fn finish<T: Target, const VECTORS: usize>(
+    fn finish<T: Target, const ROWS: usize, const VECTORS: usize>(
         &self,
         target: T,
         operands: &Operands,
-        row: usize,
+        first_row: usize,
         first_vector: usize,
-        sums: [Vector<T>; VECTORS],
+        mut sums: [[Vector<T>; VECTORS]; ROWS],
     ) {
         let (first, len) = (first_vector * T::LANES, VECTORS * T::LANES);
-        let (bias, mut terms) = (&self.bias[first..][..len], sums);
+        let block = |rows| Rows::after(rows, first_row, self.column + first).block(ROWS, len);
+        let (bias, output, floor) = (&self.bias[first..][..len], block(operands.output), operands.floor);
         for vector in 0..VECTORS {
-            terms[vector] = target.load(bias, vector * T::LANES);
-        }
-        if let Some(residual) = operands.residual {
-            let residual = &residual.cells[row * residual.stride + self.column + first..][..len];
-            for vector in 0..VECTORS {
-                terms[vector] = terms[vector] + target.load(residual, vector * T::LANES);
+            let bias = target.load(bias, vector * T::LANES);
+            for row in 0..ROWS {
+                sums[row][vector] = sums[row][vector] + bias;
             }
         }
-        let output = &operands.output.cells[row * operands.output.stride + self.column + first..][..len];
-        for vector in 0..VECTORS {
-            (sums[vector] + terms[vector])
-                .at_least(target.splat(operands.floor))
-                .store(output, vector * T::LANES);
+        if let Some(residual) = operands.residual.map(block) {
+            for row in 0..ROWS {
+                for vector in 0..VECTORS {
+                    sums[row][vector] = sums[row][vector] + target.load(residual.row(row), vector * T::LANES);
+                }
+            }
+        }
+        for row in 0..ROWS {
+            for vector in 0..VECTORS {
+                sums[row][vector].at_least(target.splat(floor)).store(output.row(row), vector * T::LANES);
+            }
         }
     }
 }

@@ -15,7 +15,7 @@ use super::product::{PANEL, Product, STRIPES};
 use super::reduce::{Fold, Reduce, Softmax};
 use super::ring::{Order, RingLayout};
 use super::rnn::Rnn;
-use super::simd::{MAX_LANES, Stored, Target};
+use super::simd::{MAX_LANES, Target};
 use attick_models::plan::{General, Kind, Matrix, Span, Stage};
 use attick_models::{Plan, Precision};
 use half::{bf16, f16};
@@ -64,11 +64,15 @@ impl Program {
             plan,
             worker,
             board,
-            products: HashMap::new(),
+            packed: HashMap::new(),
             packer: Packer::new(if stripes == 0 { weight_bytes } else { 0 }),
             stripes: (0..stripes).map(|_| Packer::new(weight_bytes / STRIPES)).collect(),
-            // The shared cache delivers narrow panels more evenly.
-            panel_vectors: if SHARED_CACHE_BYTES.contains(&tick_bytes) { PANEL / 2 } else { PANEL },
+            // The shared cache delivers narrow panels more evenly, and a window's tiles are no wider.
+            panel_vectors: if plan.window.is_some() || SHARED_CACHE_BYTES.contains(&tick_bytes) {
+                PANEL / 2
+            } else {
+                PANEL
+            },
             program: Self {
                 kernels: Vec::new(),
                 rings: vec![None; plan.rings.len()],
@@ -144,7 +148,7 @@ struct Builder<'a, T> {
     worker: usize,
     board: &'a Arc<Board>,
     /// By [`Matrix::identity`].
-    products: HashMap<usize, Box<dyn Any>>,
+    packed: HashMap<usize, Box<dyn Any>>,
     packer: Packer,
     /// Empty for a model that fits the caches.
     stripes: Vec<Packer>,
@@ -157,7 +161,16 @@ impl<T: Target> Builder<'_, T> {
         let (output, worker) = (stage.output, self.worker);
         match &stage.kind {
             Kind::Linear(linear) => with_element!(linear.weights.of(worker).precision, |E| {
-                let product = self.product::<E>(linear.weights.of(worker), linear.bias.of(worker))?;
+                let (weights, bias) = (linear.weights.of(worker), linear.bias.of(worker));
+                let product = self.packed_once(weights, |this| {
+                    Product::<E>::new::<T>(
+                        &mut this.packer,
+                        &mut this.stripes,
+                        this.panel_vectors,
+                        weights,
+                        bias,
+                    )
+                })?;
                 self.push(Linear {
                     product,
                     input: linear.input,
@@ -191,17 +204,12 @@ impl<T: Target> Builder<'_, T> {
                 self.push(FullAttention { stage: attention.clone(), output });
             }
             Kind::Rnn(rnn) => with_element!(rnn.weights.precision, |E| {
-                let product = self.product::<E>(&rnn.weights, &rnn.bias)?;
                 let ring = self.ring(rnn.ring, Order::Rows { run: output.len });
-                self.need_spare(rnn.gates.len + MAX_LANES);
-                self.push(Rnn {
-                    restarts: rnn.restarts,
-                    cell: rnn.cell,
-                    product,
-                    gates: rnn.gates,
-                    output,
-                    ring,
-                });
+                let mut kernel = self.packed_once(&rnn.weights, |this| {
+                    Rnn::<E>::new::<T>(&mut this.packer, rnn, output, ring)
+                })?;
+                (kernel.restarts, kernel.gates, kernel.output) = (rnn.restarts, rnn.gates, output);
+                self.push(kernel);
             }),
             Kind::Conv(conv) => {
                 let weights = conv.weights.as_ref().map(|weights| self.packer.pack(weights)).transpose()?;
@@ -251,15 +259,18 @@ impl<T: Target> Builder<'_, T> {
         }
     }
 
-    /// Stages that share a matrix also share its bias.
-    fn product<E: Stored>(&mut self, matrix: &Matrix, bias: &[f32]) -> io::Result<Product<E>> {
-        if let Some(known) = self.products.get(&matrix.identity()).and_then(|known| known.downcast_ref()) {
-            return Ok(Product::clone(known));
+    /// Stages that share a matrix also share its bias, and so all that is packed for them.
+    fn packed_once<P: Clone + 'static>(
+        &mut self,
+        matrix: &Matrix,
+        pack: impl FnOnce(&mut Self) -> io::Result<P>,
+    ) -> io::Result<P> {
+        if let Some(known) = self.packed.get(&matrix.identity()).and_then(|known| known.downcast_ref()) {
+            return Ok(P::clone(known));
         }
-        let product =
-            Product::new::<T>(&mut self.packer, &mut self.stripes, self.panel_vectors, matrix, bias)?;
-        self.products.insert(matrix.identity(), Box::new(product.clone()));
-        Ok(product)
+        let packed = pack(self)?;
+        self.packed.insert(matrix.identity(), Box::new(packed.clone()));
+        Ok(packed)
     }
 
     fn ring(&mut self, index: usize, order: Order) -> RingLayout {

@@ -124,6 +124,21 @@ impl<T: Target> Vector<T> {
         )
     }
 
+    /// The smaller, or NaN if `self` is NaN.
+    #[inline(always)]
+    pub fn at_most(self, ceiling: Self) -> Self {
+        let ops = self.1.f32();
+        let is_over = ops.lt(ceiling.0, self.0);
+        Self(
+            if T::MAX_KEEPS_NAN {
+                ops.min(ceiling.0, self.0)
+            } else {
+                ops.select(ceiling.0, self.0, is_over)
+            },
+            self.1,
+        )
+    }
+
     /// `chosen` where this mask's bits are set, and `otherwise` elsewhere.
     #[inline(always)]
     pub fn choose(self, chosen: Self, otherwise: Self) -> Self {
@@ -207,6 +222,13 @@ impl<T: Target> Vector<T> {
     /// nothing made from it is denormal. NaN stays NaN.
     #[inline(always)]
     pub fn exp2_below_one(self) -> Self {
+        let (power, growth) = self.exp2_parts();
+        power.mul_add(growth, power)
+    }
+
+    /// A whole power of 2, and the share by which 2 to the power of this number, at most 127, exceeds it.
+    #[inline(always)]
+    pub fn exp2_parts(self) -> (Self, Self) {
         // A fit to (2^x - 1) / x on [-0.5, 0.5].
         const SERIES: [f32; 5] =
             [1.326_472e-3, 9.671_513e-3, 5.550_733_6e-2, 2.402_224_2e-1, std::f32::consts::LN_2 - 1.8e-7];
@@ -222,7 +244,7 @@ impl<T: Target> Vector<T> {
         }
         let power =
             Self(target.i32().shift_left::<23>(rounded.0.reinterpret_cast()).reinterpret_cast(), target);
-        series.mul_add(fraction * power, power)
+        (power, series * fraction)
     }
 
     #[inline(always)]

@@ -1,6 +1,6 @@
 //! A stage's weights, as a view that a device packs straight from the model's constants.
 
-use crate::{Constant, Precision};
+use crate::{Constant, Precision, Tensor};
 use std::sync::Arc;
 
 /// Below this, a weight's products are denormal and slow, and far too small to show in an answer.
@@ -56,6 +56,11 @@ impl Matrix {
 
     pub fn bytes(&self) -> usize {
         self.rows() * self.columns() * self.precision.bytes()
+    }
+
+    pub(super) fn values(&self) -> Tensor<f64> {
+        let columns = self.columns();
+        Tensor::from_fn([self.rows(), columns], |at| self.get(at / columns, at % columns).into())
     }
 
     /// Zero outside the matrix, which pads it to any size.

@@ -94,11 +94,12 @@ impl Plan {
             };
             for matrix in matrices.iter_mut().filter(|matrix| matrix.precision == Precision::F32) {
                 let limit = half::f16::MAX.to_f32();
-                let mut weights = (0..matrix.rows() * matrix.columns())
-                    .map(|at| matrix.get(at / matrix.columns(), at % matrix.columns()));
-                if let Some(weight) = weights.find(|weight| weight.abs() > limit) {
+                if let Some(weight) =
+                    matrix.values().data.into_iter().find(|weight| weight.abs() > limit.into())
+                {
                     return Err(Error::Model(format!(
-                        "half precision needs weights within ±{limit}, found {weight}"
+                        "half precision needs weights within ±{limit}, found {}",
+                        weight as f32
                     )));
                 }
                 matrix.precision = Precision::F16;

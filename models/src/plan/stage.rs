@@ -14,20 +14,24 @@ pub struct Span {
 }
 
 impl Span {
+    #[inline]
     pub const fn part(self, start: usize, len: usize) -> Self {
         Self { offset: self.offset + start, len, ..self }
     }
 
     /// The same span without its first `rows` rows.
+    #[inline]
     pub const fn after(self, rows: usize) -> Self {
         Self { offset: self.offset + rows * self.stride, ..self }
     }
 
     /// From the start of the first row to the end of the last of `rows`.
+    #[inline]
     pub const fn reach(self, rows: usize) -> std::ops::Range<usize> {
         self.offset..self.after(rows - 1).offset + self.len
     }
 
+    #[inline]
     pub const fn range(self) -> std::ops::Range<usize> {
         self.offset..self.offset + self.len
     }

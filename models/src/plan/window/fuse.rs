@@ -1,17 +1,21 @@
-//! Folds an elementwise operation into the stage before it, where nothing else reads that stage.
+//! Folds an elementwise operation, or a second product, into the stage before it, where nothing else reads that stage.
 
 use super::tables::{Source, Tables};
-use crate::Precision;
 use crate::graph::{Binary, Unary};
 use crate::plan::matrix::{Column, flush};
 use crate::plan::{Elementwise, Kind, Linear, Matrix, Norm, Operand, Shards, Span};
+use crate::{Constant, Precision, Tensor, reference};
 
-/// What an elementwise operation does to one of its operands.
+/// The multiply-adds that planning may spend on making two matrices one.
+const MAX_COMPOSING: usize = 1 << 28;
+
+/// What an operation does to one of its operands.
 enum Change {
     Activate(Unary),
     Shift(Vec<f32>),
     Scale(Vec<f64>),
     Add(Span),
+    Multiply(Matrix),
 }
 
 /// The table that is fused away stays in the list, where nothing reads it.
@@ -53,6 +57,9 @@ fn changes(tables: &Tables, id: usize) -> Vec<(Span, Change)> {
         numbers.iter().all(|x| x.is_finite()).then(|| numbers.iter().copied())
     };
     match table.source {
+        Source::Computed(Kind::Linear(Linear { input, ref weights, .. })) => {
+            vec![(input, Change::Multiply(weights.of(0).clone()))]
+        }
         Source::Computed(Kind::Elementwise(Elementwise::Unary { function, input })) => {
             vec![(input, Change::Activate(function))]
         }
@@ -110,6 +117,25 @@ fn absorb(tables: &mut Tables, mut kind: Kind, change: Change) -> Option<Kind> {
                 columns.iter().zip(&factors).map(scaled).collect(),
             ));
             scale(&mut bias.0[0], &factors);
+        }
+        (
+            Kind::Linear(Linear { activation: None, residual: None, weights, bias, .. }),
+            Change::Multiply(second),
+        ) => {
+            let first = weights.of(0);
+            let (inputs, between, outputs) = (first.rows(), first.columns(), second.columns());
+            let is_worth_it = inputs * outputs < (inputs + outputs) * between
+                && inputs * between * outputs <= MAX_COMPOSING
+                && [first.precision, second.precision] == [Precision::F32; 2];
+            if !is_worth_it {
+                return None;
+            }
+            let (first, second) = (first.values(), second.values());
+            let times_second = |row: &[f64]| reference::row_times_matrix(row, &second.data);
+            let both = Tensor::new([inputs, outputs], first.rows().flat_map(times_second).collect());
+            *weights = Shards::shared(Matrix::whole(&Constant::new(&both, Precision::F32)));
+            let terms: Vec<_> = bias.of(0).iter().map(|&term| term.into()).collect();
+            *bias = Shards::shared(times_second(&terms).into_iter().map(flush).collect());
         }
         (Kind::Norm(Norm { shift, .. }), Change::Shift(terms)) => add(shift, &terms),
         (Kind::Norm(Norm { gain, shift, .. }), Change::Scale(factors)) => {

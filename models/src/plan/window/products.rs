@@ -63,8 +63,7 @@ impl Lowering {
             let linear = Linear { input, weights, bias, residual: None, activation: None };
             return self.tables.compute(rows, outputs, Kind::Linear(linear));
         };
-        let weights =
-            Tensor::from_fn([input.len, outputs], |at| matrix.get(at / outputs, at % outputs).into());
+        let weights = matrix.values();
         let sums =
             positions.chunks(input.len).flat_map(|row| reference::row_times_matrix(row, &weights.data));
         let right = Operand::Row(self.tables.fix(&sums.map(|sum| sum as f32).collect::<Vec<_>>(), outputs)?);

@@ -8,6 +8,7 @@ use crate::Error;
 use crate::plan::buffers::{self, Buffer};
 use crate::plan::lower::require_few_stages;
 use crate::plan::{General, Kind, Plan, Span, Stage};
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 /// Past this many stages for one table, it is quicker to compute the rows between them too.
@@ -107,7 +108,12 @@ pub fn schedule(lowered: Lowering, statics: usize, savings: Savings) -> Result<P
         let stage =
             |(rows, output, kind)| Stage { workers: 1, rows, output, kind, feeds_later: fates.feeds_later };
         let is_made = matches!(table.source, Source::Copied(_) | Source::Computed(_));
-        buffers.push(Buffer { range: flat(&live).range(), lasts: !is_made || fates.kept().is_some() });
+        let lasts = !is_made || fates.kept().is_some();
+        let first_urgent = live.clone().find(|&row| is_urgent(table, row)).filter(|&row| row > live.start);
+        buffers.push((
+            Buffer { range: flat(&live).range(), lasts },
+            first_urgent.map(|row| table.span.after(row).offset),
+        ));
         if let Some(numbers) = tables.fixed(flat(&live).range()) {
             constants.push((flat(&live), numbers.to_vec()));
         }
@@ -154,8 +160,25 @@ pub fn schedule(lowered: Lowering, statics: usize, savings: Savings) -> Result<P
         rings: lowered.rings,
     };
     require_few_stages(&plan.stages)?;
+    let buffers = divide(&plan, buffers);
     buffers::share(&mut plan, &buffers);
     Ok(plan)
+}
+
+/// Cuts each buffer where its urgent rows start, if nothing reads across, so that those before need not last.
+fn divide(plan: &Plan, buffers: Vec<(Buffer, Option<usize>)>) -> Vec<Buffer> {
+    let mut cuts: BTreeSet<_> =
+        buffers.iter().filter(|(buffer, _)| !buffer.lasts).flat_map(|(_, cut)| *cut).collect();
+    for read in
+        plan.stages.iter().flat_map(|stage| stage.kind.reads(0..stage.rows)).chain([plan.output.range()])
+    {
+        cuts.extract_if(read.start + 1..read.end, |_| true).count();
+    }
+    let parts = buffers.into_iter().flat_map(|(Buffer { range, lasts }, cut)| {
+        let cut = cut.filter(|cut| cuts.contains(cut)).unwrap_or(range.end);
+        [range.start..cut, cut..range.end].map(|range| Buffer { range, lasts })
+    });
+    parts.filter(|buffer| !buffer.range.is_empty()).collect()
 }
 
 /// The rows, output and kind of each stage that makes these rows.
