@@ -65,15 +65,34 @@ impl Constant {
     /// The element at a row-major position.
     #[inline]
     pub fn get(&self, at: usize) -> f64 {
+        let mut element = [0.0];
+        self.read(at, &mut element);
+        element[0]
+    }
+
+    /// The elements from a row-major position on, many times faster than one by one.
+    #[inline]
+    pub(crate) fn read(&self, at: usize, to: &mut [f64]) {
+        fn each<const N: usize>(bytes: &[u8], to: &mut [f64], number: impl Fn([u8; N]) -> f64) {
+            bytes[..N * to.len()].as_chunks().0.iter().zip(to).for_each(|(&bytes, to)| *to = number(bytes));
+        }
+        let bytes = &self.bytes[at * self.precision.bytes()..];
         match self.precision {
-            Precision::F64 => f64::from_le_bytes(self.bytes.as_chunks().0[at]),
-            Precision::F32 => f32::from_le_bytes(self.bytes.as_chunks().0[at]).into(),
-            Precision::F16 => f16::from_le_bytes(self.bytes.as_chunks().0[at]).into(),
-            Precision::Bf16 => bf16::from_le_bytes(self.bytes.as_chunks().0[at]).into(),
+            Precision::F64 => each(bytes, to, f64::from_le_bytes),
+            Precision::F32 => each(bytes, to, |bytes| f32::from_le_bytes(bytes).into()),
+            Precision::F16 => each(bytes, to, |bytes| f16::from_le_bytes(bytes).into()),
+            Precision::Bf16 => each(bytes, to, |bytes| bf16::from_le_bytes(bytes).into()),
         }
     }
 
+    /// Whether the two share their numbers.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.bytes, &other.bytes) && self.shape == other.shape
+    }
+
     pub fn values(&self) -> Tensor<f64> {
-        Tensor::from_fn(self.shape.clone(), |at| self.get(at))
+        let mut values = Tensor::from_fn(self.shape.clone(), |_| 0.0);
+        self.read(0, &mut values.data);
+        values
     }
 }

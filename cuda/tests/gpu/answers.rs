@@ -87,8 +87,10 @@ fn exported_models(device: &Device) {
         let (file, _) = ModelFile::read(path).unwrap();
         let case = Case::stored(&file);
         let mut stream = device.stream(&file.graph, team);
+        let filling = file.graph.unanswered();
         for take in [Case::steps, Case::run] {
-            let comparison = case.compare(0, &take(&case, &mut stream, 0..case.ticks()));
+            case.rows(0..filling).chunks(file.graph.inputs()).for_each(|row| stream.skip(row).unwrap());
+            let comparison = case.compare(0, &take(&case, &mut stream, filling..case.ticks()));
             assert!(comparison.passed(), "{}: {comparison}", path.display());
             stream.reset();
         }

@@ -100,7 +100,7 @@ impl Case {
     pub fn new(graph: &Graph, seed: u64, ticks: usize) -> Self {
         let plan = Plan::new(graph, Split::NONE).unwrap();
         let rows = plan.random_rows(seed, ticks);
-        let want = reference::evaluate(graph, &rows).unwrap().data;
+        let want = reference::answers(graph, &rows).unwrap();
         Self { rows, want, inputs: plan.input.len, outputs: plan.output.len }
     }
 
@@ -109,7 +109,7 @@ impl Case {
         Self {
             rows: file.check.input.clone(),
             want: file.check.answer.clone(),
-            ..Self::new(&file.graph, 0, 1)
+            ..Self::new(&file.graph, 0, file.graph.unanswered() + 1)
         }
     }
 

@@ -51,6 +51,7 @@ impl<E: Stored> Product<E> {
     ) -> io::Result<Self> {
         let (inputs, runs) = (matrix.rows(), stripes.len().max(1));
         let panel = |(column, bias): (usize, &[f32])| {
+            let mut read = matrix.reader(column..column + bias.len());
             let (len, bias) = (bias.len().next_multiple_of(T::LANES), packer.pack(bias)?);
             let stride = len * STRIPES / runs;
             let mut pack = |run: usize| {
@@ -58,9 +59,9 @@ impl<E: Stored> Product<E> {
                     stride * inputs.div_ceil(STRIPES),
                     |weights| {
                         for (line, input) in weights.chunks_mut(len).zip((run..inputs).step_by(runs)) {
-                            line.iter_mut()
-                                .zip(column..)
-                                .for_each(|(to, column)| *to = E::round(matrix.get(input, column)));
+                            read(input, &mut |row| {
+                                line.iter_mut().zip(row).for_each(|(to, &x)| *to = E::round(x))
+                            });
                         }
                     },
                 )

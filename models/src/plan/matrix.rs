@@ -1,6 +1,7 @@
 //! A stage's weights, as a view that a device packs straight from the model's constants.
 
 use crate::{Constant, Precision, Tensor};
+use std::ops::Range;
 use std::sync::Arc;
 
 /// Below this, a weight's products are denormal and slow, and far too small to show in an answer.
@@ -59,8 +60,35 @@ impl Matrix {
     }
 
     pub(super) fn values(&self) -> Tensor<f64> {
-        let columns = self.columns();
-        Tensor::from_fn([self.rows(), columns], |at| self.get(at / columns, at % columns).into())
+        let (mut read, mut values) = (self.reader(0..self.columns()), Vec::new());
+        (0..self.rows())
+            .for_each(|row| read(row, &mut |numbers| values.extend(numbers.iter().map(|&x| f64::from(x)))));
+        Tensor::new([self.rows(), self.columns()], values)
+    }
+
+    /// Lends out these columns of any row, many times faster than `get` gives them.
+    pub fn reader(&self, columns: Range<usize>) -> impl FnMut(usize, &mut dyn FnMut(&[f32])) {
+        let columns = &self.columns[columns];
+        let runs: Vec<_> =
+            columns.chunk_by(|a, b| a.source.is(&b.source) && a.index + 1 == b.index).collect();
+        let scales: Vec<_> = columns.iter().map(|column| column.scale).collect();
+        let (mut exact, mut rounded) = (vec![0.0; columns.len()], vec![0.0; columns.len()]);
+        move |row, take| {
+            let mut rest = &mut exact[..];
+            for run in &runs {
+                let (to, Column { source, index, .. }) =
+                    (rest.split_off_mut(..run.len()).expect("room"), &run[0]);
+                match self.rows[row] {
+                    Some(row) => source.read(row * row_len(source) + index, to),
+                    None => to.fill(0.0),
+                }
+            }
+            rounded
+                .iter_mut()
+                .zip(exact.iter().zip(&scales))
+                .for_each(|(to, (x, scale))| *to = flush(x * scale));
+            take(&rounded);
+        }
     }
 
     /// Zero outside the matrix, which pads it to any size.

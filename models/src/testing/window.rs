@@ -32,6 +32,14 @@ pub fn random_window(seed: u64) -> Graph {
 }
 
 impl Builder {
+    /// Starts a window graph. The input is node 0.
+    pub fn of_window(seed: u64, ticks: usize, inputs: usize) -> Self {
+        let mut builder = Self::new(seed, inputs);
+        builder.graph.nodes[0].op = Op::Input { shape: vec![ticks, inputs], time_axis: 0 };
+        builder.graph.mode = Mode::Window;
+        builder
+    }
+
     fn one_of<T: Copy>(&mut self, choices: &[T]) -> T {
         *choices.choose(&mut self.random).expect("a choice")
     }
@@ -41,7 +49,7 @@ impl Builder {
         [shape[0], shape[1..].iter().product()]
     }
 
-    fn shaped(&mut self, x: NodeId, shape: &[usize]) -> NodeId {
+    pub fn shaped(&mut self, x: NodeId, shape: &[usize]) -> NodeId {
         self.graph.push(Op::Reshape { shape: shape.iter().map(|&size| size as i64).collect() }, &[x])
     }
 
@@ -49,7 +57,8 @@ impl Builder {
         self.graph.push(Op::Permute { axes: axes.to_vec() }, &[x])
     }
 
-    fn rows(&mut self, x: NodeId, start: usize, step: usize) -> NodeId {
+    /// Every `step`-th row from `start` on.
+    pub fn rows(&mut self, x: NodeId, start: usize, step: usize) -> NodeId {
         self.graph.push(Op::Slice { axis: 0, start, end: self.sizes(x)[0], step }, &[x])
     }
 
@@ -57,7 +66,7 @@ impl Builder {
         self.graph.push_constant(Constant::new(&Tensor::from_fn(shape, element), Precision::F32))
     }
 
-    fn dense(&mut self, x: NodeId, outputs: usize) -> NodeId {
+    pub fn dense(&mut self, x: NodeId, outputs: usize) -> NodeId {
         let (weights, bias) =
             (self.weights(&[self.sizes(x)[1], outputs]), self.constant(&[outputs], 0.0, 0.3));
         let product = self.graph.push(Op::Matmul, &[x, weights]);

@@ -63,3 +63,6 @@ impl Plan {
         schedule::schedule(lowered, graph.statics, savings)
     }
 }
+
+#[cfg(test)]
+mod tests;
