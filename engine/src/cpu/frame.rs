@@ -105,9 +105,10 @@ pub fn vectors<T: Target>(len: usize) -> impl Iterator<Item = usize> {
 
 /// Runs `$body` in a function of its own, with a count of vectors as a constant.
 macro_rules! with_vectors {
-    ($target:expr, $count:expr, [$($size:literal)*], |$vectors:ident| $body:expr) => {
+    ($target:expr, $count:expr, [$($size:literal)*] up to $most:expr, |$vectors:ident| $body:expr) => {
         match $count {
-            $($size => {
+            // The guard keeps the compiler from making code for a size that a target never has.
+            $($size if const { $size <= $most } => {
                 const $vectors: usize = $size;
                 $target.enter(#[inline(always)] || $body)
             })*

@@ -114,7 +114,7 @@ impl<T: Target> Kernel<T> for FullAttention {
         let together = frame.count - singles;
         for run in even_runs(together.div_ceil(T::LANES), widest::<T>()) {
             let rows = run.start * T::LANES..together.min(run.end * T::LANES);
-            with_vectors!(target, run.len(), [1 2 3 4], |VECTORS| self.block::<T, VECTORS>(target, frame, rows));
+            with_vectors!(target, run.len(), [1 2 3 4] up to widest::<T>(), |VECTORS| self.block::<T, VECTORS>(target, frame, rows));
         }
         for row in together..frame.count {
             target.enter(

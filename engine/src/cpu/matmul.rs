@@ -20,7 +20,7 @@ impl Factors<'_> {
     /// Takes up to [`widest`] vectors.
     #[inline(never)]
     pub fn multiply<T: Target>(&self, target: T, rows: usize, vectors: usize) {
-        with_vectors!(target, vectors, [1 2 3 4], |VECTORS| {
+        with_vectors!(target, vectors, [1 2 3 4] up to widest::<T>(), |VECTORS| {
             // Tiles of 6 and 4 rows make up any even count from 4 on.
             let (mut row, fours) = (0, [0, 0, 2, 2, 1, 1][rows % 6]);
             while row + 6 + 4 * fours <= rows {

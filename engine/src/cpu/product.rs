@@ -88,7 +88,7 @@ impl<E: Stored> Product<E> {
             if count > 1 {
                 panel.rows(target, operands, count);
             } else {
-                with_vectors!(target, panel.vectors, [1 2 3 4 5 6 7 8], |VECTORS| panel.row::<T, VECTORS>(target, operands));
+                with_vectors!(target, panel.vectors, [1 2 3 4 5 6 7 8] up to PANEL, |VECTORS| panel.row::<T, VECTORS>(target, operands));
             }
         }
     }
@@ -133,7 +133,7 @@ impl<E: Stored> Panel<E> {
     #[inline(never)]
     fn rows<T: Target>(&self, target: T, operands: &Operands, count: usize) {
         for run in even_runs(self.vectors, widest::<T>()) {
-            with_vectors!(target, run.len(), [1 2 3 4], |VECTORS| {
+            with_vectors!(target, run.len(), [1 2 3 4] up to widest::<T>(), |VECTORS| {
                 let mut row = 0;
                 while row < count {
                     // No single row is left over.
