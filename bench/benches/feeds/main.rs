@@ -28,12 +28,8 @@ fn main() -> Result<()> {
     {
         return print_peak(Path::new(path));
     }
-    let parts: [(&str, fn() -> _); 4] = [
-        ("books", books),
-        ("features", features),
-        ("memory", memory),
-        ("python", python_peers),
-    ];
+    let parts: [(&str, fn() -> _); 4] =
+        [("books", books), ("features", features), ("memory", memory), ("python", python_peers)];
     let chosen = parts
         .iter()
         .filter(|(name, _)| arguments.is_empty() || arguments.iter().any(|argument| argument == name));

@@ -51,7 +51,7 @@ impl<E: Stored> Product<E> {
     ) -> io::Result<Self> {
         let (inputs, runs) = (matrix.rows(), stripes.len().max(1));
         let panel = |(column, bias): (usize, &[f32])| {
-            let mut read = matrix.reader(column..column + bias.len());
+            let mut reader = matrix.reader(column..column + bias.len());
             let (len, bias) = (bias.len().next_multiple_of(T::LANES), packer.pack(bias)?);
             let stride = len * STRIPES / runs;
             let mut pack = |run: usize| {
@@ -59,9 +59,7 @@ impl<E: Stored> Product<E> {
                     stride * inputs.div_ceil(STRIPES),
                     |weights| {
                         for (line, input) in weights.chunks_mut(len).zip((run..inputs).step_by(runs)) {
-                            read(input, &mut |row| {
-                                line.iter_mut().zip(row).for_each(|(to, &x)| *to = E::round(x))
-                            });
+                            line.iter_mut().zip(reader.row(input)).for_each(|(to, x)| *to = E::round(x));
                         }
                     },
                 )

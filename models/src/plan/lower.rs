@@ -11,7 +11,6 @@ use std::collections::{BTreeMap, HashMap};
 
 /// A longer chain is cut, which bounds the recursion.
 const MAX_CHAIN: usize = 32;
-const MAX_STAGES: usize = 1 << 16;
 
 /// The cells that each worker wants side by side.
 type Demand = Shards<Vec<Cell>>;
@@ -53,7 +52,7 @@ pub(super) fn lower(values: &Values, split: Split) -> Result<Plan, Error> {
     }
     let output = lowering.place(&Shards::shared(values.output.clone()));
     let Lowering { mut stages, mut rings, .. } = lowering;
-    require_few_stages(&stages)?;
+    super::limits::require_few_stages(&stages)?;
     let workers = stages.iter().map(|stage| stage.workers).max().unwrap_or(1);
     let counts = stages
         .iter_mut()
@@ -74,13 +73,6 @@ pub(super) fn lower(values: &Values, split: Split) -> Result<Plan, Error> {
         window: None,
         owners: values.owners.clone(),
     })
-}
-
-pub(super) fn require_few_stages(stages: &[Stage]) -> Result<(), Error> {
-    if stages.len() > MAX_STAGES {
-        return Err(Error::Model(format!("expected up to {MAX_STAGES} stages, found {}", stages.len())));
-    }
-    Ok(())
 }
 
 fn categories(values: &Values) -> Vec<Category> {

@@ -60,34 +60,18 @@ impl Matrix {
     }
 
     pub(super) fn values(&self) -> Tensor<f64> {
-        let (mut read, mut values) = (self.reader(0..self.columns()), Vec::new());
-        (0..self.rows())
-            .for_each(|row| read(row, &mut |numbers| values.extend(numbers.iter().map(|&x| f64::from(x)))));
+        let (mut reader, mut values) = (self.reader(0..self.columns()), Vec::new());
+        (0..self.rows()).for_each(|row| values.extend(reader.row(row).map(f64::from)));
         Tensor::new([self.rows(), self.columns()], values)
     }
 
-    /// Lends out these columns of any row, many times faster than `get` gives them.
-    pub fn reader(&self, columns: Range<usize>) -> impl FnMut(usize, &mut dyn FnMut(&[f32])) {
+    pub fn reader(&self, columns: Range<usize>) -> Reader<'_> {
         let columns = &self.columns[columns];
-        let runs: Vec<_> =
-            columns.chunk_by(|a, b| a.source.is(&b.source) && a.index + 1 == b.index).collect();
-        let scales: Vec<_> = columns.iter().map(|column| column.scale).collect();
-        let (mut exact, mut rounded) = (vec![0.0; columns.len()], vec![0.0; columns.len()]);
-        move |row, take| {
-            let mut rest = &mut exact[..];
-            for run in &runs {
-                let (to, Column { source, index, .. }) =
-                    (rest.split_off_mut(..run.len()).expect("room"), &run[0]);
-                match self.rows[row] {
-                    Some(row) => source.read(row * row_len(source) + index, to),
-                    None => to.fill(0.0),
-                }
-            }
-            rounded
-                .iter_mut()
-                .zip(exact.iter().zip(&scales))
-                .for_each(|(to, (x, scale))| *to = flush(x * scale));
-            take(&rounded);
+        Reader {
+            rows: &self.rows,
+            runs: columns.chunk_by(|a, b| a.source.is(&b.source) && a.index + 1 == b.index).collect(),
+            scales: columns.iter().map(|column| column.scale).collect(),
+            unscaled: vec![0.0; columns.len()],
         }
     }
 
@@ -98,6 +82,31 @@ impl Matrix {
             return 0.0;
         };
         flush(column.source.get(row * row_len(&column.source) + column.index) * column.scale)
+    }
+}
+
+/// Gives some columns of any row, many times faster than [`Matrix::get`] does.
+pub struct Reader<'a> {
+    rows: &'a [Option<usize>],
+    /// Columns that are neighbours in one constant.
+    runs: Vec<&'a [Column]>,
+    scales: Vec<f64>,
+    unscaled: Vec<f64>,
+}
+
+impl Reader<'_> {
+    #[inline]
+    pub fn row(&mut self, row: usize) -> impl Iterator<Item = f32> {
+        let mut start = 0;
+        for run in &self.runs {
+            let (to, Column { source, index, .. }) = (&mut self.unscaled[start..][..run.len()], &run[0]);
+            match self.rows[row] {
+                Some(row) => source.read(row * row_len(source) + index, to),
+                None => to.fill(0.0),
+            }
+            start += run.len();
+        }
+        self.unscaled.iter().zip(&self.scales).map(|(weight, scale)| flush(weight * scale))
     }
 }
 

@@ -7,6 +7,7 @@
 mod buffers;
 mod display;
 mod fold;
+mod limits;
 mod lower;
 mod matrix;
 mod split;
@@ -15,7 +16,7 @@ mod state;
 mod values;
 mod window;
 
-pub use matrix::Matrix;
+pub use matrix::{Matrix, Reader};
 pub use split::Split;
 pub use stage::{
     Attention, Conv, Elementwise, Exchange, FullAttention, General, Kind, Linear, Norm, Operand, Rnn, Shards,

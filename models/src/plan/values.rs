@@ -1,6 +1,7 @@
 //! A stream graph seen one tick at a time: flat values, each reading lists of other values' columns.
 //! Reshapes, permutations and slices dissolve into those lists, so they cost nothing at run time.
 
+use super::limits::{require_few_operations, require_few_weights};
 use super::matrix::row_len;
 use super::state::Owner;
 use crate::error::require;
@@ -8,10 +9,8 @@ use crate::graph::{self, Binary, NodeId, Op, Reduce, Sweep, Unary};
 use crate::{Constant, Error, Graph, Tensor};
 
 /// Limits that bound the planner's and the devices' memory before any is taken.
-const MAX_NODES: usize = 1 << 16;
 const MAX_WIDTH: usize = 1 << 20;
 const MAX_CELLS: usize = 1 << 25;
-const MAX_WEIGHTS: usize = 1 << 31;
 const MAX_REMEMBERED: usize = 1 << 28;
 
 /// One column of one value.
@@ -103,12 +102,7 @@ pub(super) struct Values {
 
 impl Values {
     pub fn new(graph: &Graph) -> Result<Self, Error> {
-        if graph.nodes.len() > MAX_NODES {
-            return Err(Error::Model(format!(
-                "expected up to {MAX_NODES} operations, found {}",
-                graph.nodes.len()
-            )));
-        }
+        require_few_operations(graph)?;
         let (shapes, longer) = (graph.shapes(1)?, graph.shapes(2)?);
         let values = Self { list: Vec::new(), output: Vec::new(), owners: Vec::new() };
         let mut walk = Walk { graph, values, rows: Vec::new(), cells: 0, weights: 0, remembered: 0 };
@@ -239,11 +233,7 @@ impl<'a> Walk<'a> {
     fn weights(&mut self, node: NodeId, copies: usize) -> Result<&'a Constant, String> {
         let weights = self.fixed(node)?;
         self.weights += weights.shape().iter().product::<usize>() * copies;
-        require!(
-            self.weights <= MAX_WEIGHTS,
-            "expected up to {MAX_WEIGHTS} weights in all, found {}",
-            self.weights
-        );
+        require_few_weights(self.weights)?;
         Ok(weights)
     }
 

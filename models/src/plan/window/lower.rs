@@ -1,8 +1,9 @@
 //! Walks a window graph, and turns each operation into tables or just into a new arrangement of cells.
 
 use super::layout::Layout;
-use super::tables::{Cell, TICK, TICKS, Tables, require_room};
+use super::tables::{Cell, TICK, TICKS, Tables, require_room, require_total_room};
 use crate::graph::Op;
+use crate::plan::limits::{require_few_operations, require_few_weights};
 use crate::plan::state::Owner;
 use crate::plan::{Category, General, Kind, Matrix, Ring, Rnn, Shards, Span};
 use crate::{Constant, Error, Graph, Precision, Tensor, reference};
@@ -54,13 +55,12 @@ impl Value {
 
 pub fn lower(graph: &Graph) -> Result<Lowering, Error> {
     let ticks = graph.window().ok_or_else(|| Error::Model("expected a window graph".into()))?;
+    require_few_operations(graph)?;
     let shapes = graph.shapes(ticks)?;
+    require_limits(graph, &shapes)?;
     let mut last_reader = vec![0; graph.nodes.len()];
     for (id, node) in graph.nodes.iter().enumerate() {
         node.inputs.iter().for_each(|&input| last_reader[input] = id);
-        if graph.constant(id).is_none() {
-            require_room(shapes[id].iter().product()).map_err(|problem| graph.error(id, problem))?;
-        }
     }
     let (tables, input) = Tables::new(ticks, graph.inputs(), graph.statics).map_err(Error::Model)?;
     let mut lowering = Lowering {
@@ -89,6 +89,22 @@ pub fn lower(graph: &Graph) -> Result<Lowering, Error> {
     let answer = &answer.cells().data;
     lowering.output = lowering.tables.operand(answer, answer.len()).map_err(Error::Model)?;
     Ok(lowering)
+}
+
+fn require_limits(graph: &Graph, shapes: &[Vec<usize>]) -> Result<(), Error> {
+    let (size, mut numbers, mut weights) = (|node: usize| shapes[node].iter().product::<usize>(), 0, 0);
+    for (id, node) in graph.nodes.iter().enumerate().filter(|&(id, _)| graph.constant(id).is_none()) {
+        numbers += size(id);
+        weights += node
+            .inputs
+            .iter()
+            .filter(|&&input| graph.constant(input).is_some())
+            .map(|&input| size(input))
+            .sum::<usize>();
+        let fits = require_room(size(id)).and(require_total_room(numbers)).and(require_few_weights(weights));
+        fits.map_err(|problem| graph.error(id, problem))?;
+    }
+    Ok(())
 }
 
 fn folded(op: &Op, inputs: &[&Value], shape: &[usize]) -> Option<Constant> {

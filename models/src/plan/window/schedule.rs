@@ -6,7 +6,7 @@ use super::tables::{Source, TICK, TICKS, Table, Tables};
 use super::{Savings, Window, Work};
 use crate::Error;
 use crate::plan::buffers::{self, Buffer};
-use crate::plan::lower::require_few_stages;
+use crate::plan::limits::require_few_stages;
 use crate::plan::{General, Kind, Plan, Span, Stage};
 use std::collections::BTreeSet;
 use std::ops::Range;

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 /// The numbers in one result, and in all of them together.
 const MAX_NUMBERS: usize = 1 << 25;
-const MAX_ADDRESS: usize = 1 << 28;
+const MAX_TOTAL: usize = 1 << 28;
 
 /// The tables that every window starts with: the newest tick, and the last T.
 pub const TICK: usize = 0;
@@ -86,6 +86,14 @@ pub fn runs(cells: &[Cell]) -> impl Iterator<Item = Range<usize>> {
 
 pub fn require_room(numbers: usize) -> Result<(), String> {
     require!(numbers <= MAX_NUMBERS, "expected up to {MAX_NUMBERS} numbers in a result, found {numbers}");
+    Ok(())
+}
+
+pub fn require_total_room(numbers: usize) -> Result<(), String> {
+    require!(
+        numbers <= MAX_TOTAL,
+        "expected up to {MAX_TOTAL} numbers in all of a window's results, found more"
+    );
     Ok(())
 }
 
@@ -201,8 +209,7 @@ impl Tables {
         // The gap keeps a run of addresses from reaching into the next table.
         let offset = self.list.last().map_or(0, |last| last.span.after(last.rows).offset + ALIGN);
         let span = Span { offset, len: width, stride: width.next_multiple_of(ALIGN) };
-        let end = span.after(rows).offset;
-        require!(end <= MAX_ADDRESS, "expected up to {MAX_ADDRESS} numbers in all of a window's results");
+        require_total_room(span.after(rows).offset)?;
         self.list.push(Table { span, rows, source, motion });
         Ok(span)
     }
