@@ -1,18 +1,20 @@
 """The window models that the tests and the benchmarks share. Each maps the last T ticks to one answer."""
 
+import copy
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 import attick
 from weights import sharpened
 
-from .order_book import DeepLob, Tlob, TransLob
+from .order_book import DeepLob, Tlob, TlobLayer, TransLob
 from .transformers import Encoder, Financial, Portfolio, RecallLstm, TemporalFusion
 
 
@@ -29,9 +31,33 @@ class Window:
         x = rows[(None,) * self.time_axis]
         return (x, static[None]) if self.statics else (x,)
 
+    def answers(self, rows: Tensor, static: Tensor) -> np.ndarray:
+        """PyTorch's float64 answer to each whole window of `rows`."""
+        module, starts = copy.deepcopy(self.module).double(), range(len(rows) - self.ticks + 1)
+        windows = (self.arguments(rows[at : at + self.ticks].double(), static.double()) for at in starts)
+        with torch.no_grad():
+            return torch.stack([module(*arguments).flatten() for arguments in windows]).numpy()
+
+    def without_branches(self, arguments: tuple[Tensor, ...]) -> torch.fx.GraphModule:
+        """The module with its Python branches decided, since no compiler or CUDA graph takes them."""
+        from torch.fx.experimental.proxy_tensor import make_fx  # Slow to import, and only peers need it.
+
+        module = self.module.to(arguments[0].device)
+        traced = make_fx(module, pre_dispatch=True, _error_on_data_dependent_ops=False)(*arguments)
+        for node in traced.graph.find_nodes(op="call_function", target=torch.ops.aten.is_nonzero.default):
+            traced.graph.erase_node(node)
+        traced.graph.eliminate_dead_code()
+        traced.recompile()
+        return traced
+
     def export(self, path: str | os.PathLike[str], **options: Any) -> attick.ExportReport:
         example = self.arguments(torch.zeros(self.ticks, self.inputs), torch.zeros(self.statics))
         return attick.export(self.module, example, path, mode="window", time_axis=self.time_axis, **options)
+
+
+def require_close(got: np.ndarray, want: np.ndarray) -> None:
+    """Wide enough for every peer's own arithmetic. `export` has held attick to its tolerance."""
+    np.testing.assert_allclose(got, want, rtol=0, atol=1e-3 * np.sqrt(np.mean(want**2)), equal_nan=False)
 
 
 def financial(small: bool, **variant: Any) -> Window:
@@ -110,4 +136,9 @@ def build(name: str, small: bool = False) -> Window:
     torch.manual_seed(0)
     window = MODELS[name](small)
     sharpened(window.module).eval().requires_grad_(False)
+    # TLOB projects its queries and keys twice. Sharpened both times, its attention is all but a hard choice,
+    # and PyTorch's own float32 is then 2e-4 from its float64.
+    for layer in window.module.modules():
+        if isinstance(layer, TlobLayer):
+            layer.sides[0].get_parameter("weight").div_(8)
     return window

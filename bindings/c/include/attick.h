@@ -163,9 +163,9 @@ enum AttickStatus
   ATTICK_STATUS_OK = 0,
   // The book began with no snapshot, so resting orders may be missing.
   ATTICK_STATUS_PARTIAL = 1,
-  // The model has not seen enough ticks.
+  // The model has not seen enough ticks. There is no answer while a window is still filling.
   ATTICK_STATUS_WARMING = 2,
-  // The recipe's sampling leaves the tick out.
+  // The recipe's sampling leaves the tick out, or newest_only leaves it unanswered.
   ATTICK_STATUS_SKIPPED = 3,
   // An input is not finite.
   ATTICK_STATUS_INVALID = 4,
@@ -267,6 +267,10 @@ typedef struct {
   AttickOptions options;
   // Not zero to recompute samples of the predictions on the float64 reference, in a thread.
   uint8_t shadow;
+  // Not zero for a window model to answer only the newest of a symbol's waiting ticks.
+  uint8_t newest_only;
+  // Not zero for a window model to start on its next answer as soon as one is published.
+  uint8_t work_ahead;
 } AttickConfig;
 
 // One change to one symbol's book.
@@ -289,6 +293,10 @@ typedef struct {
 typedef struct {
   size_t inputs;
   size_t outputs;
+  // The numbers that are given once for each stream or symbol.
+  size_t statics;
+  // The ticks that a window model takes for each answer; 0 in stream mode.
+  size_t window;
   uint64_t version;
   // The number, from 1, of a stream's first tick that has all its history.
   uint64_t warm_up;
@@ -322,6 +330,13 @@ const char *attick_last_error(void);
 
 // Ids count from 0, and that of a removed symbol is not given out again.
 AttickCode attick_control_add_symbol(const AttickControl *control, const char *name, uint32_t *symbol);
+
+// Adds a symbol with its own values for the model's static inputs.
+AttickCode attick_control_add_symbol_with(const AttickControl *control,
+                                          const char *name,
+                                          const float *statics,
+                                          size_t statics_length,
+                                          uint32_t *symbol);
 
 AttickCode attick_control_remove_symbol(const AttickControl *control, uint32_t symbol);
 
@@ -380,6 +395,9 @@ AttickCode attick_engine_push_row(AttickEngine *engine,
 // Publishes the ticks that wait, and takes in the controls' changes. Workers do both unasked.
 AttickCode attick_engine_flush(AttickEngine *engine);
 
+// With no workers and work_ahead off, starts on one symbol's next answer. ATTICK_EMPTY if none is left to start.
+AttickCode attick_engine_work_ahead(AttickEngine *engine);
+
 // Copies a symbol's state after all the events so far. The symbol's thread allocates for it, between two ticks.
 AttickCode attick_engine_save(AttickEngine *engine,
                               uint32_t symbol,
@@ -409,11 +427,22 @@ AttickCode attick_stream_new(const AttickModel *model, AttickOptions options, At
 
 // Runs one row or several, and stores a row of answers for each. The lengths count floats, and the two arrays
 // must not overlap. A row that is not finite is an error and changes no state. Allocates nothing.
+// Answers are NaN while a window is still filling, and if all of them are, the code is ATTICK_EMPTY.
 AttickCode attick_stream_run(AttickStream *stream,
                              const float *rows,
                              size_t rows_length,
                              float *answers,
                              size_t answers_length);
+
+// Takes one row in without answering it, which spares a window model most of its work.
+AttickCode attick_stream_skip(AttickStream *stream, const float *row, size_t row_length);
+
+// Does the part of a window model's next answer that does not depend on the next row. Otherwise that row's
+// run does it first.
+AttickCode attick_stream_work_ahead(AttickStream *stream);
+
+// Gives the static inputs, which a model that has some needs before its first row. The stream starts again.
+AttickCode attick_stream_set_statics(AttickStream *stream, const float *statics, size_t statics_length);
 
 // Forgets all rows so far.
 AttickCode attick_stream_reset(AttickStream *stream);

@@ -2,8 +2,10 @@
 
 use attick::Status;
 use attick::market::{Kind, PRICE_SCALE, Side};
+use attick_models::testing::{model_file, random_window};
 
 use crate::boundary::{AttickCode, Exit, Fragile, attick_last_error, call};
+use crate::model::*;
 use crate::types::*;
 
 #[test]
@@ -45,4 +47,35 @@ fn a_panic_becomes_a_code_and_breaks_its_handle() {
     // SAFETY: the message always ends with a zero byte.
     assert_eq!(unsafe { std::ffi::CStr::from_ptr(attick_last_error()) }, c"a bug in attick: planted");
     assert_eq!(call(|| handle.with(|()| Ok::<_, Exit>(()))), AttickCode::AttickErrorPanic);
+}
+
+#[test]
+fn a_window_needs_its_static_inputs_and_is_empty_until_it_is_full() {
+    let graph = (0..).map(random_window).find(|graph| graph.statics > 0 && graph.unanswered() > 1).unwrap();
+    let model = attick::Model::from_file(&model_file(graph, None)).unwrap();
+    let (check, inputs, mut answer) = (&model.file().check, model.inputs(), vec![0.0; model.outputs()]);
+    let mut handle = std::mem::MaybeUninit::uninit();
+    attick_stream_new(Some(&AttickModel(model.clone())), AttickOptions::default(), Some(&mut handle));
+    // SAFETY: the call has stored a new handle, which is a box.
+    let mut stream = unsafe { Box::from_raw(handle.assume_init()) };
+    // SAFETY: each row has `inputs` numbers or more, and the answer is as long as is said.
+    let mut run = |stream: &mut AttickStream, row: &[f32]| unsafe {
+        attick_stream_run(Some(stream), row.as_ptr(), inputs, answer.as_mut_ptr(), answer.len())
+    };
+    let (rows, statics): (Vec<_>, _) =
+        (check.input.chunks(inputs + model.statics()).collect(), model.stored_statics());
+    assert_eq!(run(&mut stream, rows[0]), AttickCode::AttickErrorArgument);
+    // SAFETY: the array is as long as is said.
+    let code = unsafe { attick_stream_set_statics(Some(&mut stream), statics.as_ptr(), statics.len()) };
+    assert_eq!((code, run(&mut stream, rows[0])), (AttickCode::AttickOk, AttickCode::AttickEmpty));
+    for row in &rows[1..model.unanswered()] {
+        // SAFETY: each row has `inputs` numbers or more.
+        assert_eq!(
+            unsafe { attick_stream_skip(Some(&mut stream), row.as_ptr(), inputs) },
+            AttickCode::AttickOk
+        );
+    }
+    assert_eq!(attick_stream_work_ahead(Some(&mut stream)), AttickCode::AttickOk);
+    assert_eq!(run(&mut stream, rows[model.unanswered()]), AttickCode::AttickOk);
+    assert!(attick::compare(&answer, &check.answer[..answer.len()], 1).passed());
 }

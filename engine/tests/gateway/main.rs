@@ -8,3 +8,4 @@ mod support;
 #[cfg(target_os = "linux")]
 mod tick_path;
 mod ticks;
+mod windows;

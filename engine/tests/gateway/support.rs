@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use attick::market::{Features, Limits, Market, Recipe, Simulation, Simulator};
 use attick::{Config, Engine, Event, Model, Received, Status, Subscriber, TickError, compare};
-use attick_models::testing::{Transformer, model_file};
+use attick_models::graph::{Binary, Op, Unary};
+use attick_models::testing::{Builder, Transformer, model_file};
+use attick_models::{Constant, Mode, Precision, Tensor};
 
 pub const TOP: Option<&str> = Some(r#"{"levels": 1}"#);
 pub const DEEPER: Option<&str> = Some(r#"{"levels": 2}"#);
@@ -18,6 +20,32 @@ pub fn model_bytes(seed: u64, recipe: Option<&str>) -> Vec<u8> {
 
 pub fn model(seed: u64, recipe: Option<&str>) -> Model {
     Model::from_bytes(&model_bytes(seed, recipe)).unwrap()
+}
+
+pub const WINDOW: usize = 6;
+
+/// Causal attention over a window with absolute positions, so that it has work to reuse and to do ahead.
+pub fn window_model(seed: u64, recipe: Option<&str>, statics: usize) -> Model {
+    let columns = statics + recipe.map_or(4, |recipe| Recipe::from_json(recipe).unwrap().width());
+    let mut builder = Builder::new(seed, columns);
+    builder.graph.nodes[0].op = Op::Input { shape: vec![WINDOW, columns], time_axis: 0 };
+    (builder.graph.mode, builder.graph.statics) = (Mode::Window, statics);
+    let [embed, head, positions] = [[columns, 8], [8, 3], [WINDOW, 8]].map(|shape| builder.weights(&shape));
+    let mask =
+        Tensor::from_fn([WINDOW; 2], |at| if at % WINDOW > at / WINDOW { f64::NEG_INFINITY } else { 0.0 });
+    let mask = builder.graph.push_constant(Constant::new(&mask, Precision::F32));
+    let mut x = builder.graph.push(Op::Matmul, &[0, embed]);
+    x = builder.binary(Binary::Add, x, positions);
+    x = builder.reshape(x, &[2, 4]);
+    for _ in 0..2 {
+        x = builder.graph.push(Op::Attention { scale: 0.5, band: None }, &[x, x, x, mask]);
+        x = builder.unary(Unary::Elu, x);
+    }
+    x = builder.graph.push(Op::Slice { axis: 0, start: WINDOW - 1, end: WINDOW, step: 1 }, &[x]);
+    x = builder.reshape(x, &[8]);
+    x = builder.graph.push(Op::Matmul, &[x, head]);
+    builder.unary(Unary::Silu, x);
+    Model::from_file(&model_file(builder.graph, recipe)).unwrap()
 }
 
 pub fn inline() -> Config {
@@ -110,7 +138,8 @@ pub fn answers(model: &Model, rows: &[f32]) -> Vec<Tick> {
         let status = if number < warm_up { Status::Warming } else { Status::Ok };
         Tick { outputs: outputs.to_vec(), ..unanswered(model, status) }
     };
-    model.reference(rows).unwrap().chunks(model.outputs()).zip(1..).map(tick).collect()
+    let (right, filling) = (model.reference(rows).unwrap(), std::iter::repeat_n(&[][..], model.unanswered()));
+    filling.chain(right.chunks(model.outputs())).zip(1..).map(tick).collect()
 }
 
 /// What one symbol's events should give, worked out with no engine.

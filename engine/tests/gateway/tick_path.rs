@@ -57,9 +57,9 @@ struct Day {
     operator: thread::JoinHandle<()>,
 }
 
-/// Swaps the model twice, with every other operation in between.
+/// Swaps the model three times, once for a window model, with every other operation in between.
 fn operate(control: &Control) {
-    for next in [model(2, DEEPER), model(3, TOP)] {
+    for next in [model(2, DEEPER), window_model(4, TOP, 0), model(3, TOP)] {
         let extra = control.add_symbol("EXTRA").unwrap();
         control.swap(&next).unwrap();
         control.reset_symbol(1).unwrap();
