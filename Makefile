@@ -11,10 +11,11 @@ NVRTC = $(shell $(BIN)/python -c "import sysconfig; print(sysconfig.get_path('pu
 
 export VIRTUAL_ENV := $(abspath $(VENV))
 
-.PHONY: bench test test-rust test-c test-python develop lint install installs soak timings
+.PHONY: bench bench-tools bench-windows test test-rust test-c test-python test-windows
+.PHONY: develop lint install installs soak timings
 .NOTPARALLEL:
 
-test: test-rust test-c test-python
+test: test-rust test-c test-python test-windows
 
 test-rust: $(INSTALLED)
 	LD_LIBRARY_PATH="$(NVRTC)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}" cargo test --workspace --exclude attick-python
@@ -25,16 +26,28 @@ test-c: $(BIN)/cmake
 test-python: develop
 	$(BIN)/python -m pytest
 
+# Every window model, as exported, on the emulated GPU.
+test-windows: develop
+	rm -rf target/windows
+	PYTHONPATH=bench/peers $(BIN)/python -m windows --small target/windows >/dev/null
+	ATTICK_TEST_MODELS=$(CURDIR)/target/windows cargo test --workspace --exclude attick-python --test gpu exported_models
+
 # Installs the package from this checkout, in the profile that the Rust tests use.
 develop: $(INSTALLED)
 	PATH="$(BIN):$$PATH" maturin develop --uv --profile dev
 
 # Times attick beside the CPU peers, and rewrites the table and the chart in docs/.
-bench: $(INSTALLED)
+bench: bench-tools
+	$(BIN)/python bench/peers/compare.py
+
+# The same for the window models, or for those named in MODELS.
+bench-windows: bench-tools
+	$(BIN)/python bench/peers/compare_windows.py $(MODELS)
+
+bench-tools: $(INSTALLED)
 	$(BIN)/uv pip install --quiet --group bench
 	cargo build --release
 	PATH="$(BIN):$$PATH" maturin develop --uv --release
-	$(BIN)/python bench/peers/compare.py
 
 # Times every feature through every interface, and rewrites docs/timings.md. PARTS chooses some.
 timings: $(INSTALLED)

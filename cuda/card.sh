@@ -20,7 +20,8 @@ build() {
   cd "$(dirname "$0")/.."
   mkdir -p "$kit/python/attick" "$kit/models" "$kit/family"
   cp cuda/card.sh "$kit"
-  cp bench/peers/{models,step,gpu,beside_pytorch}.py "$kit/python"
+  cp bench/peers/{models,step,gpu,gpu_windows,weights,beside_pytorch}.py "$kit/python"
+  (cd bench/peers && cp --parents windows/*.py "$kit/python")
   (cd bindings/python && find attick -name '*.py' -exec cp --parents {} "$kit/python" \;)
   # As maturin does, so that the module is not linked to this machine's Python.
   export PYO3_BUILD_EXTENSION_MODULE=1 PYO3_PYTHON=$python
@@ -32,6 +33,7 @@ build() {
   gather 'gpu_teams-[0-9a-f]+' "$kit/teams"
   export PYTHONPATH=$kit/python PYTHONDONTWRITEBYTECODE=1
   "$python" bindings/python/tests/family.py "$kit/family"
+  "$python" -m windows --small "$kit/family"
   (cd "$kit/models" && "$python" -c 'import sys, attick, models, torch
 for name in sys.argv[1:]:
     attick.export(models.build(name), torch.zeros(1, 8, models.INPUTS), f"{name}.safetensors", mode="stream")' "${MODELS[@]}")
@@ -66,6 +68,7 @@ check_and_time() {
   step 110 env ATTICK_TEST_SEEDS=3 ATTICK_TEST_MODELS=family ATTICK_TEST_NEEDS_GPU=1 ./tests card:: --test-threads 1 || true
   step 40 python3 python/beside_pytorch.py models/{small,medium}.safetensors || true
   step 30 ./teams || true
+  step 90 python3 python/gpu_windows.py || true
   step 150 python3 python/gpu.py || true
   echo "== ${SECONDS} s: ${#failures[@]} steps failed"
   ((${#failures[@]} == 0)) || { printf '%s\n' "${failures[@]}"; return 1; }

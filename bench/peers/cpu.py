@@ -26,6 +26,12 @@ from models import INPUTS, OUTPUTS, rotary, rotate
 from step import Step
 
 CHECKED, ROUND_SECONDS, ROUND_TICKS = 32, 0.2, 100
+INDUCTOR = {
+    "cpp.threads": 1,
+    "cpp.vec_isa_ok": True,  # Inductor's own probe can fail, and it then emits scalar code in silence
+    "cpp.enable_floating_point_contract_flag": "fast",  # FMA
+    "aot_inductor.allow_stack_allocation": True,
+}
 Buffers = dict[str, np.ndarray]
 
 
@@ -236,15 +242,9 @@ def inductor(model: Any, x: Tensor) -> Peer:
         *(torch.zeros(shape.layers, shape.heads, head_width, ring) for _ in "kv"),
     ]
     row, keys, values = (t.numpy() for t in args)
-    config = {
-        "cpp.threads": 1,
-        "cpp.vec_isa_ok": True,  # Inductor's own probe can fail, and it then emits scalar code in silence
-        "cpp.enable_floating_point_contract_flag": "fast",  # FMA
-        "aot_inductor.allow_stack_allocation": True,
-    }
     with tempfile.NamedTemporaryFile(suffix=".pt2") as file:
         program = torch.export.export(Sums(model), tuple(args))
-        torch._inductor.aoti_compile_and_package(program, package_path=file.name, inductor_configs=config)
+        torch._inductor.aoti_compile_and_package(program, package_path=file.name, inductor_configs=INDUCTOR)
         compiled = torch._inductor.aoti_load_package(file.name, run_single_threaded=True).loader.run
     y = zeros(OUTPUTS)
     results: list[Tensor] = []
