@@ -103,11 +103,15 @@ def evaluate(
         return (series - truth) ** 2 if names is None else (series != truth).astype(np.float64)
 
     with needs_extra("attick.evaluate", "evaluate"):
-        test = (None, None) if theirs is None else _diebold_mariano(loss(ours) - loss(theirs), lags)
+        statistic, p_value = None, None
+        if theirs is not None:
+            statistic, p_value = _diebold_mariano(loss(ours) - loss(theirs), lags)
+        common = len(truth), statistic, p_value
         if names is not None:
-            return ClassEvaluation(len(truth), *test, names, *_class_scores(ours, truth, len(names)))
+            accuracy, f1, by_class, confusion = _class_scores(ours, truth, len(names))
+            return ClassEvaluation(*common, names, accuracy, f1, by_class, confusion)
         rmse = math.sqrt(loss(ours).mean())
-        return Evaluation(len(truth), *test, rmse, *_mincer_zarnowitz(ours, truth), _deciles(ours, truth))
+        return Evaluation(*common, rmse, *_mincer_zarnowitz(ours, truth), _deciles(ours, truth))
 
 
 def _series(name: str, values: ArrayLike, classes: list[str] | None) -> NDArray[Any]:
