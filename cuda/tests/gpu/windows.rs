@@ -8,7 +8,7 @@ use attick_models::{Plan, Split, compare, reference};
 on_both!(random_windows);
 
 /// Mostly short windows, since emulation is slow, that have every kind of stage between them.
-pub const SEEDS: [u64; 10] = [0, 1, 6, 9, 10, 16, 24, 35, 36, 2];
+pub const SEEDS: [u64; 10] = [4, 1, 6, 9, 10, 16, 26, 29, 22, 13];
 
 /// `ATTICK_TEST_SEEDS` asks for that many more.
 fn random_windows(device: &Device) {

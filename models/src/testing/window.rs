@@ -53,7 +53,7 @@ impl Builder {
         self.graph.push(Op::Reshape { shape: shape.iter().map(|&size| size as i64).collect() }, &[x])
     }
 
-    fn permuted(&mut self, x: NodeId, axes: &[usize]) -> NodeId {
+    pub fn permuted(&mut self, x: NodeId, axes: &[usize]) -> NodeId {
         self.graph.push(Op::Permute { axes: axes.to_vec() }, &[x])
     }
 
@@ -84,7 +84,7 @@ impl Builder {
     /// Treats all ticks alike, except at padded edges.
     fn sliding_layer(&mut self, x: NodeId) -> NodeId {
         let ([rows, width], outputs) = (self.sizes(x), self.one_of(&[2, 7, 16, 20, 36, 80]));
-        match self.random.random_range(0..10) {
+        match self.random.random_range(0..11) {
             0 | 1 => {
                 let (y, function) =
                     (self.dense(x, outputs), self.one_of(&[Unary::Relu, Unary::Tanh, Unary::Gelu]));
@@ -142,6 +142,14 @@ impl Builder {
                 let entries = self.graph.push(Op::Gather { axis: 0 }, &[table, column]);
                 let entries = self.shaped(entries, &self.sizes(entries));
                 self.graph.push(Op::Concat { axis: 0 }, &[entries, x])
+            }
+            9 => {
+                let parts = [self.dense(x, outputs), x];
+                let both = self.graph.push(Op::Concat { axis: 1 }, &parts);
+                let (time_last, gain) =
+                    (self.permuted(both, &[1, 0]), self.constant(&[outputs + width, 1], 0.7, 0.3));
+                let scaled = self.binary(Binary::Mul, time_last, gain);
+                self.permuted(scaled, &[1, 0])
             }
             _ => self.dense(x, outputs),
         }

@@ -1,6 +1,7 @@
 //! The order in which a tensor's elements go into rows: oldest first, and where possible as they lie already.
 
 use super::tables::{Cell, Tables, runs};
+use crate::Tensor;
 use crate::plan::Span;
 
 pub struct Layout {
@@ -12,12 +13,37 @@ pub struct Layout {
 impl Layout {
     /// Whole runs of `width` elements, in any order of rows.
     pub fn by_rows(tables: &Tables, cells: &[Cell], width: usize) -> Self {
-        let mut rows: Vec<_> = (0..cells.len() / width).collect();
-        rows.sort_by_cached_key(|row| {
-            let cells = &cells[row * width..][..width];
-            (tables.latest(runs(cells)), cells.iter().find_map(|cell| cell.address()))
+        let mut latest: Vec<_> = cells.chunks(width).map(|row| tables.latest(runs(row))).collect();
+        let ascending = latest.chunk_by(|a, b| a <= b).next().map_or(0, <[_]>::len);
+        // Rows over a padded end may see only older ticks. They stay last, so that the rest lie evenly.
+        if 2 * ascending > latest.len() && latest.iter().all(|&tick| tick <= latest[ascending - 1]) {
+            let newest = latest[ascending - 1];
+            latest[ascending..].fill(newest);
+        }
+        let mut rows: Vec<_> = (0..latest.len()).collect();
+        rows.sort_by_cached_key(|&row| {
+            (
+                latest[row],
+                cells[row * width..][..width].iter().find_map(|cell| cell.address()).unwrap_or(usize::MAX),
+            )
         });
         Self::of_rows(rows, width)
+    }
+
+    /// Rows along the axis on which most cells follow their neighbours. So a tensor that the graph holds
+    /// with time last still has a row a tick, and can be kept from window to window.
+    pub fn along_the_grain(tables: &Tables, x: &Tensor<Cell>) -> Self {
+        let positions = Tensor::from_fn(x.shape.clone(), |at| at);
+        let along = |axis: usize| {
+            let axes: Vec<_> = (0..x.shape.len()).filter(|&other| other != axis).chain([axis]).collect();
+            Self { order: positions.permute(&axes).data, width: x.shape[axis] }
+        };
+        let followers = |layout: &Self| -> usize {
+            layout.arrange(&x.data).chunks(layout.width).flat_map(runs).map(|run| run.len() - 1).sum()
+        };
+        let turned = (0..x.shape.len()).map(along).max_by_key(followers).unwrap_or(Self::in_order(1, 1));
+        let sorted = Self::by_rows(tables, &turned.arrange(&x.data), turned.width);
+        Self { order: sorted.order.iter().map(|&at| turned.order[at]).collect(), ..turned }
     }
 
     pub fn in_order(rows: usize, width: usize) -> Self {

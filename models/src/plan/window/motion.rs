@@ -63,7 +63,9 @@ impl Motion {
         let now: Vec<_> = (0..table.rows).map(|row| tables.ingredients(table, row, |_, _| Some(0))).collect();
         let row_of: HashMap<_, _> = now.iter().zip(0usize..).collect();
         let distance = |row: usize| row_of.get(&before[row])?.checked_sub(row).filter(|&rows| rows > 0);
-        if let Some(slide) = (0..table.rows).rev().find_map(distance) {
+        let mut distances: Vec<_> = (0..table.rows).filter_map(distance).collect();
+        distances.sort_unstable();
+        if let Some(&[slide, ..]) = distances.chunk_by(PartialEq::eq).max_by_key(|alike| alike.len()) {
             motion.slide = slide;
             for row in 0..table.rows - slide {
                 motion.slides[row] = before[row] == now[row + slide];

@@ -52,7 +52,7 @@ impl Lowering {
         let mut operands = operands.to_vec();
         operands.sort_by_key(|operand| Reverse(operand.data.iter().find_map(|cell| cell.address())));
         let even = operands.iter().find_map(|operand| Layout::as_they_lie(&self.tables, &operand.data));
-        even.unwrap_or_else(|| Layout::by_rows(&self.tables, &operands[0].data, row_len(operands[0])))
+        even.unwrap_or_else(|| Layout::along_the_grain(&self.tables, operands[0]))
     }
 
     pub fn softmax(&mut self, x: &Cells) -> Result<Vec<Cell>, String> {

@@ -37,6 +37,22 @@ fn a_convolution_computes_only_its_new_row_and_its_padded_edges() {
 }
 
 #[test]
+fn rows_are_kept_though_the_graph_holds_time_last() {
+    let mut builder = Builder::of_window(0, TICKS, 4);
+    let (weights, sweep) = (builder.weights(&[3, 4, 5]), Sweep { stride: 1, dilation: 2, padding: [4, 4] });
+    let convolved = builder.graph.push(Op::Conv { sweeps: vec![sweep], groups: 1 }, &[0, weights]);
+    let cropped = builder.graph.push(Op::Slice { axis: 0, start: 0, end: TICKS, step: 1 }, &[convolved]);
+    let both = builder.graph.push(Op::Concat { axis: 1 }, &[cropped, 0]);
+    let time_last = builder.permuted(both, &[1, 0]);
+    let activated = builder.unary(Unary::Relu, time_last);
+    let time_first = builder.permuted(activated, &[1, 0]);
+    let weights = builder.weights(&[2, 9, 2]);
+    builder.graph.push(Op::Conv { sweeps: vec![Sweep::causal(2, 3)], groups: 1 }, &[time_first, weights]);
+    // The new row and, at the padded edge, rows 1 and 3 and then rows 1, 2, 3, 4 and 6.
+    assert_eq!(work(&builder)[2], 3 * 60 + 6 * 36);
+}
+
+#[test]
 fn a_causal_model_with_absolute_positions_waits_for_one_row() {
     for is_causal in [true, false] {
         let mut builder = Builder::of_window(0, TICKS, 8);
