@@ -3,8 +3,6 @@
 import copy
 import re
 import subprocess
-import sysconfig
-from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -118,7 +116,7 @@ def test_inspect_draws_the_weights_that_are_not_zero(path, mode):
     want = model.attention(attick.features(None, recipe, ticks=200).rows[:30])[1][0]
 
     def inspect(*arguments):
-        command = [Path(sysconfig.get_path("scripts"), "attick"), "inspect", path, *arguments]
+        command = ["attick", "inspect", path, *arguments]
         return subprocess.run(command, capture_output=True, text=True)
 
     printed = inspect("--heatmap", picture, "--ticks=30", "--layer=1", "--head=0").stdout.split()

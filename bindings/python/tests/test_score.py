@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sysconfig
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +23,7 @@ def days(tmp_path_factory):
     folder = tmp_path_factory.mktemp("days")
     for seed, ticks in enumerate(TICKS):
         with (folder / f"day{seed}.csv").open("w") as file:
-            command = [Path(sysconfig.get_path("scripts"), "attick"), "book", "--levels=1"]
+            command = ["attick", "book", "--levels=1"]
             subprocess.run([*command, f"--seed={seed}", f"--ticks={ticks}"], stdout=file, check=True)
     return folder
 
