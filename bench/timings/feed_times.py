@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -62,6 +63,15 @@ def readers() -> Iterator[Row]:
             name, peer = beside_reader(format, day)
             what, each = (f"{title}, a short file", 1) if ticks == SHORT else (f"{title}, a tick", ticks)
             yield Row(what, name, peer / each, rust["seconds"] / each, None, python / each, command / each)
+
+
+def start() -> Iterator[Row]:
+    job = ("replay", recording("dbn", 1, SHORT), "--ticks=1")
+    script = (sys.executable, "-c", "import sys, attick_command; sys.exit(attick_command.main())")
+    bare, wheel = command_seconds("--version"), best(partial(output, *script, *job))
+    yield Row(
+        "A whole replay of one tick", "`attick --version`", bare, python=wheel, command=command_seconds(*job)
+    )
 
 
 def outputs() -> Iterator[Row]:

@@ -10,11 +10,11 @@ import warnings
 
 import torch
 
-from feed_times import jobs, outputs, readers, real_file
+from feed_times import jobs, outputs, readers, real_file, start
 from harness import CORES, ROOT, WORK, Row
-from model_times import engines, models
+from model_times import engines, large, models
 
-PARTS = {part.__name__: part for part in (models, engines, readers, outputs, jobs, real_file)}
+PARTS = {part.__name__: part for part in (start, models, large, engines, readers, outputs, jobs, real_file)}
 UNITS = ((1, "s"), (1e3, "ms"), (1e6, "µs"), (1e9, "ns"))
 PAGE = ROOT / "docs/timings.md"
 
@@ -40,6 +40,8 @@ def main() -> None:
     torch.set_num_threads(1)
     os.sched_setaffinity(0, CORES[-1:])
     WORK.mkdir(exist_ok=True)
+    for stale in WORK.glob("*.safetensors"):
+        stale.unlink()
     for name in sys.argv[1:] or PARTS:
         for row in PARTS[name]():
             print(text := line(row), flush=True)

@@ -93,7 +93,10 @@ def models() -> Iterator[Row]:
         float64 = seconds(partial(answers, module(name).double(), checked, len(checked)))
         verify = command_seconds("verify", "--model", path, rounds=1)
         yield Row(f"`verify`, `{name}`", "PyTorch in float64", float64, command=verify)
-    yield from ticks_rows("large", export("large"), 3200, turns=2)
+
+
+def large() -> Iterator[Row]:
+    return ticks_rows("large", model_file("large"), 3200, turns=3)
 
 
 def engines() -> Iterator[Row]:

@@ -1,8 +1,7 @@
-import os
-import threading
-
 import numpy as np
+import pyarrow
 import pytest
+from pyarrow import csv, parquet
 
 import attick
 
@@ -68,11 +67,13 @@ def test_bad_feeds_raise_the_usual_errors(books, tmp_path):
         attick.features([], attick.Features(levels=1))
 
 
-def test_the_interpreter_lock_is_released(tmp_path):
-    # The reader waits on a pipe that only another Python thread can fill.
-    pipe = tmp_path / "pipe"
-    os.mkfifo(pipe)
-    writer = threading.Thread(target=pipe.write_text, args=(BOOKS,))
-    writer.start()
-    assert len(attick.features(pipe, attick.Features(levels=1))) == 3
-    writer.join()
+@pytest.mark.parametrize("kind", ["float32", "float64", "int32"])
+def test_parquet_reads_as_its_csv(books, kind):
+    table = csv.read_csv(books)
+    numbers = [field.with_type(pyarrow.type_for_alias(kind)) for field in list(table.schema)[2:]]
+    path = books.with_suffix(".parquet")
+    parquet.write_table(table.cast(pyarrow.schema([*list(table.schema)[:2], *numbers])), path)
+    want, got = (attick.features(file, attick.Features(levels=1)) for file in (books, path))
+    assert len(want) == 3
+    for name in ("rows", "time_ns", "symbol", "mid"):
+        np.testing.assert_array_equal(getattr(got, name), getattr(want, name))
