@@ -39,6 +39,13 @@ READERS = {
     "parquet": "Parquet",
     "binance": "Binance JSON",
 }
+OUTPUTS = {
+    "": (),
+    "CSV": ("--out", WORK / "out.csv"),
+    "Parquet": ("--out", WORK / "out.parquet"),
+    "Report": ("--report", WORK / "report.html"),
+    "Shared ring": ("--publish", WORK / "ring"),
+}
 
 
 def beside_reader(format: str, folder: Path) -> tuple[str, float]:
@@ -68,25 +75,27 @@ def readers() -> Iterator[Row]:
 def start() -> Iterator[Row]:
     job = ("replay", recording("dbn", 1, SHORT), "--ticks=1")
     script = (sys.executable, "-c", "import sys, attick_command; sys.exit(attick_command.main())")
-    bare, wheel = command_seconds("--version"), best(partial(output, *script, *job))
+    bare, wheel = command_seconds("--version"), best(partial(output, *script, *job), 10)
     yield Row(
-        "A whole replay of one tick", "`attick --version`", bare, python=wheel, command=command_seconds(*job)
+        "A whole replay of one tick",
+        "`attick --version`",
+        bare,
+        python=wheel,
+        command=command_seconds(*job, rounds=10),
     )
 
 
 def outputs() -> Iterator[Row]:
     for symbols, ticks in ((1, SHORT), (1, LONG), (5000, LONG)):
-        replay = partial(command_seconds, "replay", recording("dbn", symbols, ticks), rounds=2)
+        replay = partial(command_seconds, "replay", recording("dbn", symbols, ticks), rounds=1)
         size, each = ("a short file", 1) if ticks == SHORT else (f"a tick of {symbols:,}", ticks)
         size += "" if ticks == SHORT else " symbol" + "s" * (symbols > 1)
-        bare = replay() / each
-        for title, *options in (
-            ("CSV", "--out", WORK / "out.csv"),
-            ("Parquet", "--out", WORK / "out.parquet"),
-            ("Report", "--report", WORK / "report.html"),
-            ("Shared ring", "--publish", WORK / "ring"),
-        ):
-            yield Row(f"{title}, {size}", "writing nothing", bare, command=replay(*options) / each)
+        turns = range(10 if ticks == SHORT else 4 if symbols == 1 else 2)
+        times = least([{title: replay(*options) / each for title, options in OUTPUTS.items()} for _ in turns])
+        bare = times.pop("")
+        yield from (
+            Row(f"{title}, {size}", "writing nothing", bare, command=time) for title, time in times.items()
+        )
         assert (
             parquet.read_table(WORK / "out.parquet").num_rows
             == csv.read_csv(WORK / "out.csv").num_rows

@@ -52,7 +52,7 @@ def from_python(path: Path, rows: np.ndarray) -> Times:
     return {"load": load, "first": first, "step": step / len(parts[0]), "run": run / len(parts[0])}
 
 
-def ticks_rows(name: str, path: Path, ticks: int, turns: int = 5) -> Iterator[Row]:
+def ticks_rows(name: str, path: Path, ticks: int, turns: int) -> Iterator[Row]:
     rows = np.random.default_rng(8).standard_normal((ticks, INPUTS), np.float32)
     rows.tofile(ROWS)
     recent = torch.from_numpy(rows[-(attick.load(path).warm_up + CHECKED) :])
@@ -84,11 +84,11 @@ def ticks_rows(name: str, path: Path, ticks: int, turns: int = 5) -> Iterator[Ro
 
 def models() -> Iterator[Row]:
     torch.export.export(module("narrow"), (EXAMPLE,))  # The first imports much of PyTorch.
-    for name, ticks in (("narrow", 32_000), ("broad", 1600), ("window", 3200)):
+    for name, ticks, turns in (("narrow", 16_000, 30), ("broad", 1600, 5), ("window", 3200, 15)):
         path = WORK / f"{name}.safetensors"
         traced = seconds(partial(torch.export.export, module(name), (EXAMPLE,)))
         yield Row(f"Export `{name}`", "one `torch.export`", traced, python=seconds(partial(export, name)))
-        yield from ticks_rows(name, path, ticks)
+        yield from ticks_rows(name, path, ticks, turns)
         checked = torch.zeros(attick.load(path).warm_up + 1000, INPUTS, dtype=torch.float64)
         float64 = seconds(partial(answers, module(name).double(), checked, len(checked)))
         verify = command_seconds("verify", "--model", path, rounds=1)

@@ -67,6 +67,23 @@ def test_bad_feeds_raise_the_usual_errors(books, tmp_path):
         attick.features([], attick.Features(levels=1))
 
 
+@pytest.mark.parametrize(
+    ("kind", "count", "time_ns"),
+    [
+        ("timestamp[ms]", 1_700_000_000_123, 1_700_000_000_123_000_000),
+        ("timestamp[ns]", 5, 5),
+        ("time64[us]", 34_200_000_001, 34_200_000_001_000),
+        ("date32", 19_724, 1_704_153_600_000_000_000),
+        ("int64", 1_700_000_000, 1_700_000_000_000_000_000),
+    ],
+)
+def test_parquet_times_keep_their_unit(kind, count, time_ns, tmp_path):
+    book = {"ask": [101], "ask_size": [1], "bid": [99], "bid_size": [1]}
+    table = pyarrow.table({"time": pyarrow.array([count], pyarrow.type_for_alias(kind))} | book)
+    parquet.write_table(table, tmp_path / "day.parquet")
+    assert attick.features(tmp_path / "day.parquet", attick.Features(levels=1)).time_ns.tolist() == [time_ns]
+
+
 @pytest.mark.parametrize("kind", ["float32", "float64", "int32"])
 def test_parquet_reads_as_its_csv(books, kind):
     table = csv.read_csv(books)

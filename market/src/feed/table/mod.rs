@@ -148,12 +148,12 @@ impl Table {
         cells.texts().padded_cell(row)
     }
 
-    /// A cell that is stored as a number, and so needs no parsing.
+    /// A cell that is stored as a plain number, and so needs no parsing.
     #[inline(always)]
     fn stored(&self, column: usize) -> Option<Value> {
         let Rows::Parquet(rows) = &self.rows else { return None };
         let (cells, row) = rows.cell(column);
-        cells.values.get(row).copied()
+        cells.values.get(row).copied().filter(|_| cells.unit_ns.is_none())
     }
 
     /// Whether a cell is empty, in any of the ways that tools write that.
@@ -224,6 +224,13 @@ impl Table {
 
     #[inline]
     pub fn time(&self, column: usize, clock: &mut Clock) -> Result<i64> {
+        if let Rows::Parquet(rows) = &self.rows
+            && let (cells, row) = rows.cell(column)
+            && let (Some(&Value::Integer(count)), Some(unit_ns)) = (cells.values.get(row), cells.unit_ns)
+            && let Some(time_ns) = count.checked_mul(unit_ns)
+        {
+            return Ok(time_ns);
+        }
         let (text, length) = self.padded_cell(column);
         clock.parse(text, length, self.point).map_err(|expected| self.cell_error(column, expected))
     }

@@ -14,11 +14,11 @@ use parquet::file::reader::RowGroupReader;
 use parquet::schema::types::ColumnDescPtr;
 
 use super::Record;
-use crate::feed::text::Number;
+use crate::feed::text::{DAY_NS, Number};
 
 pub type Parquet<T> = Result<T, ParquetError>;
 
-/// A cell of a column of plain numbers.
+/// A cell of a column of numbers.
 #[derive(Clone, Copy)]
 pub enum Value {
     Null,
@@ -50,9 +50,12 @@ impl Value {
         }
     }
 
-    fn write(self, cells: &mut Record) {
+    fn write(self, unit_ns: Option<i64>, cells: &mut Record) {
         match self {
             Self::Null => cells.push(b""),
+            Self::Integer(count) if let Some(unit_ns) = unit_ns => {
+                cells.push(format!("{}ns", i128::from(count) * i128::from(unit_ns)).as_bytes())
+            }
             Self::Integer(value) => cells.push(itoa::Buffer::new().format(value).as_bytes()),
             Self::Single(value) => cells.push(zmij::Buffer::new().format(value).as_bytes()),
             Self::Double(value) => cells.push(zmij::Buffer::new().format(value).as_bytes()),
@@ -64,15 +67,18 @@ pub struct Column {
     index: usize,
     descriptor: ColumnDescPtr,
     reader: Option<ColumnReader>,
-    /// Empty unless the column holds plain numbers.
+    /// Empty unless the column holds numbers.
     pub values: Vec<Value>,
-    /// Of plain numbers, written only once asked for.
+    /// The nanoseconds in one of those numbers, if the column holds times.
+    pub unit_ns: Option<i64>,
+    /// Of numbers, written only once asked for.
     texts: OnceCell<Record>,
 }
 
 impl Column {
     pub fn new(index: usize, descriptor: ColumnDescPtr) -> Self {
-        Self { index, descriptor, reader: None, values: Vec::new(), texts: OnceCell::new() }
+        let unit_ns = unit_ns(&descriptor);
+        Self { index, descriptor, reader: None, values: Vec::new(), unit_ns, texts: OnceCell::new() }
     }
 
     pub fn name(&self) -> String {
@@ -88,7 +94,7 @@ impl Column {
         self.texts.get_or_init(|| {
             let mut cells = Record::default();
             cells.clear();
-            self.values.iter().for_each(|value| value.write(&mut cells));
+            self.values.iter().for_each(|value| value.write(self.unit_ns, &mut cells));
             cells.pad();
             cells
         })
@@ -98,7 +104,8 @@ impl Column {
     pub fn read(&mut self, rows: usize) -> Parquet<()> {
         use ColumnReader::*;
         let Self { descriptor, reader: Some(reader), values, texts, .. } = self else { return Ok(()) };
-        let suffix = integer_suffix(descriptor);
+        let is_decimal = descriptor.converted_type() == ConvertedType::DECIMAL;
+        let suffix = if is_decimal { format!("e-{}", descriptor.type_scale()) } else { String::new() };
         let integer = |value: i128, text: &mut Vec<u8>| {
             text.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
             text.extend_from_slice(suffix.as_bytes());
@@ -114,20 +121,17 @@ impl Column {
         match (reader, descriptor.converted_type()) {
             (FloatColumnReader(reader), _) => chunk.numbers(reader, |&value| Value::Single(value)),
             (DoubleColumnReader(reader), _) => chunk.numbers(reader, |&value| Value::Double(value)),
-            (Int32ColumnReader(reader), ConvertedType::DATE) => {
-                chunk.texts(reader, |&days, text| _ = write!(text, "{}e9ns", i64::from(days) * 86_400))
-            }
             (Int32ColumnReader(reader), ConvertedType::UINT_32) => {
                 chunk.numbers(reader, |&value| Value::Integer((value as u32).into()))
             }
-            (Int32ColumnReader(reader), _) if suffix.is_empty() => {
+            (Int32ColumnReader(reader), _) if !is_decimal => {
                 chunk.numbers(reader, |&value| Value::Integer(value.into()))
             }
             (Int32ColumnReader(reader), _) => chunk.texts(reader, |&value, text| integer(value.into(), text)),
             (Int64ColumnReader(reader), ConvertedType::UINT_64) => {
                 chunk.texts(reader, |&value, text| integer((value as u64).into(), text))
             }
-            (Int64ColumnReader(reader), _) if suffix.is_empty() => {
+            (Int64ColumnReader(reader), _) if !is_decimal => {
                 chunk.numbers(reader, |&value| Value::Integer(value))
             }
             (Int64ColumnReader(reader), _) => chunk.texts(reader, |&value, text| integer(value.into(), text)),
@@ -145,25 +149,20 @@ impl Column {
     }
 }
 
-/// What follows an integer's digits to state its scale or its unit of time.
-fn integer_suffix(descriptor: &ColumnDescPtr) -> String {
-    match descriptor.converted_type() {
-        ConvertedType::DECIMAL => format!("e-{}", descriptor.type_scale()),
-        ConvertedType::TIMESTAMP_MILLIS | ConvertedType::TIME_MILLIS => "e6ns".into(),
-        ConvertedType::TIMESTAMP_MICROS | ConvertedType::TIME_MICROS => "e3ns".into(),
-        _ => {
-            let unit = match descriptor.logical_type_ref() {
-                Some(LogicalType::Timestamp(time)) => &time.unit,
-                Some(LogicalType::Time(time)) => &time.unit,
-                _ => return String::new(),
-            };
-            match unit {
-                TimeUnit::MILLIS => "e6ns".into(),
-                TimeUnit::MICROS => "e3ns".into(),
-                TimeUnit::NANOS => "ns".into(),
-            }
-        }
-    }
+fn unit_ns(descriptor: &ColumnDescPtr) -> Option<i64> {
+    let unit = match (descriptor.converted_type(), descriptor.logical_type_ref()) {
+        (ConvertedType::DATE, _) => return Some(DAY_NS),
+        (ConvertedType::TIMESTAMP_MILLIS | ConvertedType::TIME_MILLIS, _) => &TimeUnit::MILLIS,
+        (ConvertedType::TIMESTAMP_MICROS | ConvertedType::TIME_MICROS, _) => &TimeUnit::MICROS,
+        (_, Some(LogicalType::Timestamp(time))) => &time.unit,
+        (_, Some(LogicalType::Time(time))) => &time.unit,
+        _ => return None,
+    };
+    Some(match unit {
+        TimeUnit::MILLIS => 1_000_000,
+        TimeUnit::MICROS => 1_000,
+        TimeUnit::NANOS => 1,
+    })
 }
 
 struct Chunk<'a> {
