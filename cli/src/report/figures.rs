@@ -124,7 +124,7 @@ fn tick_axis(trace: &Trace) -> Axis {
             _ if latest >= 2 * DAY_NS && earliest / DAY_NS != latest / DAY_NS => {
                 format!("{} {hour:02}:{minute:02}", time.date())
             }
-            ..30_000_000_000 => format!("{hour:02}:{minute:02}:{second:02}.{millisecond:03}"),
+            1..30_000_000_000 => format!("{hour:02}:{minute:02}:{second:02}.{millisecond:03}"),
             _ => format!("{hour:02}:{minute:02}:{second:02}"),
         }
     };
