@@ -21,26 +21,40 @@ const AT_ONCE: usize = 4;
 impl<T: Target> Kernel<T> for Norm {
     #[inline(always)]
     fn run(&self, target: T, frame: &mut Frame) {
-        let mut start = 0;
-        while start < self.input.len {
-            let (input, output) = (frame.rows.from(self.input), frame.rows.from(self.output));
-            let together = frame.count - frame.count % AT_ONCE;
-            for row in (0..together).step_by(AT_ONCE) {
-                self.rows::<T, AT_ONCE>(target, input.after(row, start), output.after(row, start), start);
-            }
-            for row in together..frame.count {
-                self.rows::<T, 1>(target, input.after(row, start), output.after(row, start), start);
-            }
-            start += self.group;
+        let (input, output) = (frame.rows.from(self.input), frame.rows.from(self.output));
+        if frame.count == 1 {
+            return self.groups::<T, 1>(target, input, output);
         }
+        // In a function of its own, so that a step does not pay for setting it up.
+        target.enter(
+            #[inline(always)]
+            || {
+                let together = frame.count - frame.count % AT_ONCE;
+                for row in (0..together).step_by(AT_ONCE) {
+                    self.groups::<T, AT_ONCE>(target, input.after(row, 0), output.after(row, 0));
+                }
+                for row in together..frame.count {
+                    self.groups::<T, 1>(target, input.after(row, 0), output.after(row, 0));
+                }
+            },
+        );
     }
 }
 
 impl Norm {
+    #[inline(always)]
+    fn groups<T: Target, const ROWS: usize>(&self, target: T, input: Rows, output: Rows) {
+        let mut start = 0;
+        while start < self.input.len {
+            self.group::<T, ROWS>(target, input.after(0, start), output.after(0, start), start);
+            start += self.group;
+        }
+    }
+
     /// The group from column `start` on.
     #[inline(always)]
     #[expect(clippy::needless_range_loop, reason = "plain loops over constants unroll into registers")]
-    fn rows<T: Target, const ROWS: usize>(&self, target: T, input: Rows, output: Rows, start: usize) {
+    fn group<T: Target, const ROWS: usize>(&self, target: T, input: Rows, output: Rows, start: usize) {
         let share = 1.0 / self.group as f32;
         let last = (self.group - 1) / T::LANES * T::LANES;
         let (len, tail) = (last + T::LANES, target.first(self.group - last));
