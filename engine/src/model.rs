@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 #[derive(Clone)]
 pub struct Model {
     pub(crate) definition: Arc<Definition>,
-    /// The runners behind [`Model::stream`], so that its streams share one copy of the weights.
-    runners: Arc<Mutex<Vec<(Device, Runner)>>>,
+    /// Those of [`Model::shared_runner`].
+    runners: Arc<Mutex<Vec<(Options, Runner)>>>,
 }
 
 pub(crate) struct Definition {
@@ -164,15 +164,22 @@ impl Model {
         Runner::new(self.definition.clone(), options)
     }
 
+    /// The same runner for the same options, so that all its streams share one copy of the weights.
+    pub fn shared_runner(&self, options: Options) -> Result<Runner, Error> {
+        // Helper threads spin for as long as their runner lives, so the model must not keep it.
+        if options.threads > 1 {
+            return self.runner(options);
+        }
+        let mut runners = self.runners.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, runner)) = runners.iter().find(|(known, _)| *known == options) {
+            return Ok(runner.clone());
+        }
+        self.runner(options).inspect(|runner| runners.push((options, runner.clone())))
+    }
+
     /// A new stream with default options.
     pub fn stream(&self, device: Device) -> Result<Stream, Error> {
-        let mut runners = self.runners.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, runner)) = runners.iter().find(|(known, _)| *known == device) {
-            return runner.stream();
-        }
-        let runner = self.runner(Options { device, ..Options::default() })?;
-        runners.push((device, runner.clone()));
-        runner.stream()
+        self.shared_runner(Options { device, ..Options::default() })?.stream()
     }
 }
 

@@ -1,7 +1,7 @@
 //! Models and streams.
 
 use crate::attention::{self, Layers};
-use attick::{AttentionProbe, Device, Options, Runner, StepError};
+use attick::{AttentionProbe, Device, Options, StepError};
 use numpy::{
     AllowTypeChange, IntoPyArray, PyArray1, PyArray2, PyArrayLikeDyn, PyArrayMethods, PyUntypedArrayMethods,
 };
@@ -30,14 +30,13 @@ pub fn raise(error: attick::Error) -> PyErr {
 #[pyfunction]
 pub fn load(py: Python<'_>, path: PathBuf) -> PyResult<Model> {
     let model = py.detach(|| attick::Model::load(path)).map_err(raise)?;
-    Ok(Model { model, runners: Mutex::default() })
+    Ok(Model { model })
 }
 
 /// A loaded model. It is immutable, and its streams share its weights.
 #[pyclass(frozen, module = "attick")]
 pub struct Model {
     model: attick::Model,
-    runners: Mutex<Vec<(Options, Runner)>>,
 }
 
 #[pymethods]
@@ -56,18 +55,7 @@ impl Model {
         let device: Device = device.parse().map_err(raise)?;
         let options = Options { device, threads, half, ..Options::default() };
         let statics = r#static.as_ref().map(copied).unwrap_or_default();
-        let open = || {
-            // Helper threads spin for as long as their runner lives, so only its stream may keep it.
-            if threads > 1 {
-                return self.model.runner(options)?.stream_with(&statics);
-            }
-            let mut runners = self.runners.lock().unwrap_or_else(PoisonError::into_inner);
-            if let Some((_, runner)) = runners.iter().find(|(known, _)| *known == options) {
-                return runner.stream_with(&statics);
-            }
-            runners.push((options, self.model.runner(options)?));
-            runners[runners.len() - 1].1.stream_with(&statics)
-        };
+        let open = || self.model.shared_runner(options)?.stream_with(&statics);
         let stream = Mutex::new(py.detach(open).map_err(raise)?);
         let probe = AttentionProbe::new(&self.model, &statics, 1).map_err(raise)?;
         let probe = (probe.is_bounded() || device == Device::Reference).then_some(probe);

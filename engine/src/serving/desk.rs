@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use attick_market::Status;
 
 use super::shadow::Tap;
+use crate::stream::all_finite;
 use crate::{Model, StepError, Stream, Workspace};
 
 /// A device that fails twice running is left alone for this many times as long as the failure took. Otherwise
@@ -35,12 +36,6 @@ pub struct Desk {
     verdicts: Box<[Status]>,
     /// The last batch's fault, and when to try the device again.
     outage: Option<(StepError, Instant)>,
-}
-
-#[inline]
-pub fn all_finite(values: &[f32]) -> bool {
-    // With no early exit this is a few vector instructions.
-    values.iter().fold(true, |finite, value| finite & value.is_finite())
 }
 
 impl Desk {

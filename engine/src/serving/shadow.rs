@@ -11,10 +11,10 @@ use attick_models::Comparison;
 use rtrb::{Consumer, Producer, RingBuffer};
 
 use super::counters::Count;
-use super::desk::all_finite;
 use super::worker::{Joined, spawn_pinned};
 use super::{EngineError, Shadow};
 use crate::Model;
+use crate::stream::all_finite;
 
 /// How many answers of a sample have all the rows that they depend on in it.
 const CHECKED_TICKS: usize = 64;

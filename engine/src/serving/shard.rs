@@ -9,12 +9,13 @@ use super::ahead::Ahead;
 use super::backlog::{Backlog, Times};
 use super::clock::Moment;
 use super::counters::Tally;
-use super::desk::{Desk, all_finite};
+use super::desk::Desk;
 use super::edition::{Scorer, SymbolFeatures};
 use super::orders::{Inbox, Order};
 use super::swap::{self, Successor};
 use super::{SavedState, TickError};
 use crate::StepError;
+use crate::stream::all_finite;
 
 /// A symbol's place in a shard.
 pub struct Seat {

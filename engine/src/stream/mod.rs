@@ -1,10 +1,14 @@
 //! One symbol's state.
 
+mod accept;
+mod window;
+
+pub(crate) use accept::all_finite;
+
 use crate::history::History;
 use crate::model::Definition;
 use crate::{Error, StepError, Workspace, cpu};
-use attick_models::plan::Category;
-use attick_models::{Mode, State};
+use attick_models::State;
 use std::sync::Arc;
 
 /// Takes a symbol's ticks in order and answers each.
@@ -30,36 +34,6 @@ impl Stream {
         Self { answer, wide_row, lacks_statics: model.file.graph.statics > 0, model, backend }
     }
 
-    /// Gives the inputs that are the same in every tick, which a model that has some needs before its first.
-    /// The stream starts again.
-    pub fn set_statics(&mut self, statics: &[f32]) -> Result<(), StepError> {
-        self.accept_statics(statics)?;
-        self.keep_statics(statics);
-        self.reset();
-        Ok(())
-    }
-
-    /// Empty until they are given.
-    pub fn statics(&self) -> &[f32] {
-        if self.lacks_statics { &[] } else { &self.wide_row[self.model.inputs..] }
-    }
-
-    fn keep_statics(&mut self, statics: &[f32]) {
-        self.wide_row[self.model.inputs..].copy_from_slice(statics);
-        self.lacks_statics = false;
-    }
-
-    /// Whether the last tick had an answer. A window model gives none until its window is full.
-    #[inline]
-    pub fn has_answer(&self) -> bool {
-        self.position() > self.model.unanswered as u64
-    }
-
-    #[inline]
-    fn is_window(&self) -> bool {
-        self.model.file.graph.mode == Mode::Window
-    }
-
     /// Answers one tick, with no allocation, lock or system call. It needs 40 kB of stack.
     /// The answer is NaN while a window is still filling.
     #[inline]
@@ -75,54 +49,6 @@ impl Stream {
             Backend::Reference(history) => history.run(&self.model, row, &mut self.answer),
         }
         Ok(&self.answer)
-    }
-
-    /// Takes a tick in without answering it, which spares a window model most of its work.
-    pub fn skip(&mut self, row: &[f32]) -> Result<(), StepError> {
-        if !self.is_window() {
-            return self.step(row).map(drop);
-        }
-        self.accept(row, 1)?;
-        self.slide(row, false)
-    }
-
-    /// Does the part of a window model's next answer that does not depend on the next tick. Call it once an
-    /// answer has gone out; otherwise the next `step` does it first. A second call does nothing.
-    pub fn work_ahead(&mut self) -> Result<(), StepError> {
-        if !self.is_window() || self.lacks_statics || self.position() < self.model.unanswered as u64 {
-            return Ok(());
-        }
-        match &mut self.backend {
-            Backend::Cpu(stream) => stream.work_ahead(),
-            Backend::Cuda(stream) => stream.work_ahead()?,
-            Backend::Reference(_) => {}
-        }
-        Ok(())
-    }
-
-    /// Moves a window on by an accepted row.
-    fn slide(&mut self, row: &[f32], wants_answer: bool) -> Result<(), StepError> {
-        let answers = wants_answer && self.position() >= self.model.unanswered as u64;
-        self.wide_row[..row.len()].copy_from_slice(row);
-        let (row, answer) = (&self.wide_row[..], &mut self.answer[..]);
-        match &mut self.backend {
-            Backend::Cpu(stream) => stream.slide(row, answers.then_some(answer)),
-            Backend::Cuda(stream) if answers => stream.step(row, answer)?,
-            Backend::Cuda(stream) => stream.skip(row)?,
-            Backend::Reference(history) => history.slide(&self.model, row, answers.then_some(answer)),
-        }
-        if !answers {
-            self.answer.fill(f32::NAN);
-        }
-        Ok(())
-    }
-
-    fn slide_through(&mut self, rows: &[f32], answers: &mut [f32]) -> Result<(), StepError> {
-        for (row, answer) in rows.chunks(self.model.inputs).zip(answers.chunks_mut(self.answer.len())) {
-            self.slide(row, true)?;
-            answer.copy_from_slice(&self.answer);
-        }
-        Ok(())
     }
 
     /// Answers many ticks, in stream mode several times faster than by steps. It takes all of the rows or none.
@@ -239,57 +165,6 @@ impl Stream {
             Backend::Cpu(stream) => Ok(stream.restore(state)?),
             Backend::Cuda(stream) => Ok(stream.restore(state)?),
             Backend::Reference(_) => Err(no_state()),
-        }
-    }
-
-    /// Checks `ticks` rows as `step` and `run` do, without taking them.
-    #[inline]
-    pub fn accept(&self, rows: &[f32], ticks: usize) -> Result<(), StepError> {
-        let (plan, inputs) = (&self.model.plan, self.model.inputs);
-        if self.lacks_statics {
-            return Err(StepError::Statics { expected: plan.input.len - inputs, found: 0 });
-        }
-        if rows.len() != ticks * inputs {
-            return Err(StepError::Length { expected: ticks * inputs, found: rows.len() });
-        }
-        // The first test has no early exit, so that it vectorises.
-        if rows.iter().fold(false, |any, x| any | !x.is_finite())
-            && let Some(at) = rows.iter().position(|x| !x.is_finite())
-        {
-            return Err(StepError::NotFinite { row: at / inputs, column: at % inputs, found: rows[at] });
-        }
-        for &Category { column, entries } in plan.categories.iter().filter(|each| each.column < inputs) {
-            if let Some(row) =
-                (0..ticks).find(|row| Category::entry(rows[row * inputs + column], entries).is_none())
-            {
-                return Err(StepError::Category { row, column, entries, found: rows[row * inputs + column] });
-            }
-        }
-        Ok(())
-    }
-
-    fn accept_statics(&self, statics: &[f32]) -> Result<(), StepError> {
-        let (model, expected) = (&*self.model, self.model.file.graph.statics);
-        if statics.len() != expected {
-            return Err(StepError::Statics { expected, found: statics.len() });
-        }
-        for (index, &found) in statics.iter().enumerate() {
-            let mut tables = model.plan.categories.iter().filter(|each| each.column == model.inputs + index);
-            if !found.is_finite() || tables.any(|table| Category::entry(found, table.entries).is_none()) {
-                return Err(StepError::Static { index, found });
-            }
-        }
-        Ok(())
-    }
-
-    fn accept_burst(&self, rows: &[f32], answers: &[f32]) -> Result<(), StepError> {
-        let ticks = rows.len().div_ceil(self.model.inputs);
-        self.accept(rows, ticks)?;
-        let expected = ticks * self.model.plan.output.len;
-        if answers.len() == expected {
-            Ok(())
-        } else {
-            Err(StepError::Length { expected, found: answers.len() })
         }
     }
 }
