@@ -52,7 +52,7 @@ def measure(name: str, rounds: int) -> str:
         for _ in range(rounds):
             theirs.append([cpu.median_us(peer) for peer in found.values()])
             ours.append(command(Path(file.name), core))
-    peer_times = np.min(theirs, 0)
+    peer_times = np.min(theirs, 0).tolist()
     spaced = min(times["p50_ns"] for times in ours) / 1e3
     back_to_back = min(times["back_to_back"]["p50_ns"] for times in ours) / 1e3
     cells = [2 * ours[0][count] / 1e6 for count in ("written_multiply_adds", "multiply_adds")]
