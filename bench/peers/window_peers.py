@@ -16,17 +16,21 @@ CACHE = Path.home() / ".cache/attick/peers"
 INDUCTOR = cpu.INDUCTOR | {"freezing": True, "aot_inductor.allow_stack_allocation": False}
 
 
-def inductor(window: Window, arguments: tuple[Tensor, ...], graph: bytes) -> Callable[..., list[Tensor]]:
-    """A compile takes about a minute, so it is kept, under the hash of the model's ONNX form."""
-    key = hashlib.sha256(graph + f"{torch.__version__} {INDUCTOR}".encode()).hexdigest()[:16]
-    path = CACHE / f"{key}.pt2"
+def cached_path(module: torch.fx.GraphModule, arguments: tuple[Tensor, ...]) -> Path:
+    key = hashlib.sha256(f"{torch.__version__} {INDUCTOR} {arguments[0].shape} {module.code}".encode())
+    for weights in module.state_dict().values():
+        key.update(weights.numpy().tobytes())
+    return CACHE / f"{key.hexdigest()[:16]}.pt2"
+
+
+def inductor(window: Window, arguments: tuple[Tensor, ...]) -> Callable[..., list[Tensor]]:
+    """A compile takes many times as long as the timing, so it is kept."""
+    module = window.without_branches(arguments)
+    path = cached_path(module, arguments)
     if not path.exists():
         print("compiling with AOTInductor", file=sys.stderr)
         CACHE.mkdir(parents=True, exist_ok=True)
-        program, unfinished = (
-            torch.export.export(window.without_branches(arguments), arguments),
-            path.with_stem(f"{key}~"),
-        )
+        program, unfinished = torch.export.export(module, arguments), path.with_stem(f"{path.stem}~")
         torch._inductor.aoti_compile_and_package(
             program, package_path=str(unfinished), inductor_configs=INDUCTOR
         )
@@ -41,7 +45,7 @@ def peers(window: Window, rows: Tensor, static: Tensor) -> dict[str, cpu.Peer]:
     inputs = {name: x.numpy() for name, x in zip(["x", "static"], arguments, strict=False)}
     row, y = inputs["x"].reshape(windows.shape[1:]), cpu.zeros(*window.module(*arguments).shape)
     graph = cpu.export(window.module, arguments, inputs, {"y": y}, dynamo=False)
-    compiled, given = inductor(window, arguments, graph), list(arguments)
+    compiled, given = inductor(window, arguments), list(arguments)
     results: list[Tensor] = []
 
     def store(_: int) -> None:
