@@ -244,7 +244,9 @@ def inductor(model: Any, x: Tensor) -> Peer:
     row, keys, values = (t.numpy() for t in args)
     with tempfile.NamedTemporaryFile(suffix=".pt2") as file:
         program = torch.export.export(Sums(model), tuple(args))
-        torch._inductor.aoti_compile_and_package(program, package_path=file.name, inductor_configs=INDUCTOR)
+        torch._inductor.aoti_compile_and_package(
+            program, package_path=file.name, inductor_configs=dict(INDUCTOR)
+        )
         compiled = torch._inductor.aoti_load_package(file.name, run_single_threaded=True).loader.run
     y = zeros(OUTPUTS)
     results: list[Tensor] = []

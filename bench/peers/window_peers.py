@@ -32,7 +32,7 @@ def inductor(window: Window, arguments: tuple[Tensor, ...]) -> Callable[..., lis
         CACHE.mkdir(parents=True, exist_ok=True)
         program, unfinished = torch.export.export(module, arguments), path.with_stem(f"{path.stem}~")
         torch._inductor.aoti_compile_and_package(
-            program, package_path=str(unfinished), inductor_configs=INDUCTOR
+            program, package_path=str(unfinished), inductor_configs=dict(INDUCTOR)
         )
         unfinished.replace(path)
     return torch._inductor.aoti_load_package(str(path), run_single_threaded=True).loader.run
