@@ -61,7 +61,7 @@ def given(tmp_path_factory):
 def test_the_code_runs(page, given, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(given, tmp_path / "folder"))
     names = {"attick": attick, "np": np, "torch": torch, "nn": torch.nn, "module": models.build("small")}
-    names |= {"rows": np.zeros((9, 40), np.float32), "row": np.zeros(40, np.float32)}
+    names |= {"rows": np.zeros((9, 40), np.float32), "row": np.zeros(40, np.float32), "ticks": 9, "W": 4}
     for language, code in snippets(page):
         if language == "python":
             exec(compile(fitted(code), page.name, "exec"), names)
