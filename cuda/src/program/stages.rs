@@ -234,9 +234,12 @@ impl Writer<'_> {
         self.code.spare_len = self.code.spare_len.max((heads * most_seen).next_multiple_of(4) + shares);
         let aligned = is_aligned(&[query, key, value], &[key_width, value_width]);
         let seen = self.vector(&[whole_numbers(attention.seen.iter().copied())]);
-        let bias = attention.bias.map_or("0.0f".into(), |Span { offset, stride, .. }| {
-            format!("row[{offset} + (head * {bias_head_rows} + key) * {stride} + r]")
-        });
+        let bias = attention.bias.filter(|_| !attention.is_only_masked).map_or(
+            "0.0f".into(),
+            |Span { offset, stride, .. }| {
+                format!("row[{offset} + (head * {bias_head_rows} + key) * {stride} + r]")
+            },
+        );
         let [keys, values] = [key, value].map(|span| format!("row + {}, {}", span.offset, span.stride));
         format!(
             "FullAttention<{heads}, {key_heads}, {key_width}, {value_width}, {most_seen}, {aligned}>::attend({}, {keys}, \

@@ -3,10 +3,10 @@
 //! The queries lie across the lanes. So softmax needs no sums across lanes, any head width fills the
 //! vectors, and keys and values are read where they are.
 
+use super::few_queries;
 use super::frame::{Frame, Kernel, Rows, even_runs, widest, with_vectors};
 use super::gather::transpose;
 use super::matmul::Factors;
-use super::one_query;
 use super::simd::{Target, Vector};
 use attick_models::plan::{self, Span};
 use std::f32::consts::LOG2_E;
@@ -22,7 +22,8 @@ impl FullAttention {
     pub fn spare_len<T: Target>(stage: &plan::FullAttention) -> usize {
         let (seen, outputs) =
             (stage.seen.iter().max().unwrap_or(&0), stage.value.len / stage.key_heads * stage.heads);
-        (stage.query.len + outputs + seen) * widest::<T>().min(stage.seen.len().div_ceil(T::LANES)) * T::LANES
+        let lanes = widest::<T>().min(stage.seen.len().div_ceil(T::LANES)) * T::LANES;
+        ((stage.query.len + outputs + seen) * lanes).max(few_queries::spare_len::<T>(stage, *seen))
     }
 
     #[inline(always)]
@@ -102,24 +103,23 @@ fn weigh<T: Target, const VECTORS: usize>(
 
 impl<T: Target> Kernel<T> for FullAttention {
     fn run(&self, target: T, frame: &mut Frame) {
-        // A few queries are quicker one by one than in a vector that they leave mostly empty.
+        // A few queries would leave their vector mostly empty.
         let rest = frame.count % T::LANES;
         let is_few = if rest == frame.count {
-            rest <= T::LANES / 2
+            rest <= few_queries::most_queries::<T>()
         } else {
             rest <= T::LANES / 4 && frame.count > 3 * T::LANES
         };
-        let sees_enough = self.stage.seen[frame.count - rest..].iter().all(|&seen| seen >= T::LANES);
-        let singles = if is_few && sees_enough { rest } else { 0 };
-        let together = frame.count - singles;
+        let few = if is_few { rest } else { 0 };
+        let together = frame.count - few;
         for run in even_runs(together.div_ceil(T::LANES), widest::<T>()) {
             let rows = run.start * T::LANES..together.min(run.end * T::LANES);
             with_vectors!(target, run.len(), [1 2 3 4] up to widest::<T>(), |VECTORS| self.block::<T, VECTORS>(target, frame, rows));
         }
-        for row in together..frame.count {
+        if few > 0 {
             target.enter(
                 #[inline(always)]
-                || one_query::attend(target, &self.stage, self.output, frame, row),
+                || few_queries::attend(target, &self.stage, self.output, frame, together..frame.count),
             );
         }
     }

@@ -28,6 +28,7 @@ struct Panel<E> {
     /// stripes are woven into one run of memory, which caches deliver fastest, or lie in four long runs,
     /// as main memory prefers.
     stripes: [Packed<E>; STRIPES],
+    runs: usize,
     stride: usize,
     prefetch_bytes: usize,
 }
@@ -68,7 +69,7 @@ impl<E: Stored> Product<E> {
             let stripes = std::array::from_fn(|stripe| packed[stripe % runs].skip(stripe / runs * len));
             // Fetching ahead by hand only gets in the way of main memory.
             let prefetch_bytes = if runs == 1 { PREFETCH_BYTES } else { 0 };
-            Ok(Panel { inputs, column, vectors: len / T::LANES, bias, stripes, stride, prefetch_bytes })
+            Ok(Panel { inputs, column, vectors: len / T::LANES, bias, stripes, runs, stride, prefetch_bytes })
         };
         let columns = |run: Range<usize>| {
             (run.start * T::LANES, &bias[run.start * T::LANES..bias.len().min(run.end * T::LANES)])
@@ -157,22 +158,28 @@ impl<E: Stored> Panel<E> {
         assert!(first_vector + VECTORS <= self.vectors);
         let stride = operands.input.stride;
         let input = &operands.input.cells[first_row * stride..][..(ROWS - 1) * stride + self.inputs];
-        let mut sums = [[target.splat(0.0); VECTORS]; ROWS];
-        for index in 0..self.inputs {
-            let at = index / STRIPES * self.stride + first_vector * T::LANES;
-            let mut line = [target.splat(0.0); VECTORS];
-            for vector in 0..VECTORS {
-                // SAFETY: the stripe holds all of the panel's vectors for each of its inputs.
-                line[vector] = unsafe {
-                    E::read(target, self.stripes[index % STRIPES].as_ptr().add(at + vector * T::LANES))
-                };
-            }
-            for row in 0..ROWS {
-                // SAFETY: `input` ends with the last input of the last row.
-                let x = target.splat(unsafe { input.get_unchecked(row * stride + index) }.get());
+        let (len, mut sums) = (self.vectors * T::LANES, [[target.splat(0.0); VECTORS]; ROWS]);
+        // The next panel is packed right after this one. Each tile fetches one of its vectors for each input.
+        let turn = first_row.div_ceil(TILE_ROWS) % VECTORS;
+        let ahead_bytes = (self.stripes[0].len() + turn * T::LANES) * size_of::<E>();
+        for run in 0..self.runs {
+            let (mut weights, mut index) =
+                (self.stripes[run].as_ptr().wrapping_add(first_vector * T::LANES), run);
+            while index < self.inputs {
+                target.prefetch_far(weights, ahead_bytes);
+                let mut line = [target.splat(0.0); VECTORS];
                 for vector in 0..VECTORS {
-                    sums[row][vector] = x.mul_add(line[vector], sums[row][vector]);
+                    // SAFETY: a run holds all of the panel's vectors for each of its inputs, one after another.
+                    line[vector] = unsafe { E::read(target, weights.add(vector * T::LANES)) };
                 }
+                for row in 0..ROWS {
+                    // SAFETY: `input` ends with the last input of the last row.
+                    let x = target.splat(unsafe { input.get_unchecked(row * stride + index) }.get());
+                    for vector in 0..VECTORS {
+                        sums[row][vector] = x.mul_add(line[vector], sums[row][vector]);
+                    }
+                }
+                (weights, index) = (weights.wrapping_add(len), index + self.runs);
             }
         }
         self.finish(target, operands, first_row, first_vector, sums);

@@ -48,6 +48,19 @@ pub trait Target: Isa + Send + Sync + 'static {
         self.f32().prefetch(from.wrapping_byte_add(bytes).cast());
     }
 
+    /// As `prefetch`, but where possible only as far as the second-level cache.
+    #[inline(always)]
+    fn prefetch_far<E>(self, from: *const E, bytes: usize) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 CPU has SSE, and a prefetch reads nothing.
+        unsafe {
+            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T1>(from.wrapping_byte_add(bytes).cast());
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        self.prefetch(from, bytes);
+    }
+
     /// All bits set in the first `count` lanes, and none in the rest.
     #[inline(always)]
     fn first(self, count: usize) -> Vector<Self> {

@@ -159,6 +159,8 @@ pub struct FullAttention {
     pub bias: Option<Span>,
     /// 0 if all heads have the same bias.
     pub bias_head_rows: usize,
+    /// Whether the bias is 0 for every key that a row sees, so that `seen` can stand in for it.
+    pub is_only_masked: bool,
 }
 
 /// A step of [`Op::Rnn`](crate::graph::Op::Rnn) for each row. The ring's one row is the last output and then,

@@ -21,8 +21,18 @@ impl Lowering {
         };
         let (query, key, value) = (rows(0)?, rows(1)?, rows(2)?);
         let (seen, scale) = (vec![keys; queries], scale as f32);
-        let mut stage =
-            FullAttention { query, key, value, heads, key_heads, scale, seen, bias: None, bias_head_rows: 0 };
+        let mut stage = FullAttention {
+            query,
+            key,
+            value,
+            heads,
+            key_heads,
+            scale,
+            seen,
+            bias: None,
+            bias_head_rows: 0,
+            is_only_masked: true,
+        };
         if let Some(bias) =
             dense_bias(inputs.get(3).map(|bias| bias.cells()).as_deref(), band, queries, keys)?
         {
@@ -33,7 +43,12 @@ impl Lowering {
             for (at, row) in bias.rows().enumerate() {
                 stage.seen[at % queries] = stage.seen[at % queries].max(seen(row));
             }
-            if bias.data.iter().any(|cell| cell.number() != Some(0.0)) {
+            let is_zero = |cell: &Cell| cell.number() == Some(0.0);
+            stage.is_only_masked = bias
+                .rows()
+                .zip(stage.seen.iter().cycle())
+                .all(|(row, &seen)| row[..seen].iter().all(is_zero));
+            if !bias.data.iter().all(is_zero) {
                 stage.bias = Some(self.tables.operand(&bias.permute(&[0, 2, 1]).data, queries)?);
                 stage.bias_head_rows = if bias.shape[0] > 1 { keys } else { 0 };
             }
