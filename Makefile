@@ -26,10 +26,12 @@ test-c: $(BIN)/cmake
 test-python: develop
 	$(BIN)/python -m pytest
 
-# Every window model, as exported, on the emulated GPU.
+# One window model of each kind, as exported, on the emulated GPU. Each takes about two seconds.
+WINDOWS ?= financial-padding financial-linformer volatility-causal recall-sparse portfolio fusion \
+	realized-volatility recall-lstm deeplob translob tlob mlplob
 test-windows: develop
 	rm -rf target/windows
-	PYTHONPATH=bench/peers $(BIN)/python -m windows --small target/windows >/dev/null
+	PYTHONPATH=bench/peers $(BIN)/python -m windows target/windows --small --models $(WINDOWS) >/dev/null
 	ATTICK_TEST_MODELS=$(CURDIR)/target/windows cargo test --workspace --exclude attick-python --test gpu exported_models
 
 # Installs the package from this checkout, in the profile that the Rust tests use.

@@ -132,7 +132,7 @@ fn sleep(stream: &mut Stream, _: u64) -> anyhow::Result<()> {
 
 enum Floor {
     Memory(Bytes, Box<[Latencies; Bytes::STREAMS.len()]>),
-    RoundTrip(Stream, Latencies),
+    RoundTrip(Box<Stream>, Latencies),
 }
 
 impl Floor {
@@ -146,7 +146,7 @@ impl Floor {
         graph.push(Op::Unary { function: Unary::Abs }, &[first]);
         let check = Check { input: vec![0.0; model.inputs()], answer: vec![0.0] };
         let file = ModelFile { graph, recipe: None, output_names: vec!["echo".into()], warm_up: None, check };
-        Ok(Self::RoundTrip(Model::from_file(&file)?.runner(options)?.stream()?, Latencies::new()))
+        Ok(Self::RoundTrip(Model::from_file(&file)?.runner(options)?.stream()?.into(), Latencies::new()))
     }
 
     fn measure(
@@ -166,7 +166,9 @@ impl Floor {
                     })
                 })
             }
-            Self::RoundTrip(stream, times) => sample(duration, stream, pause, step, |ns| times.record(ns)),
+            Self::RoundTrip(stream, times) => {
+                sample(duration, &mut **stream, pause, step, |ns| times.record(ns))
+            }
         }
     }
 

@@ -70,10 +70,8 @@ fn a_window_needs_its_static_inputs_and_is_empty_until_it_is_full() {
     assert_eq!((code, run(&mut stream, rows[0])), (AttickCode::AttickOk, AttickCode::AttickEmpty));
     for row in &rows[1..model.unanswered()] {
         // SAFETY: each row has `inputs` numbers or more.
-        assert_eq!(
-            unsafe { attick_stream_skip(Some(&mut stream), row.as_ptr(), inputs) },
-            AttickCode::AttickOk
-        );
+        let code = unsafe { attick_stream_skip(Some(&mut stream), row.as_ptr(), inputs) };
+        assert_eq!(code, AttickCode::AttickOk);
     }
     assert_eq!(attick_stream_work_ahead(Some(&mut stream)), AttickCode::AttickOk);
     assert_eq!(run(&mut stream, rows[model.unanswered()]), AttickCode::AttickOk);
