@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 /// A sleep can overrun by about this much, so the last part of a wait is spun.
 const SPIN: Duration = Duration::from_millis(1);
+const LONGEST_SLEEP: Duration = Duration::from_millis(50);
 /// Symbols of one feed can be a little out of order. A longer step back is a new recording.
 const REORDER_NS: i64 = 1_000_000_000;
 
@@ -70,11 +71,12 @@ impl Schedule {
     }
 }
 
-/// Returns at `due`, to within the time of reading the clock.
-pub fn wait_until(due: Instant) {
+/// Returns at `due`, to within the time of reading the clock, or soon after `gives_up` says so.
+pub fn wait_until(due: Instant, gives_up: impl Fn() -> bool) {
     while let Some(left) = due.checked_duration_since(Instant::now()) {
         match left.checked_sub(SPIN) {
-            Some(sleep) => std::thread::sleep(sleep),
+            Some(_) if gives_up() => return,
+            Some(sleep) => std::thread::sleep(sleep.min(LONGEST_SLEEP)),
             None => std::hint::spin_loop(),
         }
     }

@@ -8,6 +8,7 @@ mod features;
 mod feed_args;
 mod feeder;
 mod inspect;
+mod interrupt;
 mod model_args;
 mod output;
 mod replay;

@@ -1,8 +1,9 @@
 //! Compiled kernels on disk. The cache only saves time: whatever goes wrong with it, the compiler runs.
 
 use crate::Error;
+use attick_models::atomic_file::{self, Access};
 use std::fs::{self, DirBuilder};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
@@ -46,9 +47,7 @@ fn is_private(folder: &Path) -> bool {
 }
 
 fn store(folder: &Path, path: &Path, entry: &[u8]) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(entry)?;
-    file.persist(path)?;
+    atomic_file::write(path, entry, Access::Owner)?;
 
     let paths = fs::read_dir(folder)?.flatten().map(|entry| entry.path());
     let entries = paths.filter(|path| path.extension().is_some_and(|extension| extension == EXTENSION));

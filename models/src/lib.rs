@@ -1,5 +1,6 @@
 //! The attick model file, graph, float64 reference and planner.
 
+pub mod atomic_file;
 mod compare;
 mod constant;
 mod error;

@@ -16,6 +16,7 @@ use attick_bench::{Latencies, Pace, wait_until};
 use attick_market::{Batch, Feed, Limits, Progress};
 
 use crate::Statics;
+use crate::interrupt::Interrupt;
 use crate::output::PredictionWriter;
 use crate::report::Report;
 use timer::Timer;
@@ -57,6 +58,8 @@ pub struct Feeder {
     /// Needs a pace.
     pub report: Option<Report>,
     pub statics: Vec<Statics>,
+    /// Ends the feed early.
+    pub interrupt: Interrupt,
 }
 
 impl Feeder {
@@ -78,6 +81,7 @@ impl Feeder {
             writer: None,
             report: None,
             statics: Vec::new(),
+            interrupt: Interrupt::default(),
         })
     }
 
@@ -106,7 +110,7 @@ impl Feeder {
         mut on_progress: impl FnMut(Progress) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let mut next_progress = Instant::now();
-        loop {
+        while !self.interrupt.has_come() {
             if self.timer.as_ref().is_some_and(Timer::is_paced) {
                 self.end_turn()?;
             }
@@ -115,12 +119,13 @@ impl Feeder {
                 on_progress(feed.progress())?;
                 next_progress = start + PROGRESS_EVERY;
             }
-            let Some(batch) = feed.next_batch()? else { return Ok(()) };
+            let Some(batch) = feed.next_batch()? else { break };
             self.add_symbols(batch.symbols)?;
             self.report.iter_mut().for_each(|report| report.take_batch(&batch));
             self.timer.iter_mut().for_each(|timer| timer.excuse(start));
             self.hand_in(batch)?;
         }
+        Ok(())
     }
 
     /// An engine numbers its symbols from 0, as the feed does.
@@ -150,8 +155,8 @@ impl Feeder {
             if self.looks_ahead {
                 self.engine.prefetch(&batch.events[at..]);
             }
-            if event.last {
-                self.await_tick(event.time_ns)?;
+            if event.last && !self.await_tick(event.time_ns)? {
+                return Ok(());
             }
             self.engine.push_event(event).with_context(|| place(event.symbol, event.time_ns))?;
             self.note_arrivals();
@@ -161,7 +166,9 @@ impl Feeder {
             if row.reset_model {
                 self.engine.control().reset_symbol(row.symbol)?;
             }
-            self.await_tick(row.time_ns)?;
+            if !self.await_tick(row.time_ns)? {
+                return Ok(());
+            }
             self.engine
                 .push_row(row.symbol, row.time_ns, row.values)
                 .with_context(|| place(row.symbol, row.time_ns))?;
@@ -175,8 +182,9 @@ impl Feeder {
         self.timer.iter_mut().for_each(Timer::note_arrivals);
     }
 
-    /// Returns when the next tick is due. Ticks that are due already are left to gather into a batch.
-    fn await_tick(&mut self, time_ns: i64) -> anyhow::Result<()> {
+    /// Returns when the next tick is due, or with `false` on an interrupt. Ticks that are due already are
+    /// left to gather into a batch.
+    fn await_tick(&mut self, time_ns: i64) -> anyhow::Result<bool> {
         if self.handed_in == self.turn_ticks {
             self.end_turn()?;
         }
@@ -184,9 +192,9 @@ impl Feeder {
             self.engine.flush()?;
             self.note_arrivals();
             while Instant::now() < due && self.engine.work_ahead() {}
-            wait_until(due);
+            wait_until(due, || self.interrupt.has_come());
         }
-        Ok(())
+        Ok(!self.interrupt.has_come())
     }
 
     /// Publishes the ticks that wait, and takes the predictions of all that were handed in.

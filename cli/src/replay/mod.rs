@@ -17,6 +17,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::feed_args::FeedArgs;
 use crate::feeder::{self, Feeder, MAX_BATCH};
+use crate::interrupt::Interrupt;
 use crate::model_args::ModelArgs;
 use crate::output::{PredictionWriter, has_extension};
 use crate::report::Report;
@@ -124,13 +125,21 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if let (Some(jobs), Some(folder)) = (args.jobs, &args.out) {
         return args.run_jobs(&model, folder, jobs.get());
     }
+    let has_files = args.out.is_some() || args.report.is_some();
+    let interrupt = if has_files { Interrupt::listen()? } else { Interrupt::default() };
+    run_alone(&args, &model, &interrupt)?;
+    Ok(interrupt.obey()?)
+}
+
+fn run_alone(args: &Args, model: &Model, interrupt: &Interrupt) -> anyhow::Result<()> {
     let mut feed = args.feed.open(Purpose::of_model(model.recipe(), model.inputs())?)?;
-    let config = args.config(&model);
+    let config = args.config(model);
     let (options, batch) = (config.options, config.max_batch);
-    let mut feeder = Feeder::new(&model, config, Some(args.pace))?;
+    let mut feeder = Feeder::new(model, config, Some(args.pace))?;
     feeder.report = args.report.as_deref().map(Report::new).transpose()?;
-    feeder.writer = args.writer(&model, &feed)?;
+    feeder.writer = args.writer(model, &feed)?;
     feeder.statics = args.model.statics.clone();
+    feeder.interrupt = interrupt.clone();
     let (bar, start) = (progress_bar(feed.progress().total)?, Instant::now());
     feeder.run(&mut feed, |progress| {
         bar.set_position(progress.done);
@@ -142,7 +151,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let summary = Summary {
         feeds: &args.feed.feeds,
         symbols: feed.symbols(),
-        model: &model,
+        model,
         options,
         pace: args.pace,
         batch,

@@ -1,6 +1,7 @@
 //! `replay` and `tail`, through the real binary.
 
 mod folder;
+mod interrupt;
 mod jobs;
 mod report;
 

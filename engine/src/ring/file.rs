@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use memmap2::{MmapOptions, MmapRaw};
 
 use super::layout::{BLOCK_WORDS, FORMAT_VERSION, Layout, MAGIC, Memory};
-use crate::atomic_file;
+use attick_models::atomic_file::{self, Access};
 
 pub struct RingFile {
     file: File,
@@ -33,7 +33,7 @@ impl RingFile {
             Err(error) if error.kind() == ErrorKind::NotFound => false,
             Err(error) => return Err(io::Error::new(error.kind(), format!("{error}; it was left as it is"))),
         };
-        let draft = atomic_file::draft_beside(path)?;
+        let draft = atomic_file::draft_beside(path, Access::Owner)?;
         draft.as_file().write_all(bytemuck::bytes_of(&layout.header()))?;
         draft.as_file().write_all(names)?;
         // Real zeros, not a hole: a full disk must be an error now rather than SIGBUS on some later tick.

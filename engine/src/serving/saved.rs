@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::EngineError;
-use crate::{Model, Stream, atomic_file};
+use crate::{Model, Stream};
+use attick_models::atomic_file::{self, Access};
 
 const MAGIC: [u8; 8] = *b"attickST";
 const FORMAT_VERSION: u64 = 1;
@@ -67,7 +68,7 @@ impl SavedState {
     pub fn write(&self, path: impl AsRef<Path>) -> Result<(), EngineError> {
         let path = path.as_ref();
         self.encode()
-            .and_then(|bytes| atomic_file::write(path, &bytes))
+            .and_then(|bytes| atomic_file::write(path, &bytes, Access::Owner))
             .map_err(|cause| EngineError::File { path: path.into(), cause })
     }
 

@@ -1,5 +1,6 @@
 //! The model file: one safetensors file with the weights and, in its metadata, all else.
 
+use crate::atomic_file::{self, Access};
 use crate::error::require;
 use crate::graph::{Mode, Node};
 use crate::{Constant, Error, Graph, Precision, Tensor};
@@ -8,7 +9,6 @@ use safetensors::{Dtype, SafeTensors};
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::io::Write;
 use std::path::Path;
 
 const FORMAT_VERSION: &str = "1";
@@ -106,13 +106,7 @@ impl ModelFile {
 
     /// Replaces `path` in one step, so that no reader sees half a model.
     pub fn write(&self, path: &Path) -> Result<(), Error> {
-        let folder = path.parent().unwrap_or(Path::new("."));
-        // A plain `create_new`, because a temporary file's own permissions would shut out other users.
-        let mut file = tempfile::Builder::new().make_in(folder, |name| std::fs::File::create_new(name))?;
-        file.write_all(&self.to_bytes())?;
-        file.as_file().sync_all()?;
-        file.persist(path).map_err(|failure| failure.error)?;
-        Ok(())
+        Ok(atomic_file::write(path, &self.to_bytes(), Access::All)?)
     }
 }
 
