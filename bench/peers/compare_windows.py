@@ -64,7 +64,7 @@ def measure(name: str, rounds: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", metavar="MODEL", help=f"of {', '.join(NAMES)}; all by default")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=7)
     arguments = parser.parse_args()
     if unknown := set(arguments.models) - set(windows.MODELS):
         parser.error(f"no model is named {', '.join(unknown)}")
