@@ -51,3 +51,12 @@ impl StepError {
         matches!(self, Self::Device(_) | Self::Forked | Self::Panicked)
     }
 }
+
+impl From<attick_cpu::Fault> for StepError {
+    fn from(fault: attick_cpu::Fault) -> Self {
+        match fault {
+            attick_cpu::Fault::Forked => Self::Forked,
+            attick_cpu::Fault::Panicked => Self::Panicked,
+        }
+    }
+}

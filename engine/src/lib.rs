@@ -1,6 +1,5 @@
 //! An embedded, low-latency inference engine for order-book ticks.
 
-mod cpu;
 mod embedded;
 mod error;
 mod history;
@@ -13,9 +12,10 @@ mod runner;
 mod serving;
 mod stream;
 
+pub use attick_cpu::CpuDetails;
 pub use attick_market::{self as market, Event, Status};
 pub use attick_models::{Comparison, Metadata, State, TOLERANCE, compare};
-pub use cpu::CpuDetails;
+
 pub use error::{Error, StepError};
 pub use model::Model;
 pub use probe::AttentionProbe;

@@ -1,9 +1,9 @@
 //! A model prepared for one device.
 
-use crate::cpu::{self, Cpu, CpuDetails, Instructions, Memory};
 use crate::model::Definition;
 use crate::stream::{self, Stream};
 use crate::{Error, history};
+use attick_cpu::{self as cpu, Cpu, CpuDetails, Instructions, Memory};
 use attick_models::Plan;
 use std::sync::Arc;
 

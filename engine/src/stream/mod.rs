@@ -7,7 +7,8 @@ pub(crate) use accept::all_finite;
 
 use crate::history::History;
 use crate::model::Definition;
-use crate::{Error, StepError, Workspace, cpu};
+use crate::{Error, StepError, Workspace};
+use attick_cpu as cpu;
 use attick_models::State;
 use attick_process::Spans;
 use std::sync::Arc;
@@ -134,7 +135,7 @@ impl Stream {
     pub fn state(&mut self) -> Result<State, Error> {
         self.accept(&[], 0)?;
         let mut state = match &mut self.backend {
-            Backend::Cpu(stream) => stream.check_team().map(|()| stream.state())?,
+            Backend::Cpu(stream) => stream.check_team().map(|()| stream.state()).map_err(StepError::from)?,
             Backend::Cuda(stream) => stream.state()?,
             Backend::Reference(_) => return Err(no_state()),
         };

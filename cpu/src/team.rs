@@ -7,7 +7,7 @@ use super::BURST_ROWS;
 use super::exchange::{Board, wait_until};
 use super::memory::Memory;
 use super::program::Program;
-use crate::StepError;
+use crate::Fault;
 use attick_process::{Footprint, Process, Role, Spans, Thread, allowed_cores, spinners_on};
 use crossbeam_utils::CachePadded;
 use std::cell::UnsafeCell;
@@ -88,11 +88,11 @@ impl Team {
 
     /// Whether all the threads are still there.
     #[inline]
-    pub fn check(&self) -> Result<(), StepError> {
+    pub fn check(&self) -> Result<(), Fault> {
         if self.process.is_forked() {
-            Err(StepError::Forked)
+            Err(Fault::Forked)
         } else if self.board.is_closed() {
-            Err(StepError::Panicked)
+            Err(Fault::Panicked)
         } else {
             Ok(())
         }
@@ -110,7 +110,7 @@ impl Team {
         position: u64,
         rings: &mut [u8],
         lead: impl FnOnce() -> R,
-    ) -> Result<R, StepError> {
+    ) -> Result<R, Fault> {
         let Shared { posting, is_busy } = &*self.shared;
         // A lead that has panicked, or that a fork has left behind, never ends its turn.
         wait_until(|| self.check().is_err() || !is_busy.swap(true, Ordering::Acquire));
@@ -213,8 +213,8 @@ mod tests {
             assert!(cpu.team.as_ref().unwrap().board.have_all_left());
             drop(first);
             let answer = &mut answers[..cpu.plan.output.len];
-            assert_eq!(second.step(&rows[..4], answer), Err(StepError::Panicked));
-            assert_eq!(second.check_team(), Err(StepError::Panicked));
+            assert_eq!(second.step(&rows[..4], answer), Err(Fault::Panicked));
+            assert_eq!(second.check_team(), Err(Fault::Panicked));
         }
     }
 
@@ -235,7 +235,7 @@ mod tests {
             let cpu = Cpu { plan, instructions, programs, team, stream_scratch_bytes };
             let mut stream = Stream::new(Arc::new(cpu)).unwrap();
             for _ in 0..2 {
-                assert_eq!(stream.step(&row, &mut answer), Err(StepError::Panicked));
+                assert_eq!(stream.step(&row, &mut answer), Err(Fault::Panicked));
             }
         }
     }

@@ -6,6 +6,7 @@ mod cache;
 mod conv;
 mod elementwise;
 mod exchange;
+mod fault;
 mod few_queries;
 mod frame;
 mod full_attention;
@@ -27,10 +28,10 @@ mod team;
 mod tests;
 mod window;
 
+pub use fault::Fault;
 pub use instructions::Instructions;
 pub use memory::Memory;
 
-use crate::StepError;
 use attick_models::plan::{Place, Recent};
 use attick_models::{Plan, Split, State};
 use attick_process::Spans;
@@ -125,7 +126,7 @@ impl Cpu {
         position: u64,
         rings: &mut [u8],
         scratch: &'a mut [u8],
-    ) -> Result<impl Iterator<Item = &'a [f32]> + use<'a>, StepError> {
+    ) -> Result<impl Iterator<Item = &'a [f32]> + use<'a>, Fault> {
         let lead = &self.programs[0];
         let (own, others) = rings.split_at_mut(lead.ring_bytes);
         match &self.team {
@@ -151,7 +152,7 @@ impl Stream {
     }
 
     /// Fails once the helper threads are gone, or may have left the rings half written.
-    pub fn check_team(&self) -> Result<(), StepError> {
+    pub fn check_team(&self) -> Result<(), Fault> {
         self.cpu.team.as_ref().map_or(Ok(()), Team::check)
     }
 
@@ -163,7 +164,7 @@ impl Stream {
 
     /// Takes exactly one row of a stream model, and room for its answer.
     #[inline]
-    pub fn step(&mut self, row: &[f32], answer: &mut [f32]) -> Result<(), StepError> {
+    pub fn step(&mut self, row: &[f32], answer: &mut [f32]) -> Result<(), Fault> {
         let (scratch, rings) = self.memory.bytes().split_at_mut(self.cpu.stream_scratch_bytes);
         let mut run = |scratch: &mut [u8]| {
             let answers = self.cpu.run(row, self.position, rings, scratch)?;
@@ -175,7 +176,7 @@ impl Stream {
     }
 
     /// Takes whole rows, room for as many answers, and at least `burst_scratch_bytes` of scratch.
-    pub fn run(&mut self, rows: &[f32], answers: &mut [f32], scratch: &mut [u8]) -> Result<(), StepError> {
+    pub fn run(&mut self, rows: &[f32], answers: &mut [f32], scratch: &mut [u8]) -> Result<(), Fault> {
         let mut slots = answers.chunks_exact_mut(self.cpu.plan.output.len);
         let rings = &mut self.memory.bytes()[self.cpu.rings_start(0)..];
         for burst in rows.chunks(BURST_ROWS * self.cpu.plan.input.len) {

@@ -1,0 +1,10 @@
+//! How the threads that share a tick can fail.
+
+/// Why a tick got no answer. A runner with one thread never fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("the helper threads stayed behind in a fork")]
+    Forked,
+    #[error("one of the threads that share each tick has panicked")]
+    Panicked,
+}
