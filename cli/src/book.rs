@@ -5,7 +5,7 @@ use std::io;
 use attick_market::{Purpose, RESET_MARK, Status, Tick, is_new_day};
 
 use crate::feed_args::{FeedArgs, report_input};
-use crate::output::CsvWriter;
+use attick_replay::output::CsvWriter;
 
 const DEFAULT_LEVELS: usize = 10;
 

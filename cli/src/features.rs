@@ -7,7 +7,7 @@ use attick_market::{Purpose, Recipe};
 
 use crate::feed_args::{FeedArgs, report_input};
 use crate::model_args;
-use crate::output::CsvWriter;
+use attick_replay::output::CsvWriter;
 
 const NO_RECIPE: &str = "plain";
 
@@ -28,7 +28,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let purpose = match args.recipe {
         Some(recipe) => Purpose::Features(recipe),
-        None => model_args::purpose(&model_args::load(args.model.as_deref())?)?,
+        None => attick_replay::purpose(&model_args::load(args.model.as_deref())?)?,
     };
     let (columns, fingerprint) = match &purpose {
         Purpose::Features(recipe) => (recipe.column_names(), recipe.fingerprint()),

@@ -6,16 +6,11 @@ mod bench;
 mod book;
 mod features;
 mod feed_args;
-mod feeder;
 mod inspect;
 mod interrupt;
 mod model_args;
-mod output;
 mod replay;
-mod report;
 mod sample;
-pub mod score;
-mod statics;
 mod tail;
 mod terminal;
 mod verify;
@@ -23,10 +18,8 @@ mod verify;
 use std::ffi::OsString;
 use std::io::{self, Write};
 
+use attick_replay::printable;
 use clap::{Parser, Subcommand};
-
-pub use statics::Statics;
-pub use terminal::printable;
 
 /// Turns order-book ticks into predictions in microseconds.
 #[derive(Parser)]

@@ -3,9 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use attick::{Device, Model, Options};
-use attick_market::Purpose;
-
-use crate::Statics;
+use attick_replay::Statics;
 
 #[derive(clap::Args, Clone, Debug)]
 pub struct ModelArgs {
@@ -57,9 +55,4 @@ impl ModelArgs {
 
 pub fn load(path: Option<&Path>) -> anyhow::Result<Model> {
     Ok(path.map_or_else(|| Ok(Model::embedded()), Model::load)?)
-}
-
-/// What a feed must give this model.
-pub fn purpose(model: &Model) -> anyhow::Result<Purpose> {
-    Ok(Purpose::of_model(model.recipe(), model.inputs())?.with_input_names(&model.file().input_names))
 }

@@ -5,7 +5,7 @@ use attick::Model;
 use attick_market::{Feed, FeedError, Row};
 
 use crate::feed_args::{FeedArgs, report_input};
-use crate::model_args::purpose;
+use attick_replay::purpose;
 
 const TICKS_AFTER_WARM_UP: u64 = 1000;
 /// The most memory for rows that are held at once, with what is worked out from them.

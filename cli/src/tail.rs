@@ -9,8 +9,8 @@ use anyhow::{bail, ensure};
 use attick::ring::RingError;
 use attick::{Prediction, Received, Subscriber, Writer};
 
-use crate::output::CsvWriter;
-use crate::printable;
+use attick_replay::output::CsvWriter;
+use attick_replay::printable;
 
 const COLUMNS: [&str; 6] = ["symbol", "sequence", "time_ns", "status", "published_ns", "model_version"];
 const IDLE_PAUSE: Duration = Duration::from_millis(1);

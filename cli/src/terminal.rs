@@ -1,28 +1,14 @@
 //! Text and progress for a terminal.
 
-use std::borrow::Cow;
 use std::io::{self, IsTerminal, Write};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
+use attick_replay::printable;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 /// Seldom enough that a short run logs nothing.
 const LOG_EVERY: Duration = Duration::from_secs(5);
-
-/// The text with its control characters spelt out, as `\u{1b}`, apart from tabs and line breaks. Names of
-/// files and symbols come from outside, and a terminal would obey an escape code in one.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_code = |character: char| character.is_control() && !matches!(character, '\t' | '\n');
-    if !text.contains(is_code) {
-        return text.into();
-    }
-    let mut shown = String::new();
-    for character in text.chars() {
-        if is_code(character) { shown.extend(character.escape_default()) } else { shown.push(character) }
-    }
-    shown.into()
-}
 
 /// Prints an error with its causes. A failure to print is ignored: standard error may be closed too.
 pub fn complain(error: &anyhow::Error) {

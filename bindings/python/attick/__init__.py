@@ -5,7 +5,7 @@ from types import ModuleType
 
 from ._evaluate import ClassEvaluation, Evaluation, evaluate
 from ._export import export
-from ._features import FeatureRows, Features, features, time_columns
+from ._features import Features, time_columns
 from ._native import (
     ExportError,
     Model,
@@ -17,6 +17,7 @@ from ._native import (
     load,
     nvrtc_version,
 )
+from ._reading import FeatureRows, features
 from ._report import ExportReport, ExportWarning
 from ._score import Scored, ScoreError, score
 

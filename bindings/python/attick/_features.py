@@ -1,9 +1,8 @@
-"""Feature recipes, and the rows that they give for training."""
+"""Feature recipes."""
 
 import json
 import operator
-import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -11,9 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._progress import Progress
+from ._arguments import listed
 
-PathLike = str | os.PathLike[str]
 TIME_BITS = (16, 24, 24)
 """The bits of a time's nanoseconds in each of its three columns. Float32 holds any 24 exactly."""
 
@@ -86,67 +84,6 @@ class Features:
         return json.dumps(recipe, default=operator.index)
 
 
-@dataclass(frozen=True, eq=False)
-class FeatureRows:
-    """The rows that a model would get from a feed, in feed order. Each array has one entry a row."""
-
-    rows: NDArray[np.float32]
-    time_ns: NDArray[np.int64]
-    symbol: NDArray[np.str_]
-    mid: NDArray[np.float64]
-    """In currency units. NaN for a table of ready features."""
-    reset: NDArray[np.bool_]
-    """True where a live model would forget the symbol's history first: no training window may span it."""
-    columns: list[str]
-    anomalies: dict[str, int]
-    account: list[str]
-    """How the input was read, and which messages, symbols and files were passed over."""
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-
-def features(
-    feed: PathLike | Iterable[PathLike] | None,
-    recipe: Features | str,
-    *,
-    format: str | None = None,
-    symbols: str | Iterable[str] = (),
-    rename: Mapping[str, str] | None = None,
-    merge: bool = False,
-    ticks: int | None = None,
-    seed: int = 0,
-    progress: Progress = False,
-) -> FeatureRows:
-    """Reads files or folders, or runs the simulator with `seed` if `feed` is None.
-
-    `recipe` may also be a recipe's JSON. `ticks` stops the feed early, and `symbols` filters it. `rename`
-    maps a table's own names for its columns to attick's. Files go in the order of their times, or are
-    interleaved by time with `merge`. `progress` is True, or a function of the bytes read and their total.
-    A damaged file raises `ValueError`.
-    """
-    paths = [] if feed is None else [os.fspath(path) for path in listed(feed)]
-    if feed is not None and not paths:
-        raise ValueError("expected at least one path, or None for the simulator, found an empty list")
-    for path in paths:
-        if path != "-":
-            os.stat(path)  # Raises the usual FileNotFoundError.
-    text = recipe if isinstance(recipe, str) else recipe.to_json()
-    columns = _native.feature_names(text)
-    renames = list((rename or {}).items())
-    found = _native.read_features(paths, text, format, listed(symbols), renames, merge, ticks, seed, progress)
-    return FeatureRows(
-        rows=found["values"].reshape(-1, len(columns)),
-        time_ns=found["time_ns"],
-        symbol=np.array(found["names"], dtype=np.str_)[found["slots"]],
-        mid=found["mid"],
-        reset=found["reset"],
-        columns=columns,
-        anomalies=found["anomalies"],
-        account=found["account"],
-    )
-
-
 def time_columns(time_ns: ArrayLike) -> NDArray[np.float32]:
     """The recipe's "time" columns, as a new last axis, for a model of plain vectors.
 
@@ -162,7 +99,3 @@ def time_columns(time_ns: ArrayLike) -> NDArray[np.float32]:
     shifts = [sum(TIME_BITS[piece + 1 :]) for piece in range(len(TIME_BITS))]
     pieces = times.astype(np.int64)[..., None] >> shifts & [2**bits - 1 for bits in TIME_BITS]
     return pieces.astype(np.float32)
-
-
-def listed(one_or_many: Any) -> list[Any]:
-    return [one_or_many] if isinstance(one_or_many, str | os.PathLike) else list(one_or_many)

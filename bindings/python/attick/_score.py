@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from . import _native
-from ._features import PathLike, listed
+from ._arguments import PathLike, listed
 from ._progress import Progress, Report, reporter
 
 Outcome = tuple[bool, dict[str, int], dict[str, int], list[str]]

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use attick::{Model, Options};
-use attick_cli::score::{self, Outcome, Settings, Task};
-use attick_cli::{Statics, printable};
 use attick_market::{Progress, files_passed_over};
+use attick_replay::score::{self, Outcome, Settings, Task};
+use attick_replay::{Statics, printable};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 

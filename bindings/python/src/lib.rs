@@ -8,6 +8,7 @@ mod features;
 mod model;
 mod numbers;
 mod nvrtc;
+mod reading;
 mod stream;
 mod subscriber;
 
@@ -23,7 +24,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(command::score_file, module)?)?;
     module.add_class::<command::ScoreWatch>()?;
     module.add_function(wrap_pyfunction!(features::feature_names, module)?)?;
-    module.add_function(wrap_pyfunction!(features::read_features, module)?)?;
+    module.add_function(wrap_pyfunction!(reading::read_features, module)?)?;
     module.add_class::<subscriber::Prediction>()?;
     module.add_class::<subscriber::Subscriber>()?;
     module.add_function(wrap_pyfunction!(model::load, module)?)?;

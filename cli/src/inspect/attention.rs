@@ -10,8 +10,8 @@ use attick_models::reference::{self, AttentionWeights};
 
 use super::heatmap::{self, Panel};
 use crate::feed_args::FeedArgs;
-use crate::output::{Inputs, Kind, Output};
 use crate::sample;
+use attick_replay::output::{Inputs, Kind, Output};
 
 /// The ticks of a stream that the map has a row for.
 const QUERIES: usize = 64;

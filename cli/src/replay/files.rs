@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 use attick::Model;
 
-use crate::output::{Inputs, Kind, Output, PredictionFormat, PredictionWriter, has_extension};
-use crate::report;
+use attick_replay::output::{Inputs, Kind, Output, PredictionFormat, PredictionWriter, has_extension};
+use attick_replay::report;
 
 pub struct Files {
     rows: Option<(Output, PredictionFormat)>,

@@ -12,9 +12,10 @@ use std::time::Instant;
 use anyhow::ensure;
 use attick::Model;
 
-use crate::score::{Outcome, Settings, Task, score};
-use crate::statics::StaticsTaken;
-use crate::terminal::{complain, printable, progress_bar};
+use crate::terminal::{complain, progress_bar};
+use attick_replay::StaticsTaken;
+use attick_replay::printable;
+use attick_replay::score::{Outcome, Settings, Task, score};
 
 /// Reads the value of `--jobs`.
 pub fn parse_count(text: &str) -> Result<NonZeroUsize, &'static str> {

@@ -2,7 +2,6 @@
 
 mod files;
 mod jobs;
-mod summary;
 
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
@@ -15,16 +14,16 @@ use attick_bench::Pace;
 use attick_market::{Feed, files_passed_over};
 
 use crate::feed_args::FeedArgs;
-use crate::feeder::{self, Feeder, MAX_BATCH};
 use crate::interrupt::Interrupt;
-use crate::model_args::{ModelArgs, purpose};
-use crate::output::{Inputs, has_extension};
-use crate::report::Report;
-use crate::score::{self, Settings};
-use crate::statics::StaticsTaken;
+use crate::model_args::ModelArgs;
 use crate::terminal::{complain, progress_bar};
+use attick_replay::StaticsTaken;
+use attick_replay::output::{Inputs, has_extension};
+use attick_replay::play::{self, Feeder, MAX_BATCH};
+use attick_replay::report::Report;
+use attick_replay::score::{self, Settings};
+use attick_replay::{Summary, purpose};
 use files::{Ending, FileArgs};
-pub use summary::Summary;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -71,7 +70,7 @@ impl Args {
     fn config(&self, model: &Model) -> Config {
         let options = self.model.options();
         let usual_batch = match (options.device, self.pace) {
-            (Device::Reference, _) => feeder::throughput_batch(model, Device::Reference),
+            (Device::Reference, _) => play::throughput_batch(model, Device::Reference),
             (_, Pace::Max) => 1,
             (_, Pace::Recorded(_)) => Config::default().max_batch,
         };
@@ -79,7 +78,7 @@ impl Args {
         Config {
             publish: self.publish.clone(),
             newest_only: self.newest_only,
-            ..feeder::config(model, options, self.max_symbols, batch)
+            ..play::config(model, options, self.max_symbols, batch)
         }
     }
 

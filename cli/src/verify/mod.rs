@@ -10,9 +10,10 @@ use attick::{Comparison, Device, Model, TOLERANCE, compare};
 
 use crate::feed_args::FeedArgs;
 use crate::model_args::ModelArgs;
-use crate::statics::StaticsTaken;
+use crate::sample;
 use crate::terminal::while_waiting;
-use crate::{Statics, sample};
+use attick_replay::Statics;
+use attick_replay::StaticsTaken;
 use right_answers::{judged_ticks, right_answers};
 use way::Way;
 

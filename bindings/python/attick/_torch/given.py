@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._features import FeatureRows, features
+from .._reading import FeatureRows, features
 from .._native import ExportError
 from .samples import Sample, varies
 from .subject import Subject

@@ -2,7 +2,7 @@
 
 use attick::Prediction;
 
-use super::merge_pairs;
+use super::pairs::merge_pairs;
 
 /// The outputs that are traced, from the first.
 pub const MAX_OUTPUTS: usize = 4;

@@ -1,120 +1,30 @@
-//! Scoring many independent recordings into a folder, a result for each: the job of `attick replay --jobs`
-//! and of `attick.score`.
-//!
-//! [`plan`] names the results, and [`score`] makes one. Any threads, processes or machines may share the tasks.
+//! Making one recording's result, unless it is up to date.
 
-mod naming;
-mod receipt;
-
-use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
-use anyhow::{Context, anyhow, ensure};
-use attick::{Counters, Model, Options, Status};
-use attick_market::{Feed, FeedOptions, Format, Progress};
+use anyhow::{Context, ensure};
+use attick::Model;
+use attick_market::{Feed, FeedOptions, Progress};
 use attick_models::atomic_file::Target;
-use serde::{Deserialize, Serialize};
 
-use crate::Statics;
-use crate::feeder::{self, Feeder, PROGRESS_EVERY};
-use crate::model_args::purpose;
+use super::counts::Counts;
+use super::receipt::{self, Origin, Receipt, input_fingerprint};
+use super::settings::Settings;
+use super::task::{Task, keep_from_result};
 use crate::output::{Inputs, Kind, Output, PredictionFormat, PredictionWriter};
+use crate::play::{self, Feeder, PROGRESS_EVERY};
+use crate::source::purpose;
 use crate::statics::StaticsTaken;
-pub use naming::plan;
-use receipt::{Origin, Receipt, input_fingerprint};
-
-/// One recording's files, and where its result goes.
-#[derive(Clone, Debug)]
-pub struct Task {
-    pub inputs: Vec<PathBuf>,
-    pub out: PathBuf,
-}
-
-/// The options of `attick replay` that apply to each recording.
-#[derive(Clone, Debug, Default)]
-pub struct Settings {
-    pub options: Options,
-    pub format: Option<Format>,
-    pub symbols: Vec<String>,
-    pub renames: Vec<(String, String)>,
-    pub ticks: Option<u64>,
-    pub max_symbols: Option<usize>,
-    pub statics: Vec<Statics>,
-    /// Replaces a file that is no earlier result. Call [`keep_inputs`] first.
-    pub overwrite: bool,
-}
-
-impl Settings {
-    /// All that a result depends on, apart from its input.
-    fn stamp(&self, model: &Model) -> String {
-        let Self {
-            options: Options { device, half, .. },
-            format,
-            symbols,
-            renames,
-            ticks,
-            max_symbols: _,
-            statics,
-            overwrite: _,
-        } = self;
-        let mut symbols: Vec<_> = symbols.iter().map(|name| name.to_ascii_uppercase()).collect();
-        symbols.sort();
-        let (release, version) = (env!("CARGO_PKG_VERSION"), model.version());
-        // Left out when there are none, so that a receipt that knows no renames stays up to date.
-        let renames = if renames.is_empty() { String::new() } else { format!(", renames {renames:?}") };
-        format!(
-            "attick {release}, model {version:016x}, {device}, half {half}, format {format:?}, \
-             symbols {symbols:?}, ticks {ticks:?}, statics {statics:?}{renames}"
-        )
-    }
-}
-
-/// The counts that are not zero, by name.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct Counts {
-    pub statuses: BTreeMap<String, u64>,
-    pub anomalies: BTreeMap<String, u64>,
-    /// How the recording was read, and what of it was passed over.
-    #[serde(default)]
-    pub account: Vec<String>,
-    #[serde(default)]
-    pub(crate) statics: StaticsTaken,
-}
-
-impl Counts {
-    fn new(counters: &Counters, feed: &Feed, statics: &[Statics]) -> Self {
-        fn seen(counts: &[(&str, u64)]) -> BTreeMap<String, u64> {
-            counts.iter().filter(|(_, count)| *count > 0).map(|&(name, count)| (name.into(), count)).collect()
-        }
-        Self {
-            statuses: seen(&Status::ALL.map(|status| (status.name(), counters.ticks(status)))),
-            anomalies: seen(&counters.anomalies.named()),
-            account: feed.account().lines(),
-            statics: StaticsTaken::new(statics, feed.symbols()),
-        }
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct Outcome {
     /// An earlier run had made this result from the same bytes, with the same model and settings.
     pub skipped: bool,
     pub counts: Counts,
-}
-
-/// Fails if any result would replace a recording, or the `model` file.
-pub fn keep_inputs(tasks: &[Task], model: Option<&Path>) -> anyhow::Result<()> {
-    let recordings = tasks.iter().flat_map(|task| &task.inputs).map(PathBuf::as_path);
-    let inputs = Inputs::new(recordings.chain(model));
-    tasks.iter().try_for_each(|task| keep_from_result(&inputs, task))
-}
-
-fn keep_from_result(inputs: &Inputs, task: &Task) -> anyhow::Result<()> {
-    inputs.keep_from("a result", &task.out).map_err(|error| anyhow!("{error}; choose another folder"))
 }
 
 /// Makes a task's result, unless it is up to date. It appears whole or not at all, and a failure leaves an older
@@ -165,8 +75,8 @@ pub fn score(
         }
     };
 
-    let batch = feeder::throughput_batch(model, settings.options.device);
-    let config = feeder::config(model, settings.options, settings.max_symbols, batch);
+    let batch = play::throughput_batch(model, settings.options.device);
+    let config = play::config(model, settings.options, settings.max_symbols, batch);
     let mut feeder = Feeder::new(model, config, None)?;
     let format = PredictionFormat::new(&task.out, model.output_names())?;
     feeder.writer = Some(PredictionWriter::new(format, output.open()?, false)?);

@@ -12,7 +12,7 @@ use attick_models::atomic_file::{Draft, Target};
 use rustix::fs::{XattrFlags, fsetxattr, getxattr};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::fingerprint;
+use super::fingerprint::fingerprint;
 
 const ATTRIBUTE: &str = "user.attick";
 /// Room for a kind's name and a fingerprint.

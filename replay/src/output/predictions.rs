@@ -9,8 +9,9 @@ use anyhow::{Context, bail, ensure};
 use attick::Prediction;
 use attick_market::Status;
 
+use super::csv::CsvWriter;
+use super::extension::has_extension;
 use super::parquet::{self, ParquetWriter};
-use super::{CsvWriter, has_extension};
 
 const LEADING_COLUMNS: [&str; 4] = ["symbol", "sequence", "time_ns", "status"];
 const OTHER_KINDS: [&str; 11] =

@@ -3,9 +3,6 @@
 //! The feeder takes turns: it hands in some ticks, then writes their predictions while none is under way. So no
 //! row can be lost, and no wait for the disk is charged to a tick.
 
-mod sizes;
-mod timer;
-
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -17,11 +14,11 @@ use attick::{
 use attick_bench::{Latencies, Pace, wait_until};
 use attick_market::{Batch, Feed, Progress};
 
-use crate::Statics;
+use super::sizes;
+use super::timer::Timer;
 use crate::output::PredictionWriter;
 use crate::report::Report;
-pub use sizes::{MAX_BATCH, config, throughput_batch};
-use timer::Timer;
+use crate::statics::Statics;
 
 pub const PROGRESS_EVERY: Duration = Duration::from_millis(50);
 

@@ -9,9 +9,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow};
 use attick_models::atomic_file::{Draft, Target, is_same_file};
 
-use super::Kind;
 use super::inputs::metadata;
-use super::mark::sealed;
+use super::mark::{Kind, sealed};
 
 /// Names under which the shell hands over a file that it has opened. A rename would leave it holding the old one.
 const DESCRIPTORS: [&str; 3] = ["/dev/fd", "/dev/stderr", "/proc"];

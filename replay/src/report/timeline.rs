@@ -4,6 +4,8 @@ use std::time::Instant;
 
 use attick_bench::Latencies;
 
+use super::pairs::merge_pairs;
+
 const MAX_BINS: u64 = 320;
 const FIRST_BIN_NS: u64 = 10_000;
 
@@ -23,7 +25,7 @@ impl Timeline {
     pub fn record(&mut self, due: Instant, latency_ns: u64) {
         let since_start_ns = (due - *self.start.get_or_insert(due)).as_nanos() as u64;
         while since_start_ns >= MAX_BINS * self.bin_ns {
-            super::merge_pairs(&mut self.bins, Latencies::merge);
+            merge_pairs(&mut self.bins, Latencies::merge);
             self.bin_ns *= 2;
         }
         let bin = (since_start_ns / self.bin_ns) as usize;

@@ -11,8 +11,8 @@ use plotters::style::RGBColor;
 use super::figures::{self, LATENCY_LINES};
 use super::timeline::Timeline;
 use super::traces::{MAX_OUTPUTS, Traces};
-use crate::printable;
-use crate::replay::Summary;
+use crate::printable::printable;
+use crate::summary::Summary;
 
 const SYMBOLS_SHOWN: usize = 8;
 const FEEDS_NAMED: usize = 3;

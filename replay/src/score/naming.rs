@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use attick_market::{Feed, FeedOptions, recordings};
 
-use super::Task;
 use super::receipt::{Receipt, input_fingerprint, source_name};
+use super::task::Task;
 
 const COMPRESSIONS: [&str; 3] = [".gz", ".zst", ".zstd"];
 

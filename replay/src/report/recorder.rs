@@ -1,10 +1,4 @@
-//! `attick replay --report`: one HTML page about a replay, gathered in bounded memory.
-
-mod chart;
-mod figures;
-mod page;
-mod timeline;
-mod traces;
+//! What is kept of each tick for the report.
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -13,10 +7,11 @@ use std::time::Instant;
 use attick::Prediction;
 use attick_market::{Batch, Limits, Market};
 
+use super::page;
+use super::timeline::Timeline;
+use super::traces::Traces;
 use crate::output::is_unchanged_markup;
-use crate::replay::Summary;
-use timeline::Timeline;
-use traces::Traces;
+use crate::summary::Summary;
 
 pub struct Report {
     /// A prediction carries no price, so the report keeps books of its own.
@@ -63,13 +58,4 @@ impl Report {
 
 pub fn looks_like_a_report(path: &Path) -> bool {
     is_unchanged_markup(path, "<!DOCTYPE html><html lang=\"en\"><head><meta", "<title>attick replay of ")
-}
-
-/// Halves a list by adding every second item to the one before it.
-fn merge_pairs<T>(items: &mut Vec<T>, merge: impl Fn(&mut T, &T)) {
-    let mut rest = std::mem::take(items).into_iter();
-    while let Some(mut first) = rest.next() {
-        rest.next().inspect(|second| merge(&mut first, second));
-        items.push(first);
-    }
 }

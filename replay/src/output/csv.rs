@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use attick_market::PRICE_SCALE;
 
-use crate::printable;
+use crate::printable::printable;
 
 const FLUSH_BYTES: usize = 1 << 16;
 

@@ -8,7 +8,7 @@ use anyhow::Context;
 use attick_models::atomic_file::{Target, hidden_beside};
 use serde::{Deserialize, Serialize};
 
-use super::Counts;
+use super::counts::Counts;
 use crate::output::fingerprint;
 
 const FORMAT: u32 = 1;

@@ -1,0 +1,8 @@
+//! What a file's name says of its kind.
+
+use std::path::Path;
+
+pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension()
+        .is_some_and(|found| extensions.iter().any(|extension| found.eq_ignore_ascii_case(extension)))
+}

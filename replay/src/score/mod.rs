@@ -1,0 +1,17 @@
+//! Scoring many independent recordings into a folder, a result for each: the job of `attick replay --jobs`
+//! and of `attick.score`.
+//!
+//! [`plan`] names the results, and [`score`] makes one. Any threads, processes or machines may share the tasks.
+
+mod counts;
+mod naming;
+mod receipt;
+mod recording;
+mod settings;
+mod task;
+
+pub use counts::Counts;
+pub use naming::plan;
+pub use recording::{Outcome, score};
+pub use settings::Settings;
+pub use task::{Task, keep_inputs};
