@@ -4,12 +4,11 @@ use std::io;
 use std::path::PathBuf;
 
 use attick_market::{Purpose, Recipe};
+use attick_replay::listing::write_rows;
 
-use crate::feed_args::{FeedArgs, report_input};
+use crate::feed_args::FeedArgs;
 use crate::model_args;
-use attick_replay::output::CsvWriter;
-
-const NO_RECIPE: &str = "plain";
+use crate::terminal::show_notes;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,24 +29,6 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Some(recipe) => Purpose::Features(recipe),
         None => attick_replay::purpose(&model_args::load(args.model.as_deref())?)?,
     };
-    let (columns, fingerprint) = match &purpose {
-        Purpose::Features(recipe) => (recipe.column_names(), recipe.fingerprint()),
-        Purpose::Vectors { width, names } if names.is_empty() => {
-            ((1..=*width).map(|column| format!("input_{column}")).collect(), NO_RECIPE.into())
-        }
-        Purpose::Vectors { names, .. } => (names.clone(), NO_RECIPE.into()),
-        Purpose::Books => unreachable!("a model takes rows"),
-    };
-    let mut feed = args.feed.open(purpose)?;
-    let before = ["symbol", "time_ns"].map(String::from);
-    // With these, the rows give the same predictions when they are read back.
-    let after = ["status", "reset", "recipe"].map(String::from);
-    let mut csv = CsvWriter::new(io::stdout(), before.into_iter().chain(columns).chain(after))?;
-    let anomalies = feed.for_each_row(|symbol, row| {
-        csv.text(symbol).integer(row.time_ns).floats(row.values);
-        csv.text(row.status.name()).integer(u8::from(row.reset_model)).text(&fingerprint);
-        anyhow::Ok(csv.end_row()?)
-    })?;
-    csv.flush()?;
-    Ok(report_input(&feed, anomalies)?)
+    show_notes(&write_rows(&args.feed.source(), purpose, io::stdout())?);
+    Ok(())
 }

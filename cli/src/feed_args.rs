@@ -1,11 +1,9 @@
 //! The arguments that choose a feed, shared by every command that reads one.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
-use attick_market::{Anomalies, Feed, FeedOptions, Format, Purpose, Simulation};
+use attick_market::{FeedOptions, Format, Simulation};
+use attick_replay::Source;
 
 #[derive(clap::Args, Clone, Debug)]
 pub struct FeedArgs {
@@ -44,24 +42,21 @@ pub struct FeedArgs {
 }
 
 impl FeedArgs {
-    pub fn open(&self, purpose: Purpose) -> anyhow::Result<Feed> {
-        self.open_until(purpose, Arc::default())
-    }
-
-    /// The feed fails soon after `stop` is set.
-    pub fn open_until(&self, purpose: Purpose, stop: Arc<AtomicBool>) -> anyhow::Result<Feed> {
-        let ticks = self.ticks.map_or(Simulation::default().ticks, |_| u64::MAX);
+    pub fn source(&self) -> Source {
         let options = FeedOptions {
             format: self.format,
             symbols: self.symbols.clone(),
             renames: self.renames.clone(),
             merge: self.merge,
-            purpose,
             max_ticks: self.ticks,
-            simulation: Simulation { seed: self.seed, symbols: self.simulated_symbols, ticks },
-            stop,
+            simulation: Simulation {
+                seed: self.seed,
+                symbols: self.simulated_symbols,
+                ..Simulation::default()
+            },
+            ..FeedOptions::default()
         };
-        Ok(Feed::open(&self.feeds, options)?)
+        Source { paths: self.feeds.clone(), options }
     }
 }
 
@@ -69,12 +64,4 @@ impl FeedArgs {
 fn parse_rename(text: &str) -> Result<(String, String), &'static str> {
     let (theirs, ours) = text.rsplit_once('=').ok_or("expected THEIRS=OURS, such as InstrumentID=symbol")?;
     Ok((theirs.into(), ours.into()))
-}
-
-/// Says on standard error how a feed was read, what was passed over, and what was wrong with it.
-pub fn report_input(feed: &Feed, anomalies: Anomalies) -> io::Result<()> {
-    for line in feed.account().lines() {
-        writeln!(io::stderr(), "input: {line}")?;
-    }
-    if anomalies == Anomalies::default() { Ok(()) } else { writeln!(io::stderr(), "anomalies: {anomalies}") }
 }

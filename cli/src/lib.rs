@@ -1,92 +1,21 @@
 //! The `attick` command, as a library so that the Python package can offer it too.
 //!
-//! Each subcommand is a module with an `Args` struct and a `run` function.
+//! Each subcommand is a module with an `Args` struct and a `run` function. They read arguments and print; the
+//! work is done by `attick-replay` and `attick-bench`.
 
 mod bench;
 mod book;
+mod commands;
 mod features;
 mod feed_args;
+mod heatmap;
 mod inspect;
 mod interrupt;
+mod jobs;
 mod model_args;
 mod replay;
-mod sample;
 mod tail;
 mod terminal;
 mod verify;
 
-use std::ffi::OsString;
-use std::io::{self, Write};
-
-use attick_replay::printable;
-use clap::{Parser, Subcommand};
-
-/// Turns order-book ticks into predictions in microseconds.
-#[derive(Parser)]
-#[command(name = "attick", version)]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
-enum Command {
-    /// Runs a feed through a model to a consumer thread, and sums up statuses and latency
-    Replay(replay::Args),
-    /// Prints the predictions that another process publishes, as CSV
-    Tail(tail::Args),
-    /// Checks a device against the float64 reference, and exits with 1 beyond the tolerance
-    Verify(verify::Args),
-    /// Times one warm tick, beside the hardware's floor
-    Bench(bench::Args),
-    /// Prints a model's graph, plan, memory and warm-up
-    Inspect(inspect::Args),
-    /// Prints the rebuilt order book as CSV, a row a tick
-    Book(book::Args),
-    /// Prints the rows that a model would get, as CSV
-    Features(features::Args),
-}
-
-fn run(command: Command) -> anyhow::Result<()> {
-    interrupt::survive_file_size_limit()?;
-    match command {
-        Command::Replay(args) => replay::run(args),
-        Command::Tail(args) => tail::run(args),
-        Command::Verify(args) => verify::run(args),
-        Command::Bench(args) => bench::run(args),
-        Command::Inspect(args) => inspect::run(args),
-        Command::Book(args) => book::run(args),
-        Command::Features(args) => features::run(args),
-    }
-}
-
-/// Whether the reader of our output went away, as `head` does once it has enough.
-fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error
-        .chain()
-        .filter_map(|cause| cause.downcast_ref::<io::Error>())
-        .any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
-}
-
-/// Runs a command line, the program's name first, and gives its exit status.
-pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let arguments: Vec<_> = arguments.into_iter().collect();
-    let is_plain = arguments.iter().all(|argument| !argument.to_string_lossy().contains(char::is_control));
-    // Failures to print are ignored: standard error may be closed too.
-    match Cli::try_parse_from(arguments).map(|cli| run(cli.command)) {
-        Err(usage) => {
-            // The message may quote an argument, whose escape codes cannot be told from the colours.
-            let _ = match is_plain || !usage.use_stderr() {
-                true => usage.print(),
-                false => write!(io::stderr(), "{}", printable(&usage.to_string())),
-            };
-            usage.exit_code() as u8
-        }
-        Ok(Ok(())) => 0,
-        Ok(Err(error)) if is_closed_pipe(&error) => 0,
-        Ok(Err(error)) => {
-            terminal::complain(&error);
-            1
-        }
-    }
-}
+pub use commands::main;

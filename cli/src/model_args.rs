@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use attick::{Device, Model, Options};
-use attick_replay::Statics;
+use attick_replay::{EngineSettings, Statics};
 
 #[derive(clap::Args, Clone, Debug)]
 pub struct ModelArgs {
@@ -31,21 +31,12 @@ pub struct ModelArgs {
 impl ModelArgs {
     pub fn load(&self) -> anyhow::Result<Model> {
         let model = load(self.model.as_deref())?;
-        if let Some(Statics { values, .. }) =
-            self.statics.iter().find(|each| each.values.len() != model.statics())
-        {
-            anyhow::bail!(
-                "--static: expected the model's {} static inputs, found {}",
-                model.statics(),
-                values.len()
-            );
-        }
+        self.settings().check(&model)?;
         Ok(model)
     }
 
-    /// For a command that runs one stream: the last static inputs given, or else those stored at export.
-    pub fn statics_or_stored<'a>(&'a self, model: &'a Model) -> &'a [f32] {
-        self.statics.last().map_or(model.stored_statics(), |given| &given.values)
+    pub fn settings(&self) -> EngineSettings {
+        EngineSettings { options: self.options(), statics: self.statics.clone(), max_symbols: None }
     }
 
     pub fn options(&self) -> Options {

@@ -1,15 +1,31 @@
-//! A recording through an engine: its outputs, the report, and scoring many files.
+//! Recordings through an engine: all that the `attick` command and the Python package do with a feed.
+//!
+//! A [`Source`] says what is read, and [`EngineSettings`] how the model runs.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | [`play`] | One feed through an engine, to a file of predictions and a report |
+//! | [`score`] | Many recordings, each alone, into a folder |
+//! | [`listing`] | The books or the feature rows of a feed, as CSV |
+//! | [`verify`], [`heatmap`] | Looking into a model on the first rows of a feed |
+//! | [`output`] | Writing files, and replacing only our own |
 
+pub mod heatmap;
+pub mod listing;
 pub mod output;
 pub mod play;
 mod printable;
-pub mod report;
+mod report;
+mod sample;
 pub mod score;
+mod settings;
 mod source;
 mod statics;
 mod summary;
+pub mod verify;
 
 pub use printable::printable;
-pub use source::purpose;
-pub use statics::{Statics, StaticsTaken};
+pub use settings::EngineSettings;
+pub use source::{InputNotes, Source, purpose};
+pub use statics::Statics;
 pub use summary::Summary;

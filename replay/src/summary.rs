@@ -8,20 +8,20 @@ use attick::{Counters, Model, Options, Status};
 use attick_bench::{Latencies, Pace};
 use attick_market::Account;
 
-pub struct Summary<'a> {
-    pub feeds: &'a [PathBuf],
-    pub symbols: &'a [String],
-    pub account: &'a Account,
-    pub model: &'a Model,
+pub struct Summary {
+    pub feeds: Vec<PathBuf>,
+    pub symbols: Vec<String>,
+    pub account: Account,
+    pub model: Model,
     pub options: Options,
     pub pace: Pace,
     pub batch: usize,
     pub elapsed: Duration,
     pub counters: Counters,
-    pub latencies: &'a Latencies,
+    pub latencies: Latencies,
 }
 
-impl Summary<'_> {
+impl Summary {
     pub fn ticks_per_second(&self) -> f64 {
         self.counters.all_ticks() as f64 / self.elapsed.as_secs_f64()
     }
@@ -40,9 +40,10 @@ impl Summary<'_> {
     }
 }
 
-impl fmt::Display for Summary<'_> {
+impl fmt::Display for Summary {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (ticks, seconds) = (self.counters.all_ticks(), self.elapsed.as_secs_f64());
+        let ticks = self.counters.all_ticks();
+        let seconds = self.elapsed.as_secs_f64();
         let statuses: Vec<_> = self.statuses().map(|(status, count)| format!("{status} {count}")).collect();
         writeln!(out, "ticks      {ticks} in {seconds:.2} s, {:.0} a second", self.ticks_per_second())?;
         writeln!(out, "symbols    {}", self.symbols.len())?;

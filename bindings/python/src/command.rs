@@ -8,9 +8,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use attick::{Model, Options};
-use attick_market::{Progress, files_passed_over};
+use attick_market::{FeedOptions, Progress, files_passed_over};
 use attick_replay::score::{self, Outcome, Settings, Task};
-use attick_replay::{Statics, printable};
+use attick_replay::{EngineSettings, Statics, printable};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -107,18 +107,22 @@ pub fn score_file(
     overwrite: bool,
     watch: Option<&ScoreWatch>,
 ) -> PyResult<(bool, Counts, Counts, Vec<String>)> {
-    let settings = Settings {
-        options: Options { device: device.parse().map_err(raise)?, half, ..Options::default() },
+    let own_watch = ScoreWatch::default();
+    let watch = watch.unwrap_or(&own_watch);
+    let feed = FeedOptions {
         format: format.map(str::parse).transpose().map_err(PyValueError::new_err)?,
         symbols,
         renames,
-        ticks,
-        max_symbols,
-        statics: statics.into_iter().map(|(symbol, values)| Statics { symbol, values }).collect(),
-        overwrite,
+        max_ticks: ticks,
+        stop: watch.stop.clone(),
+        ..FeedOptions::default()
     };
-    let own_watch = ScoreWatch::default();
-    let watch = watch.unwrap_or(&own_watch);
+    let engine = EngineSettings {
+        options: Options { device: device.parse().map_err(raise)?, half, ..Options::default() },
+        statics: statics.into_iter().map(|(symbol, values)| Statics { symbol, values }).collect(),
+        max_symbols,
+    };
+    let settings = Settings { feed, engine, overwrite };
     let model = py.detach(|| Model::from_bytes(model)).map_err(raise)?;
     let mut counted = 0;
     let mut signalled = Ok(());
@@ -131,8 +135,7 @@ pub fn score_file(
             watch.stop();
         }
     };
-    let outcome =
-        py.detach(|| score::score(&model, &Task { inputs, out }, &settings, &watch.stop, on_progress));
+    let outcome = py.detach(|| score::score(&model, &Task { inputs, out }, &settings, on_progress));
     watch.bytes_read.fetch_sub(counted, Relaxed);
     signalled?;
     let Outcome { skipped, counts } = outcome.map_err(to_python)?;

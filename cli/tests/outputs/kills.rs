@@ -77,7 +77,7 @@ fn survives_every_kill(command: &str, files: &[&str]) {
         let earlier = contents_after(&format!("{command} --ticks 20"));
         let was_killed = match kill_after(folder.command(command), &folder.path("out"), changes) {
             Ok(was_killed) => was_killed,
-            Err(error) => return eprintln!("skipped: cannot trace a child: {error}"),
+            Err(error) => return attick_testing::skip(&format!("cannot trace a child: {error}")),
         };
         for (at, file) in files.iter().enumerate() {
             let found = folder.bytes(file);

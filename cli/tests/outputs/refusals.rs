@@ -76,7 +76,7 @@ fn the_mark_tells_another_models_result_from_one_that_was_edited() {
     let folder = Folder::new();
     if rustix::fs::setxattr(folder.path("model"), "user.test", b"", rustix::fs::XattrFlags::empty()).is_err()
     {
-        return eprintln!("skipped: the temporary folder has no extended attributes");
+        return attick_testing::skip("the temporary folder has no extended attributes");
     }
     folder.run("replay --ticks 5 --out p.csv");
     fs::rename(folder.path("p.csv"), folder.path("q.csv")).unwrap();

@@ -1,8 +1,13 @@
-//! A feed through an engine.
+//! One feed through an engine.
 
 mod feeder;
+mod files;
+mod replay;
 mod sizes;
 mod timer;
 
-pub use feeder::{Feeder, PROGRESS_EVERY};
-pub use sizes::{MAX_BATCH, config, throughput_batch};
+pub(crate) use feeder::{Feeder, PROGRESS_EVERY};
+pub use files::FileSettings;
+pub use replay::{Replay, Replayed};
+pub use sizes::MAX_BATCH;
+pub(crate) use sizes::{config, throughput_batch};

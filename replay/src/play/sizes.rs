@@ -3,8 +3,10 @@
 //! The ring and the batches hold whole answers, so their counts shrink as a model's outputs grow. That keeps
 //! each within a fixed number of bytes.
 
-use attick::{Config, Device, Model, Options};
+use attick::{Config, Device, Model};
 use attick_market::Limits;
+
+use crate::settings::EngineSettings;
 
 /// The largest batch that `--batch` may ask for.
 pub const MAX_BATCH: u16 = 8192;
@@ -50,14 +52,14 @@ pub(super) fn turn_ticks(model: &Model, max_batch: usize) -> usize {
 }
 
 /// An engine's settings for recorded feeds, whose books may be vast.
-pub fn config(model: &Model, options: Options, max_symbols: Option<usize>, max_batch: usize) -> Config {
+pub fn config(model: &Model, settings: &EngineSettings, max_batch: usize) -> Config {
     let Limits { orders, levels, .. } = Limits::default();
     let usual_symbols = Config::symbols_in_budget(model).min(fitting(model, RING_BYTES / 2, MAX_SYMBOLS));
     // A ring's capacity is rounded up to a power of two, so half of the bytes are asked for.
     let usual_capacity = fitting(model, RING_BYTES / 2, Config::default().ring_capacity);
     Config {
-        options,
-        max_symbols: max_symbols.or(Some(usual_symbols)),
+        options: settings.options,
+        max_symbols: settings.max_symbols.or(Some(usual_symbols)),
         max_orders: Some(orders),
         max_levels: Some(levels),
         prefault: false,

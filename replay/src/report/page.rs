@@ -19,11 +19,9 @@ const FEEDS_NAMED: usize = 3;
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
 pub fn render(summary: &Summary, timeline: &Timeline, traces: &Traces) -> anyhow::Result<String> {
-    let (feeds, latency, predictions) = (
-        printable(&feed_names(summary)).into_owned(),
-        latency(summary, timeline)?,
-        predictions(summary, traces)?,
-    );
+    let feeds = printable(&feed_names(summary)).into_owned();
+    let latency = latency(summary, timeline)?;
+    let predictions = predictions(summary, traces)?;
     let page = owned_html! {
         : doctype::HTML;
         html(lang="en") {
@@ -97,7 +95,8 @@ fn headline(summary: &Summary) -> impl RenderOnce {
 }
 
 fn latency(summary: &Summary, timeline: &Timeline) -> anyhow::Result<impl RenderOnce> {
-    let (percentiles, over_time) = (figures::percentiles(summary.latencies)?, figures::over_time(timeline)?);
+    let percentiles = figures::percentiles(&summary.latencies)?;
+    let over_time = figures::over_time(timeline)?;
     Ok(owned_html! {
         section(class="narrow") {
             h2 : "Latency by percentile";
@@ -121,7 +120,8 @@ fn predictions(summary: &Summary, traces: &Traces) -> anyhow::Result<impl Render
     let mut busiest: Vec<_> = summary.symbols.iter().zip(&traces.all).collect();
     busiest.retain(|(_, trace)| trace.ticks > 0);
     busiest.sort_by_key(|(_, trace)| Reverse(trace.ticks));
-    let (symbols, outputs) = (busiest.len(), summary.model.output_names());
+    let symbols = busiest.len();
+    let outputs = summary.model.output_names();
     let shown = busiest.into_iter().take(SYMBOLS_SHOWN);
     let shown = shown.map(|(name, trace)| Ok((name, trace, figures::trace(trace, outputs)?)));
     let shown = shown.collect::<anyhow::Result<Vec<_>>>()?;
@@ -137,7 +137,9 @@ fn predictions(summary: &Summary, traces: &Traces) -> anyhow::Result<impl Render
                             : format!("A line is the mean of each {}, ", grouped(trace.ticks_per_point()));
                             : "and its band their range. ";
                         }
-                        @ if symbols > SYMBOLS_SHOWN { : format!("Of {symbols} symbols, the busiest are shown. "); }
+                        @ if symbols > SYMBOLS_SHOWN {
+                            : format!("Of {symbols} symbols, the busiest are shown. ");
+                        }
                         @ if outputs.len() > MAX_OUTPUTS {
                             : format!("Of {} outputs, the first are shown.", outputs.len());
                         }

@@ -17,7 +17,7 @@ pub struct Counts {
     #[serde(default)]
     pub account: Vec<String>,
     #[serde(default)]
-    pub statics: StaticsTaken,
+    pub(super) statics: StaticsTaken,
 }
 
 impl Counts {

@@ -4,6 +4,7 @@
 //! [`plan`] names the results, and [`score`] makes one. Any threads, processes or machines may share the tasks.
 
 mod counts;
+mod jobs;
 mod naming;
 mod receipt;
 mod recording;
@@ -11,6 +12,7 @@ mod settings;
 mod task;
 
 pub use counts::Counts;
+pub use jobs::{Totals, Watcher, score_all};
 pub use naming::plan;
 pub use recording::{Outcome, score};
 pub use settings::Settings;

@@ -2,13 +2,11 @@
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
 use anyhow::{Context, ensure};
 use attick::Model;
-use attick_market::{Feed, FeedOptions, Progress};
+use attick_market::Progress;
 use attick_models::atomic_file::Target;
 
 use super::counts::Counts;
@@ -17,7 +15,7 @@ use super::settings::Settings;
 use super::task::{Task, keep_from_result};
 use crate::output::{Inputs, Kind, Output, PredictionFormat, PredictionWriter};
 use crate::play::{self, Feeder, PROGRESS_EVERY};
-use crate::source::purpose;
+use crate::source::{Source, purpose};
 use crate::statics::StaticsTaken;
 
 #[derive(Clone, Debug)]
@@ -28,28 +26,19 @@ pub struct Outcome {
 }
 
 /// Makes a task's result, unless it is up to date. It appears whole or not at all, and a failure leaves an older
-/// result as it was. Setting `stop` makes it fail soon.
+/// result as it was.
 pub fn score(
     model: &Model,
     task: &Task,
     settings: &Settings,
-    stop: &Arc<AtomicBool>,
     mut on_progress: impl FnMut(Progress),
 ) -> anyhow::Result<Outcome> {
     let first = task.inputs.first().context("expected a file to score, found none")?;
-    let options = FeedOptions {
-        format: settings.format,
-        symbols: settings.symbols.clone(),
-        renames: settings.renames.clone(),
-        purpose: purpose(model)?,
-        max_ticks: settings.ticks,
-        stop: stop.clone(),
-        ..FeedOptions::default()
-    };
-    let mut feed = Feed::open(&task.inputs, options)?;
+    let source = Source { paths: task.inputs.clone(), options: settings.feed.clone() };
+    let mut feed = source.open(purpose(model)?)?;
     keep_from_result(&Inputs::new(feed.files()), task)?;
     let check_stop = || {
-        ensure!(!stop.load(Relaxed), "{}: stopped before the end", first.display());
+        ensure!(!source.is_stopped(), "{}: stopped before the end", first.display());
         Ok(())
     };
     let mut next_progress = Instant::now();
@@ -75,18 +64,18 @@ pub fn score(
         }
     };
 
-    let batch = play::throughput_batch(model, settings.options.device);
-    let config = play::config(model, settings.options, settings.max_symbols, batch);
+    let batch = play::throughput_batch(model, settings.engine.options.device);
+    let config = play::config(model, &settings.engine, batch);
     let mut feeder = Feeder::new(model, config, None)?;
     let format = PredictionFormat::new(&task.out, model.output_names())?;
     feeder.writer = Some(PredictionWriter::new(format, output.open()?, false)?);
-    feeder.statics = settings.statics.clone();
-    feeder.stop = stop.clone();
+    feeder.statics = settings.engine.statics.clone();
+    feeder.stop = settings.feed.stop.clone();
     let fed = feeder.run(&mut feed, on_progress);
     let made = fed.and(feeder.finish_writing());
     check_stop()?;
 
-    let counts = Counts::new(&feeder.counters(), &feed, &settings.statics);
+    let counts = Counts::new(&feeder.counters(), &feed, &settings.engine.statics);
     let draft = output.draft().expect("a result is a file");
     // First, so that no result is ever without a receipt. One that is left without its result describes nothing.
     let receipt = made.and_then(|()| Receipt::new(origin, draft.path(), &task.out, counts.clone()));
@@ -104,7 +93,7 @@ fn up_to_date(result: &Path, wanted: &Origin, settings: &Settings) -> Option<Cou
     let old = Receipt::of(result)?;
     let is_same = old.origin.stamp == wanted.stamp && old.origin.input == wanted.input;
     // Without this record, the names given to `--static` could not be checked.
-    let knows_statics = settings.statics.is_empty() || old.counts.statics != StaticsTaken::default();
+    let knows_statics = settings.engine.statics.is_empty() || old.counts.statics != StaticsTaken::default();
     (is_same && knows_statics && old.describes(result)).then_some(old.counts)
 }
 

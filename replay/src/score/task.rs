@@ -13,6 +13,13 @@ pub struct Task {
     pub out: PathBuf,
 }
 
+impl Task {
+    /// The size of its files, by which progress is counted.
+    pub fn bytes(&self) -> u64 {
+        self.inputs.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
+    }
+}
+
 /// Fails if any result would replace a recording, or the `model` file.
 pub fn keep_inputs(tasks: &[Task], model: Option<&Path>) -> anyhow::Result<()> {
     let recordings = tasks.iter().flat_map(|task| &task.inputs).map(PathBuf::as_path);

@@ -5,37 +5,31 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 use attick::Model;
 
-use attick_replay::output::{Inputs, Kind, Output, PredictionFormat, PredictionWriter, has_extension};
-use attick_replay::report;
+use crate::output::{Inputs, Kind, Output, PredictionFormat, PredictionWriter, has_extension};
+use crate::report;
 
 pub struct Files {
     rows: Option<(Output, PredictionFormat)>,
     page: Option<Output>,
 }
 
-#[derive(clap::Args)]
-#[group(skip)]
-pub struct FileArgs {
-    /// Writes a row for every tick, as CSV or (.parquet) Parquet; `-` is standard output. With --jobs, a folder
-    #[arg(long, value_name = "FILE")]
+/// The files that a replay is to write.
+#[derive(Clone, Debug, Default)]
+pub struct FileSettings {
+    /// A row for every tick, as CSV or Parquet. `-` is standard output.
     pub out: Option<PathBuf>,
-
-    /// Writes a page of charts: latency, prices and predictions, and statuses
-    #[arg(long, value_name = "FILE.html")]
     pub report: Option<PathBuf>,
-
-    /// Replaces a file that attick did not write, though never an input
-    #[arg(long)]
+    /// Replaces a file that attick did not write, though never an input.
     pub overwrite: bool,
 }
 
-impl FileArgs {
-    pub fn keep_from(&self, inputs: &Inputs) -> anyhow::Result<()> {
+impl FileSettings {
+    pub(super) fn keep_from(&self, inputs: &Inputs) -> anyhow::Result<()> {
         self.out.iter().try_for_each(|out| inputs.keep_from("--out", out))?;
         self.report.iter().try_for_each(|report| inputs.keep_from("--report", report))
     }
 
-    pub fn claim(&self, model: &Model) -> anyhow::Result<Files> {
+    pub(super) fn claim(&self, model: &Model) -> anyhow::Result<Files> {
         let rows = self.out.as_deref().map(|path| self.claim_rows(path, model)).transpose()?;
         let page = self.report.as_deref().map(|path| self.claim_page(path)).transpose()?;
         Ok(Files { rows, page })

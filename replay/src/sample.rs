@@ -4,16 +4,15 @@ use anyhow::ensure;
 use attick::Model;
 use attick_market::{Feed, FeedError, Row};
 
-use crate::feed_args::{FeedArgs, report_input};
-use attick_replay::purpose;
+use crate::source::{InputNotes, Source, purpose};
 
 const TICKS_AFTER_WARM_UP: u64 = 1000;
 /// The most memory for rows that are held at once, with what is worked out from them.
 const MAX_BYTES: usize = 2 << 30;
 
 /// `--ticks`, or else enough to get well past the warm-up.
-pub fn wanted_ticks(model: &Model, args: &FeedArgs) -> usize {
-    let wanted = args.ticks.unwrap_or(model.warm_up().saturating_add(TICKS_AFTER_WARM_UP));
+pub fn wanted_ticks(model: &Model, source: &Source) -> usize {
+    let wanted = source.options.max_ticks.unwrap_or(model.warm_up().saturating_add(TICKS_AFTER_WARM_UP));
     wanted.try_into().unwrap_or(usize::MAX)
 }
 
@@ -25,27 +24,29 @@ pub fn most_ticks(bytes_a_tick: usize) -> usize {
 pub fn check_ticks(ticks: usize, most: usize) -> anyhow::Result<()> {
     ensure!(
         ticks <= most,
-        "expected at most {most} ticks, which is what fits in {} GiB for this model, found more; lower --ticks",
+        "expected at most {most} ticks, which is what fits in {} GiB for this model, found more; \
+         lower --ticks",
         MAX_BYTES >> 30
     );
     Ok(())
 }
 
 /// The simulator makes books, so a model with no recipe gets random rows in its place.
-pub fn is_random(model: &Model, args: &FeedArgs) -> bool {
-    args.feeds.is_empty() && model.recipe().is_none()
+pub fn is_random(model: &Model, source: &Source) -> bool {
+    source.is_simulator() && model.recipe().is_none()
 }
 
-pub fn random_rows(model: &Model, args: &FeedArgs) -> anyhow::Result<Vec<f32>> {
-    let ticks = wanted_ticks(model, args);
+pub fn random_rows(model: &Model, source: &Source) -> anyhow::Result<Vec<f32>> {
+    let ticks = wanted_ticks(model, source);
     // They are made with their static inputs, and then copied without.
     check_ticks(ticks, most_ticks(2 * size_of::<f32>() * (model.inputs() + model.statics())))?;
-    Ok(model.random_rows(args.seed, ticks))
+    Ok(model.random_rows(source.options.simulation.seed, ticks))
 }
 
-pub fn open(model: &Model, args: &FeedArgs) -> anyhow::Result<Feed> {
+pub fn open(model: &Model, source: &Source) -> anyhow::Result<Feed> {
     // Only the ticks that reach the model count, so the feed itself must not stop.
-    let endless = FeedArgs { ticks: Some(u64::MAX), ..args.clone() };
+    let mut endless = source.clone();
+    endless.options.max_ticks = Some(u64::MAX);
     endless.open(purpose(model)?)
 }
 
@@ -53,6 +54,7 @@ pub fn open(model: &Model, args: &FeedArgs) -> anyhow::Result<Feed> {
 pub fn for_first_symbol(
     feed: &mut Feed,
     wanted: usize,
+    on_read: impl FnOnce(&InputNotes),
     mut visit: impl FnMut(Row<'_>),
 ) -> anyhow::Result<usize> {
     let mut symbol = None;
@@ -65,7 +67,6 @@ pub fn for_first_symbol(
         }
         if ticks < wanted { Ok(()) } else { Err(None) }
     });
-    // A reader that has gone must not hide what comes of the rows.
-    let _ = report_input(feed, ended.as_ref().copied().unwrap_or_default());
+    on_read(&InputNotes::new(feed, ended.as_ref().copied().unwrap_or_default()));
     if let Err(Some(error)) = ended { Err(error.into()) } else { Ok(ticks) }
 }

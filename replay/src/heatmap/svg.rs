@@ -5,7 +5,7 @@ use std::path::Path;
 
 use attick_models::Tensor;
 
-use attick_replay::output::is_unchanged_markup;
+use crate::output::is_unchanged_markup;
 
 const SIDE: usize = 220;
 const MARGIN: usize = 56;

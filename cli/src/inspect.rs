@@ -1,8 +1,5 @@
 //! `attick inspect`: what a model file holds, and how it will run.
 
-mod attention;
-mod heatmap;
-
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -11,11 +8,15 @@ use attick_market::Recipe;
 use attick_models::graph::Op;
 
 use crate::feed_args::FeedArgs;
+use crate::heatmap;
 use crate::model_args::load;
 
+const FEED_HELP: &str = "Files or folders for --heatmap [default: the simulator]";
+const TICKS_HELP: &str = "Draws the first symbol's N-th row to reach the model [default: warm-up plus 1000]";
+
 #[derive(clap::Args)]
-#[command(mut_arg("feeds", |arg| arg.long("feed").num_args(1..).help("Files or folders for --heatmap [default: the simulator]")))]
-#[command(mut_arg("ticks", |arg| arg.help("Draws the first symbol's N-th row to reach the model [default: warm-up plus 1000]")))]
+#[command(mut_arg("feeds", |arg| arg.long("feed").num_args(1..).help(FEED_HELP)))]
+#[command(mut_arg("ticks", |arg| arg.help(TICKS_HELP)))]
 #[command(mut_group("FeedArgs", |group| group.requires("heatmap")))]
 pub struct Args {
     /// A file written by attick.export [default: the embedded demonstration model]
@@ -38,7 +39,7 @@ pub struct Args {
     heatmap: Option<PathBuf>,
 
     #[command(flatten)]
-    attention: attention::Args,
+    attention: heatmap::Args,
 
     #[command(flatten)]
     feed: FeedArgs,
@@ -46,10 +47,10 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let model = load(args.file.as_deref())?;
-    let mut out = io::stdout().lock();
-    if let Some(path) = &args.heatmap {
-        return attention::run(&mut out, &model, args.file.as_deref(), path, args.feed, &args.attention);
+    if let Some(path) = args.heatmap {
+        return heatmap::run(&model, args.file, path, args.feed.source(), args.attention);
     }
+    let mut out = io::stdout().lock();
     if args.cuda {
         return Ok(write!(out, "{}", attick_cuda::source(&model.file().graph, args.half)?)?);
     }

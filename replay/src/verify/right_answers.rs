@@ -2,7 +2,7 @@
 
 use attick::{Device, Model, Options};
 
-use crate::terminal::StepProgress;
+use super::watcher::Watcher;
 
 /// The reference shares nothing between two windows, and is far slower than a device. Unless told how many ticks
 /// to check, it works out as many windows as take this many multiply-adds, which is a few seconds.
@@ -29,17 +29,18 @@ pub fn right_answers(
     statics: &[f32],
     rows: &[f32],
     ticks: &[usize],
+    watcher: &mut dyn Watcher,
 ) -> anyhow::Result<Vec<f64>> {
     if model.window().is_none() {
-        return of_stream(model, rows);
+        return of_stream(model, rows, watcher);
     }
-    let mut progress = StepProgress::new("reference", ticks.len())?;
+    watcher.begin("reference", Some(ticks.len()));
     let mut answers = Vec::new();
     for &tick in ticks {
         let own_rows = &rows[(tick - model.unanswered()) * model.inputs()..(tick + 1) * model.inputs()];
         let with_statics = own_rows.chunks(model.inputs()).flat_map(|row| row.iter().chain(statics));
         answers.extend(model.reference(&with_statics.copied().collect::<Vec<_>>())?);
-        progress.advance(1);
+        watcher.advance(1);
     }
     Ok(answers)
 }
@@ -50,16 +51,16 @@ fn spread(first: usize, last: usize, most: usize) -> Vec<usize> {
     (0..=gaps).map(|at| first + at * (last - first) / gaps.max(1)).collect()
 }
 
-fn of_stream(model: &Model, rows: &[f32]) -> anyhow::Result<Vec<f64>> {
+fn of_stream(model: &Model, rows: &[f32], watcher: &mut dyn Watcher) -> anyhow::Result<Vec<f64>> {
     let count = rows.len() / model.inputs();
     // A recurrent model's context is every earlier row.
     let context = model.memory().map_or(count, |ticks| ticks as usize);
     let mut stream = model.runner(Options { device: Device::Reference, ..Options::default() })?.stream()?;
-    let mut progress = StepProgress::new("reference", count)?;
+    watcher.begin("reference", Some(count));
     let mut answers = Vec::new();
     for piece in rows.chunks((CONTEXTS_A_PIECE * context).max(MIN_PIECE_TICKS) * model.inputs()) {
         answers.extend(stream.step_through(piece)?.into_iter().map(f64::from));
-        progress.advance(piece.len() / model.inputs());
+        watcher.advance(piece.len() / model.inputs());
     }
     Ok(answers)
 }

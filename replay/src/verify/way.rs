@@ -2,7 +2,7 @@
 
 use attick::{Model, Stream};
 
-use crate::terminal::StepProgress;
+use super::watcher::Watcher;
 
 /// The ticks between two looks at the progress. A stream's piece still spans many of a device's own bursts.
 const STREAM_PIECE_TICKS: usize = 1 << 14;
@@ -30,10 +30,11 @@ impl Way {
         stream: &mut Stream,
         rows: &[f32],
         judged: &[usize],
+        watcher: &mut dyn Watcher,
     ) -> anyhow::Result<Vec<f32>> {
         let longest = if model.window().is_some() { WINDOW_PIECE_TICKS } else { STREAM_PIECE_TICKS };
         let pieces = judged.chunk_by(|tick, next| tick + 1 == *next).flat_map(|run| run.chunks(longest));
-        let mut progress = StepProgress::new(self.name(), judged.len())?;
+        watcher.begin(self.name(), Some(judged.len()));
         let mut answers = Vec::with_capacity(judged.len() * model.outputs());
         let mut next_tick = 0;
         stream.reset();
@@ -51,7 +52,7 @@ impl Way {
                     stream.run(own_rows, &mut answers[start..])?;
                 }
             }
-            progress.advance(piece.len());
+            watcher.advance(piece.len());
         }
         Ok(answers)
     }
