@@ -20,10 +20,12 @@
 //! ```
 
 mod book;
+#[cfg(feature = "feeds")]
+mod decode;
 mod event;
 mod features;
 #[cfg(feature = "feeds")]
-mod feed;
+mod files;
 mod jumps;
 mod limits;
 mod market;
@@ -35,12 +37,13 @@ mod simulator;
 mod status;
 
 pub use book::{Book, Level};
+#[cfg(feature = "feeds")]
+pub use decode::{Account, FeedError, Item, PassedOver};
 pub use event::{Event, Kind, PRICE_SCALE, Side};
 pub use features::{Column, FeatureState, Features, Input, Recipe, RecipeError, Sampling, Scaling};
 #[cfg(feature = "feeds")]
-pub use feed::{
-    Account, Batch, Feed, FeedError, FeedOptions, Format, Item, PassedOver, Progress, Purpose, RESET_MARK,
-    Row, files_passed_over, recordings,
+pub use files::{
+    Batch, Feed, FeedOptions, Format, Progress, Purpose, RESET_MARK, Row, files_passed_over, recordings,
 };
 pub use limits::{Limits, MarketError};
 pub use market::{Market, Tick};

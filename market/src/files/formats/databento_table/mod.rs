@@ -1,0 +1,6 @@
+//! Databento's records as CSV or Parquet.
+
+pub mod prices;
+pub mod reader;
+
+pub use reader::{open, recognises};

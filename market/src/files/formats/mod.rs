@@ -1,0 +1,11 @@
+//! One file or folder for each format.
+
+pub mod binance;
+pub mod databento_table;
+pub mod dbn_file;
+pub mod itch;
+pub mod lobster;
+pub mod pcap;
+pub mod plain;
+pub mod simulated;
+pub mod tardis;

@@ -1,0 +1,6 @@
+//! Packet captures of ITCH over MoldUDP64.
+
+pub mod frames;
+pub mod reader;
+
+pub use reader::{open, recognises};
