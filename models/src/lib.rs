@@ -6,14 +6,13 @@ mod constant;
 mod error;
 mod file;
 pub mod graph;
-pub mod lift;
+pub mod import;
 pub mod plan;
 pub mod reference;
 mod tensor;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 pub mod time;
-pub mod window;
 
 pub use compare::{Comparison, TOLERANCE, compare};
 pub use constant::{Constant, Precision};

@@ -3,7 +3,8 @@
 use attick::{Comparison, Device, Model, Options, compare};
 use attick_models::atomic_file::Target;
 use attick_models::graph::Op;
-use attick_models::{Check, Constant, Graph, Mode, ModelFile, Plan, Precision, Split, lift, window};
+use attick_models::import::{stream as lift, window};
+use attick_models::{Check, Constant, Graph, Mode, ModelFile, Plan, Precision, Split};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -32,7 +33,7 @@ const STACK_BYTES: usize = 8 << 20;
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(difference, module)?)?;
     module.add_function(wrap_pyfunction!(require_writable, module)?)?;
-    module.add_class::<Lifted>()?;
+    module.add_class::<ImportedStream>()?;
     module.add_class::<Draft>()?;
     module.add("ExportError", module.py().get_type::<ExportError>())?;
     module.add("Refusal", module.py().get_type::<Refusal>())
@@ -87,10 +88,10 @@ fn traced(nodes: &str, constants: Vec<Stored<'_>>) -> PyResult<Graph> {
 
 /// The stream graph of a trace.
 #[pyclass(frozen)]
-pub struct Lifted(lift::Lifted);
+pub struct ImportedStream(lift::Lifted);
 
 #[pymethods]
-impl Lifted {
+impl ImportedStream {
     #[new]
     fn new(py: Python<'_>, nodes: &str, constants: Vec<Stored<'_>>, outputs: Vec<usize>) -> PyResult<Self> {
         let trace = traced(nodes, constants)?;

@@ -166,7 +166,7 @@ from attick._torch.search import Search
 from attick._torch.subject import Subject
 
 module = attick.nn.BandedAttention(64, 1, 100_000)
-draft = Search(Subject(module, torch.zeros(1, 8, 64), None, None)).trace(20).lifted.draft()
+draft = Search(Subject(module, torch.zeros(1, 8, 64), None, None)).trace(20).imported.draft()
 rows = numpy.ones(64 * 200_000, numpy.float32)
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits "ignore".
 threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()

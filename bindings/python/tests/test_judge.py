@@ -9,7 +9,7 @@ from torch import nn
 import attick
 import family
 import random_modules
-from attick._torch import values as v
+from attick._torch import ops
 from attick._torch.rules import RULES
 from family import Net, plain
 from parity import assert_close
@@ -27,11 +27,11 @@ def test_a_random_module_is_refused_or_equal(path):
 
 
 WRONG_RULES = {
-    "gelu": (nn.GELU(), lambda out, x: v.unary("gelu_tanh", x)),
-    "tanh": (nn.Tanh(), lambda out, x: v.binary("mul", v.unary("tanh", x), 1.00005)),
-    "ge": (plain(lambda x: (x >= x.flip(-1)).float()), lambda out, a, b: v.binary("less", b, a)),
-    "sign": (plain(torch.sign), lambda out, x: v.where(v.binary("less", x, 0), -1, 1)),
-    "exp": (plain(lambda x: x.exp() * 1e-9), lambda out, x: v.unary("softplus", x)),
+    "gelu": (nn.GELU(), lambda out, x: ops.unary("gelu_tanh", x)),
+    "tanh": (nn.Tanh(), lambda out, x: ops.binary("mul", ops.unary("tanh", x), 1.00005)),
+    "ge": (plain(lambda x: (x >= x.flip(-1)).float()), lambda out, a, b: ops.binary("less", b, a)),
+    "sign": (plain(torch.sign), lambda out, x: ops.where(ops.binary("less", x, 0), -1, 1)),
+    "exp": (plain(lambda x: x.exp() * 1e-9), lambda out, x: ops.unary("softplus", x)),
 }
 
 
@@ -49,7 +49,7 @@ def test_a_wrong_rule_fails_the_export(name, window, path, monkeypatch):
 
 @pytest.mark.parametrize("source", ["example", "rows", "recipe", "feed"])
 def test_what_only_real_rows_show_is_caught_on_them(source, path, tmp_path, monkeypatch):
-    monkeypatch.setitem(RULES, "abs", lambda out, x: v.binary("min", v.unary("abs", x), 9))
+    monkeypatch.setitem(RULES, "abs", lambda out, x: ops.binary("min", ops.unary("abs", x), 9))
     module, zeros, rows = plain(torch.abs), torch.zeros(8, 4), book_rows(1, "raw_levels", 50)
     export(module, zeros, path)
     # Only the feed has a spread of over 9, so the simulator's rows do not show the fault first.

@@ -2,9 +2,9 @@
 //!
 //! Nothing here is cached between ticks or shared with a device's kernels.
 
+mod convolution;
 mod scalar;
 mod sequence;
-mod sweep;
 mod weights;
 
 pub use scalar::{binary, unary};
@@ -99,8 +99,8 @@ pub(crate) fn apply(op: &Op, inputs: &[&Values], shape: &[usize]) -> Vec<f64> {
             x.permute(&axis_last).rows().map(|row| scalar::reduce(function, row)).collect()
         }
         Op::Matmul => matmul(x, inputs[1], shape),
-        Op::Conv { sweeps, groups } => sweep::conv(x, inputs[1], sweeps, *groups, shape),
-        Op::Pool { function, kernel, sweeps } => sweep::pool(x, *function, kernel, sweeps, shape),
+        Op::Conv { sweeps, groups } => convolution::conv(x, inputs[1], sweeps, *groups, shape),
+        Op::Pool { function, kernel, sweeps } => convolution::pool(x, *function, kernel, sweeps, shape),
         &Op::History { taps } => sequence::history(x, taps),
         Op::Softmax => x.rows().flat_map(scalar::softmax).collect(),
         &Op::Norm { centered, epsilon } => {

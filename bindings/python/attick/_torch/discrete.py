@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import values as v
+from . import ops
+from .ops import Node, Operand, Unsupported, binary, unary
 from .rules import RULES, add, mul, rule
-from .values import Operand, Unsupported, Value, binary, unary
 
 NARROW_INTEGERS = (torch.uint8, torch.int8, torch.int16)
 MAY_OVERFLOW = {
@@ -27,20 +27,20 @@ MAY_OVERFLOW = {
 }
 
 
-def is_true(x: Operand) -> Value:
+def is_true(x: Operand) -> Node:
     """As PyTorch has it, NaN is true."""
-    if isinstance(x, Value) and x.is_boolean:
+    if isinstance(x, Node) and x.is_boolean:
         return x
     return binary("equal", binary("equal", x, 0), 0)
 
 
-def truncated(x: Value) -> Value:
+def truncated(x: Node) -> Node:
     whole = mul(unary("sign", x), unary("floor", unary("abs", x)))
     whole.untruncated = x
     return whole
 
 
-def in_dtype(name: str, out: Tensor, x: Value) -> Value:
+def in_dtype(name: str, out: Tensor, x: Node) -> Node:
     """What a rule's exact result becomes in the dtype that PyTorch gives it."""
     if out.dtype == torch.bool and name == "add":
         return is_true(x)
@@ -53,42 +53,42 @@ def in_dtype(name: str, out: Tensor, x: Value) -> Value:
 
 
 @rule("to", "_to_copy", "type_as")
-def cast(out: Tensor, x: Operand, *_: Any, **__: Any) -> Value:
+def cast(out: Tensor, x: Operand, *_: Any, **__: Any) -> Node:
     if out.dtype == torch.bool:
         return is_true(x)
-    x = v.value(x)
+    x = ops.as_node(x)
     is_kept = out.is_floating_point() or x.is_boolean or x.is_integer
     return x if is_kept else truncated(x.untruncated or x)
 
 
-def crosses_zero(rest: Value, divisor: Operand) -> Value:
+def crosses_zero(rest: Node, divisor: Operand) -> Node:
     """1 where a remainder with the dividend's sign has the other sign than its divisor."""
-    sign = unary("sign", divisor) if isinstance(divisor, Value) else v.value(divisor).numbers().sign()
+    sign = unary("sign", divisor) if isinstance(divisor, Node) else ops.as_node(divisor).numbers().sign()
     return binary("less", mul(rest, sign), 0)
 
 
 @rule("remainder")
-def _remainder(out: Tensor, a: Operand, b: Operand) -> Value:
+def _remainder(out: Tensor, a: Operand, b: Operand) -> Node:
     rest = binary("fmod", a, b)
-    return v.where(crosses_zero(rest, b), add(rest, b), rest)
+    return ops.where(crosses_zero(rest, b), add(rest, b), rest)
 
 
 @rule("floor_divide")
-def _floor_divide(out: Tensor, a: Operand, b: Operand) -> Value:
+def _floor_divide(out: Tensor, a: Operand, b: Operand) -> Node:
     """From the exact remainder, as in Python. The floor of a rounded quotient can be one too many."""
     rest = binary("fmod", a, b)
     return binary("sub", unary("round", binary("div", binary("sub", a, rest), b)), crosses_zero(rest, b))
 
 
 @rule("div")
-def _div(out: Tensor, a: Operand, b: Operand, rounding_mode: str | None = None) -> Value:
+def _div(out: Tensor, a: Operand, b: Operand, rounding_mode: str | None = None) -> Node:
     if rounding_mode == "floor":
         return _floor_divide(out, a, b)
     return truncated(binary("div", a, b)) if rounding_mode else binary("div", a, b)
 
 
 @rule("round")
-def _round(out: Tensor, x: Value, decimals: int = 0) -> Value:
+def _round(out: Tensor, x: Node, decimals: int = 0) -> Node:
     if decimals == 0:
         return unary("round", x)
     there, back = ("mul", "div") if decimals > 0 else ("div", "mul")
@@ -97,20 +97,20 @@ def _round(out: Tensor, x: Value, decimals: int = 0) -> Value:
 
 
 @rule("bucketize")
-def _bucketize(out: Tensor, x: Value, boundaries: Operand, right: bool = False, **_: Any) -> Value:
-    if v.value(boundaries).ndim != 1:
+def _bucketize(out: Tensor, x: Node, boundaries: Operand, right: bool = False, **_: Any) -> Node:
+    if ops.as_node(boundaries).ndim != 1:
         raise Unsupported("has boundaries on several axes. Give it one list of them")
-    is_past = binary("less_equal" if right else "less", boundaries, v.reshape(x, (*x.shape, 1)))
-    return v.reduce("sum", is_past, -1)
+    is_past = binary("less_equal" if right else "less", boundaries, ops.reshape(x, (*x.shape, 1)))
+    return ops.reduce("sum", is_past, -1)
 
 
 @rule("searchsorted")
-def _searchsorted(out: Tensor, boundaries: Operand, x: Value, **options: Any) -> Value:
-    return _bucketize(out, v.value(x), boundaries, options.get("right") or options.get("side") == "right")
+def _searchsorted(out: Tensor, boundaries: Operand, x: Node, **options: Any) -> Node:
+    return _bucketize(out, ops.as_node(x), boundaries, options.get("right") or options.get("side") == "right")
 
 
-def _logical(function: Callable[..., Value]) -> Callable[..., Any]:
-    def translate(out: Tensor, *operands: Operand) -> Value:
+def _logical(function: Callable[..., Node]) -> Callable[..., Any]:
+    def translate(out: Tensor, *operands: Operand) -> Node:
         if out.dtype != torch.bool:
             raise Unsupported("works on the bits of integers, which is not supported")
         return function(*map(is_true, operands))
@@ -119,12 +119,12 @@ def _logical(function: Callable[..., Value]) -> Callable[..., Any]:
 
 
 def _quantifier(function: str) -> Callable[..., Any]:
-    return lambda out, x, dims=None, keepdim=False: v.reduce(function, is_true(x), dims, keepdim)
+    return lambda out, x, dims=None, keepdim=False: ops.reduce(function, is_true(x), dims, keepdim)
 
 
 RULES |= {
-    "copy": lambda out, _, source, *__: v.expand(cast(out, source), out.shape),
-    "fill": lambda out, _, fill: v.expand(cast(out, fill), out.shape),
+    "copy": lambda out, _, source, *__: ops.expand(cast(out, source), out.shape),
+    "fill": lambda out, _, fill: ops.expand(cast(out, fill), out.shape),
     # PyTorch's sign of NaN is 0.
     "sign": lambda out, x: binary("sub", binary("less", 0, x), binary("less", x, 0)),
     "floor": lambda out, x: unary("floor", x),

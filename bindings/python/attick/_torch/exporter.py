@@ -13,7 +13,7 @@ from .consistency import require_no_state
 from .fills import ENDLESS, STRONG
 from .given import given_samples
 from .judge import FRAGILE_FLOOR, TOLERANCE, Judge, Mismatch
-from .samples import Maker, Sample
+from .samples import Sample, SampleMaker
 from .search import FIRST_TICKS, Search, ticks_to_show
 from .stored import with_stored_check
 from .subject import Subject
@@ -75,7 +75,7 @@ def judged(
 ) -> Approved:
     candidate.draft = describe(candidate.draft)
     judge = Judge(subject, candidate)
-    maker = Maker(subject, candidate, given)
+    maker = SampleMaker(subject, candidate, given)
     typical, *others = maker.samples()
     for sample in typical, *given, *others:
         judge.check(sample)
@@ -99,7 +99,7 @@ def limits(candidate: Candidate) -> list[str]:
     return found
 
 
-def doubts(judge: Judge, maker: Maker) -> list[str]:
+def doubts(judge: Judge, maker: SampleMaker) -> list[str]:
     """What the user should know of a file that has passed."""
     found = []
     if rough := next((check for check in judge.checks if check.rounding > TOLERANCE), None):

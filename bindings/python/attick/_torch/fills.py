@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from .values import LAYOUTS, Value
+from .ops import LAYOUTS, Node
 
 MILDEST = 1e4
 """The smallest fill in common use. A stream must take it as hidden, or the module would see the future."""
@@ -29,7 +29,7 @@ class Fill:
         return f"{self.origin} has its mask filled with {-self.size:g}"
 
 
-def mildest_fill(weighings: Iterable[Value], at_least: float) -> Fill | None:
+def mildest_fill(weighings: Iterable[Node], at_least: float) -> Fill | None:
     """Among the masks of `weighings`, which are softmax and attention nodes."""
     fills = [
         Fill(node.origin, size)
@@ -41,7 +41,7 @@ def mildest_fill(weighings: Iterable[Value], at_least: float) -> Fill | None:
     return min(fills, key=lambda fill: fill.size, default=None)
 
 
-def fixed_terms(scores: Value) -> Iterator[tuple[Tensor, float]]:
+def fixed_terms(scores: Node) -> Iterator[tuple[Tensor, float]]:
     """The constants that are added to `scores` or put in their place, each with its later scaling."""
     pending = [(scores, 1.0)]
     seen = set()

@@ -13,12 +13,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import values as v
+from . import ops
 from .discrete import MAY_OVERFLOW, NARROW_INTEGERS
+from .ops import Node, Operand, binary, unary
 from .reach import COMPARISONS
 from .rounding import CASTS
 from .rounding import LARGEST_EXACT_INTEGER as EXACT
-from .values import Operand, Value, binary, unary
 
 NEEDING_ALL_DIGITS = {"remainder", "fmod", "argmax", "argmin", "bucketize", "searchsorted"}
 SUMS = {"sum", "cumsum", "matmul", "mm", "bmm"}
@@ -36,10 +36,10 @@ Range = tuple[float, float]
 def is_integer(x: Any) -> bool:
     if isinstance(x, Tensor):
         return not (x.is_floating_point() or x.is_complex() or x.dtype == torch.bool)
-    return x.is_integer if isinstance(x, Value) else isinstance(x, int)
+    return x.is_integer if isinstance(x, Node) else isinstance(x, int)
 
 
-def range_of(x: Value, known: dict[Value, Range], depth: int = DEEPEST) -> Range:
+def range_of(x: Node, known: dict[Node, Range], depth: int = DEEPEST) -> Range:
     """The lowest and highest that `x` can be, whatever the input."""
     if x not in known:
         low, high = ANY if depth == 0 else derived_range(x, lambda each: range_of(each, known, depth - 1))
@@ -47,7 +47,7 @@ def range_of(x: Value, known: dict[Value, Range], depth: int = DEEPEST) -> Range
     return known[x]
 
 
-def derived_range(x: Value, of: Callable[[Value], Range]) -> Range:
+def derived_range(x: Node, of: Callable[[Node], Range]) -> Range:
     if x.data is not None:
         return (x.data.min().item(), x.data.max().item()) if x.data.numel() else ANY
     if x.untruncated:
@@ -55,9 +55,9 @@ def derived_range(x: Value, of: Callable[[Value], Range]) -> Range:
         return min(low, 0), max(high, 0)
     kind = x.op["op"]
     function = x.op.get("function")
-    if function in (*v.COMPARING, "sign", "tanh", "sigmoid") or kind == "softmax":
+    if function in (*ops.COMPARING, "sign", "tanh", "sigmoid") or kind == "softmax":
         return -1, 1
-    if kind in v.LAYOUTS or kind == "reduce" and function != "sum" or function in ("floor", "round"):
+    if kind in ops.LAYOUTS or kind == "reduce" and function != "sum" or function in ("floor", "round"):
         low, high = of(x.inputs[0])
         return (low - 1, high + 1) if kind == "unary" else (low, high)
     if kind == "reduce":
@@ -92,42 +92,42 @@ def combined_range(function: str, a: Range, b: Range) -> Range:
 
 
 def largest(x: Operand) -> float:
-    return max(map(abs, range_of(v.value(x), {})))
+    return max(map(abs, range_of(ops.as_node(x), {})))
 
 
 def may_be_rounded(x: Operand) -> bool:
     """A cast of a float32 is exact at any size, and so is an input."""
-    x = v.value(x)
-    while x.op["op"] in v.LAYOUTS and not x.untruncated:
+    x = ops.as_node(x)
+    while x.op["op"] in ops.LAYOUTS and not x.untruncated:
         x = x.inputs[0]
     if x.op["op"] == "concat":
         return any(map(may_be_rounded, x.inputs))
     return not x.untruncated and x.op["op"] != "input" and largest(x) >= EXACT
 
 
-def size(x: Operand) -> Value:
+def size(x: Operand) -> Node:
     return unary("abs", x)
 
 
-def is_below(x: Operand, limit: float) -> Value:
+def is_below(x: Operand, limit: float) -> Node:
     return binary("less", size(x), limit)
 
 
-def either(*truths: Value) -> Value:
+def either(*truths: Node) -> Node:
     return reduce(lambda a, b: binary("max", a, b), truths)
 
 
-def below(x: Value, limit: float) -> Value:
-    return v.guarded(x, is_below(x, limit)) if largest(x) >= limit else x
+def below(x: Node, limit: float) -> Node:
+    return ops.guarded(x, is_below(x, limit)) if largest(x) >= limit else x
 
 
 def exactly(name: str, rule: Callable[..., Any], out: Any, args: Any, kwargs: Any) -> Any:
     """`rule(out, *args, **kwargs)`, with NaN wherever float32 could give a wrong result on integers."""
     operands = [x for x in args[: 1 if name in ("sum", "cumsum") else 2] if isinstance(x, Operand | int)]
-    if not isinstance(out, Tensor) or not any(isinstance(x, Value) and x.is_integer for x in operands):
+    if not isinstance(out, Tensor) or not any(isinstance(x, Node) and x.is_integer for x in operands):
         return rule(out, *args, **kwargs)
     if name in NEEDING_ALL_DIGITS and not out.is_floating_point():
-        args = [below(v.value(x), EXACT) if is_tensor(x) and may_be_rounded(x) else x for x in args]
+        args = [below(ops.as_node(x), EXACT) if is_tensor(x) and may_be_rounded(x) else x for x in args]
     result = rule(out, *args, **kwargs)
     if name in COMPARISONS and all(map(is_integer, operands)):
         return compared(result, *operands)
@@ -144,34 +144,34 @@ def exactly(name: str, rule: Callable[..., Any], out: Any, args: Any, kwargs: An
 
 
 def is_tensor(x: Any) -> bool:
-    return isinstance(x, Value | Tensor)
+    return isinstance(x, Node | Tensor)
 
 
-def compared(result: Value, a: Operand, b: Operand) -> Value:
+def compared(result: Node, a: Operand, b: Operand) -> Node:
     if min(largest(a), largest(b)) < EXACT / 2 or not (may_be_rounded(a) or may_be_rounded(b)):
         return result
     is_apart = binary("less", binary("mul", size(a), NEAREST_COMPARED), size(binary("sub", a, b)))
-    return v.guarded(result, either(is_below(a, EXACT), is_apart))
+    return ops.guarded(result, either(is_below(a, EXACT), is_apart))
 
 
-def divided(quotient: Value, a: Operand, b: Operand) -> Value:
+def divided(quotient: Node, a: Operand, b: Operand) -> Node:
     if largest(a) < EXACT:
         return quotient
     is_right = [is_below(a, EXACT), binary("less", EXACT, size(quotient))]
     if not (may_be_rounded(a) or may_be_rounded(b)):
         is_right.append(is_below(quotient, EXACT / 4))  # Its two roundings come to less than a half.
-    return v.guarded(quotient, either(*is_right))
+    return ops.guarded(quotient, either(*is_right))
 
 
-def summed(total: Value, sizes: Value) -> Value:
+def summed(total: Node, sizes: Node) -> Node:
     """`sizes` is the same sum of the terms' sizes."""
     if largest(sizes) < EXACT:
         return total
     least = binary("max", binary("mul", sizes, 1 / MOST_CANCELLED), EXACT)
-    return v.guarded(total, either(binary("less", sizes, EXACT), binary("less_equal", least, size(total))))
+    return ops.guarded(total, either(binary("less", sizes, EXACT), binary("less_equal", least, size(total))))
 
 
-def unwrapped(name: str, dtype: torch.dtype, operands: list[Any], result: Value) -> Value:
+def unwrapped(name: str, dtype: torch.dtype, operands: list[Any], result: Node) -> Node:
     """PyTorch wraps a result that leaves its dtype. The graph does so only for narrow ones, and exactly."""
     if name not in MAY_OVERFLOW | {"prod"}:
         return result

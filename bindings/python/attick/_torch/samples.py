@@ -34,7 +34,7 @@ def varies(rows: Tensor) -> bool:
     return bool((rows != rows[0]).any())
 
 
-class Maker:
+class SampleMaker:
     """Makes up rows, with their static columns last."""
 
     def __init__(self, subject: Subject, candidate: Candidate, given: list[Sample]) -> None:

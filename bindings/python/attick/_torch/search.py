@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from .._native import ExportError, Lifted, Refusal
-from . import values as v
+from .._native import ExportError, ImportedStream, Refusal
+from . import ops
 from .candidate import Candidate
 from .consistency import require_one_meaning
 from .fills import MILDEST, Fill, mildest_fill
@@ -27,7 +27,7 @@ FAR_NUMBERS = 2**24
 
 @dataclass
 class Traced:
-    lifted: Lifted
+    imported: ImportedStream
     origins: list[str]
     ticks: int
     first_float64: str | None
@@ -38,7 +38,7 @@ class Traced:
 
 
 class Endless(ExportError):
-    """A refusal that a longer trace may lift."""
+    """A refusal that a longer trace may overcome."""
 
 
 def ticks_to_show(reach: int) -> int:
@@ -72,8 +72,8 @@ class Search:
         rows = self.subject.repeated_example(ticks)
         shape = [*self.subject.tick_shape]
         shape.insert(self.subject.time_axis, ticks)
-        v.origin.set("the input")
-        source = v.node("input", [], shape, shape=shape, time_axis=self.subject.time_axis)
+        ops.origin.set("the input")
+        source = ops.node("input", [], shape, shape=shape, time_axis=self.subject.time_axis)
         trace, tracer = self.subject.record(rows, source, [source])
         if self.reach.ticks == 0:
             self.reach = tracer.reach
@@ -87,7 +87,13 @@ class Search:
         fill = mildest_fill(over_time, MILDEST)
         try:
             return Traced(
-                trace.lift(), trace.origins, ticks, tracer.first_float64, stated_band, fill, trace.guard
+                trace.import_stream(),
+                trace.origins,
+                ticks,
+                tracer.first_float64,
+                stated_band,
+                fill,
+                trace.guard,
             )
         except Refusal as refusal:
             raise refused(refusal, trace.origins, trace.refusals) from None
@@ -138,11 +144,11 @@ class Search:
                 ticks = longer
                 continue
             runs = ticks
-            reach = found.lifted.reach
+            reach = found.imported.reach
             needed = ticks_to_show(reach)
             if ticks >= needed:
                 return found
-            sees = f"{found.origins[found.lifted.farthest]} sees {reach} ticks"
+            sees = f"{found.origins[found.imported.farthest]} sees {reach} ticks"
             if self.longest is not None:
                 raise ExportError(
                     f"{sees}, but the module takes at most {self.longest}, too few to show that the pattern "
@@ -155,15 +161,17 @@ class Search:
     def candidate(self, ticks: int) -> Candidate:
         """The graph of a trace of `ticks` or more, if one of another length gives the same."""
         found = self.settle(ticks)
-        shorter = max(ticks_to_show(found.lifted.reach), found.ticks * 2 // 3)
+        shorter = max(ticks_to_show(found.imported.reach), found.ticks * 2 // 3)
         try:
-            found.lifted.confirm(self.trace(min(shorter, found.ticks - 1), is_second=True).lifted)
+            found.imported.confirm(self.trace(min(shorter, found.ticks - 1), is_second=True).imported)
         except Refusal as refusal:
             raise ExportError(str(refused(refusal, found.origins, {}))) from None
         except ModuleFailed:
             # A module built for one length has nothing that could change with it.
             self.longest = found.ticks
-        candidate = Candidate(found.lifted.draft(), found.ticks, found.first_float64, found.lifted.time_axes)
+        candidate = Candidate(
+            found.imported.draft(), found.ticks, found.first_float64, found.imported.time_axes
+        )
         candidate.stored_ticks = min(max(found.ticks, ticks_to_show(found.stated_band)), self.most_ticks)
         candidate.is_dense = self.reach.is_dense
         candidate.far_ticks = self.far_ticks(candidate)

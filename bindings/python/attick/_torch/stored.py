@@ -9,11 +9,11 @@ from .._native import Draft, ExportError
 from .history import History
 from .judge import CANCELLING, RESOLUTION, Judge, root_mean_square
 from .rounding import Twins
-from .samples import Maker
+from .samples import SampleMaker
 from .subject import ModuleFailed
 
 
-def with_stored_check(judge: Judge, maker: Maker) -> Draft:
+def with_stored_check(judge: Judge, maker: SampleMaker) -> Draft:
     """The rows are random, and never the user's own, since a model file gets passed around."""
     subject, candidate = judge.subject, judge.candidate
     subject.progress.step("making the check that is stored in the file")

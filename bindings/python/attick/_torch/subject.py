@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 from .. import _native
-from . import values as v
+from . import ops
 from .attributes import attributes
 from .flex import PlainAttention
 from .origins import LIBRARIES
@@ -131,7 +131,7 @@ class Subject:
             outputs = self.call_watched(module, self.arguments(rows, statics), *modes)
             return [watcher.reading(y) for y in outputs]
 
-    def record(self, rows: Tensor, source: v.Value, values: Sequence[v.Value]) -> tuple[v.Trace, Tracer]:
+    def record(self, rows: Tensor, source: ops.Node, values: Sequence[ops.Node]) -> tuple[ops.Trace, Tracer]:
         """Runs the module on `rows`, where each argument stands for one of `values`, made from `source`."""
         self.progress.step(f"tracing {len(rows)} ticks")
         module = self.copy()
@@ -145,17 +145,17 @@ class Subject:
             return trace, tracer
 
     def traced_call(
-        self, module: nn.Module, tracer: Tracer, rows: Tensor, source: v.Value, values: Sequence[v.Value]
-    ) -> v.Trace:
+        self, module: nn.Module, tracer: Tracer, rows: Tensor, source: ops.Node, values: Sequence[ops.Node]
+    ) -> ops.Trace:
         # Made under inference mode, since only its tensors show composite operations whole.
         arguments = self.arguments(rows)
         for x, value in zip(arguments, values, strict=True):
-            tracer.owners[x] = v.expand(value, x.shape)
+            tracer.owners[x] = ops.expand(value, x.shape)
         outputs = self.call_watched(module, arguments, tracer, Guard(tracer), PlainAttention())
-        v.origin.set("the module")
+        ops.origin.set("the module")
         halves = [dtype for dtype in self.weight_dtypes if dtype in (torch.float16, torch.bfloat16)]
-        results = [v.value(tracer.operand(y)) for y in outputs]
-        return v.Trace(source, results, [*halves, torch.float32])
+        results = [ops.as_node(tracer.operand(y)) for y in outputs]
+        return ops.Trace(source, results, [*halves, torch.float32])
 
     def call_watched(self, module: nn.Module, arguments: Sequence[Tensor], *modes: Any) -> list[Tensor]:
         with torch.inference_mode(False):

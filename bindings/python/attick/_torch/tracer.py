@@ -14,14 +14,14 @@ from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from .._native import ExportError
-from . import values as v
+from . import ops
 from .attributes import FROZEN
 from .integers import is_integer
+from .ops import Node
 from .origins import is_in_distribution, located
 from .reach import COMPARISONS, Reach
 from .rounding import STEPS, Twins, is_inexact, shares_memory
 from .translation import NO_RULE, has_rule, refused, translate
-from .values import Value
 
 SHAPE_ONLY = {"zeros_like", "ones_like", "full_like", "empty_like", "new_zeros", "new_ones", "new_full"}
 SHAPE_ONLY |= {"new_empty", "is_same_size", "result_type", "sym_size", "_assert_tensor_metadata"}
@@ -71,11 +71,11 @@ class Tracer(Twins):
         """After a call, lets no answer read what the module has kept of its input. Says if there is any."""
         names = {id(self.owner(x)): f"`{name}`" for name, x in attributes if self.traced(x)}
         kept = list(self.owners.keys())
-        v.origin.set("the module")
+        ops.origin.set("the module")
         for x in kept:
             what = names.get(id(x), "a tensor outside its attributes")
             problem = f"changes when it is called: {what} keeps part of one input for the next, {FROZEN}"
-            self.owners[x] = v.unsupported(problem, self.owners[x].shape)
+            self.owners[x] = ops.unsupported(problem, self.owners[x].shape)
         return bool(kept)
 
     def owner(self, x: Tensor) -> Tensor:
@@ -86,7 +86,7 @@ class Tracer(Twins):
     def traced(self, x: Any) -> bool:
         return isinstance(x, Tensor) and self.owner(x) in self.owners
 
-    def value(self, x: Any) -> Any:
+    def node_of(self, x: Any) -> Any:
         """A view is translated when it is read, so that it shows earlier writes to its memory."""
         if not self.traced(x):
             return x
@@ -94,14 +94,16 @@ class Tracer(Twins):
             return self.owners[x]
         view = self.views[x]
         parent = self.operand(view.parent)
-        v.origin.set(view.origin)
+        ops.origin.set(view.origin)
         found = translate(view.name, view.results, (parent, *view.args), view.kwargs)[view.place]
         is_same_numbers = x.dtype == view.parent.dtype or x.is_complex() != view.parent.is_complex()
-        return found if is_same_numbers else v.unsupported("reads the bits of one dtype as another", x.shape)
+        return (
+            found if is_same_numbers else ops.unsupported("reads the bits of one dtype as another", x.shape)
+        )
 
     def operand(self, x: Any) -> Any:
-        found = self.value(x)
-        if not isinstance(found, Value):
+        found = self.node_of(x)
+        if not isinstance(found, Node):
             return self.constant(found)
         kind = (x.dtype == torch.bool, is_integer(x), x.is_complex())
         if (found.is_boolean, found.is_integer, found.is_complex) != kind:
@@ -129,7 +131,7 @@ class Tracer(Twins):
         """
         if not is_inexact(x) or x not in self.twins or x.numel() == 0:
             return x
-        is_table = not v.is_window.get() and any(size > self.reach.ticks // 2 for size in x.shape)
+        is_table = not ops.is_window.get() and any(size > self.reach.ticks // 2 for size in x.shape)
         if not is_table and x.element_size() > 2:
             return x
         twin = self.twins[x]
@@ -138,18 +140,18 @@ class Tracer(Twins):
         is_near = (real == twin) | ((real - twin).abs() <= TABLE_ROUNDING * size.max())
         return twin if is_near.all() else x
 
-    def stored(self, x: Tensor) -> Value:
+    def stored(self, x: Tensor) -> Node:
         """A tensor that is about to be written to, with what it holds so far."""
         x = self.constant(x)
-        return v.value(torch.view_as_real(x) if x.is_complex() else x)
+        return ops.as_node(torch.view_as_real(x) if x.is_complex() else x)
 
-    def write(self, x: Tensor, new: Value) -> None:
+    def write(self, x: Tensor, new: Node) -> None:
         owner = self.owner(x)
-        origin, seen = v.origin.get(), self.value(x)
-        v.origin.set(origin)
-        while not v.is_same(seen, self.owners[owner]):
+        origin, seen = ops.origin.get(), self.node_of(x)
+        ops.origin.set(origin)
+        while not ops.is_same(seen, self.owners[owner]):
             if seen.op["op"] not in ("reshape", "permute", "slice"):
-                new = v.unsupported("writes through a view that cannot be followed", owner.shape)
+                new = ops.unsupported("writes through a view that cannot be followed", owner.shape)
                 break
             new, seen = written_back(seen, new), seen.inputs[0]
         self.owners[owner] = new
@@ -182,7 +184,7 @@ class Tracer(Twins):
             for place, each in enumerate(results):
                 self.views[each] = View(args[0], name, args[1:], kwargs, place, shapes, origin)
         elif inputs:
-            v.origin.set(origin)
+            ops.origin.set(origin)
             for each, new in zip(results, self.translated(name, result, inputs), strict=True):
                 if in_place:
                     self.write(each, new)
@@ -217,7 +219,7 @@ class Tracer(Twins):
                 f"{located(name)} uses out= or changes a shape in place. Assign its result instead"
             )
 
-    def translated(self, name: str, result: Any, inputs: Any) -> list[Value]:
+    def translated(self, name: str, result: Any, inputs: Any) -> list[Node]:
         results = tree_leaves(result)
         if self.is_foreign(results[0]):
             problem = (
@@ -226,7 +228,7 @@ class Tracer(Twins):
             )
             return refused(problem, results)
         if results[0].dtype == torch.float64:
-            self.first_float64 = self.first_float64 or v.origin.get()
+            self.first_float64 = self.first_float64 or ops.origin.get()
         return translate(name, result, *inputs)
 
 
@@ -251,16 +253,16 @@ def changes_operands(func: Any) -> bool:
     return torch.Tag.inplace_view in func.tags or any(argument.is_out for argument in func._schema.arguments)
 
 
-def written_back(view: Value, new: Value) -> Value:
+def written_back(view: Node, new: Node) -> Node:
     """What the operand of `view` holds once the view holds `new`."""
     old, op = view.inputs[0], view.op
     if op["op"] == "reshape":
-        return v.reshape(new, old.shape)
+        return ops.reshape(new, old.shape)
     if op["op"] == "permute":
-        return v.permute(new, [op["axes"].index(axis) for axis in range(old.ndim)])
+        return ops.permute(new, [op["axes"].index(axis) for axis in range(old.ndim)])
     axis, start, end = op["axis"], op["start"], op["end"]
     if op["step"] == 1:
-        return v.concat([v.sliced(old, axis, 0, start), new, v.sliced(old, axis, end)], axis)
+        return ops.concat([ops.sliced(old, axis, 0, start), new, ops.sliced(old, axis, end)], axis)
     places = torch.arange(old.shape[axis])
     places[start : end : op["step"]] = old.shape[axis] + torch.arange(new.shape[axis])
-    return v.gather(v.concat([old, new], axis), axis, places)
+    return ops.gather(ops.concat([old, new], axis), axis, places)

@@ -5,13 +5,12 @@ from typing import Any
 
 from torch.utils._pytree import tree_leaves
 
-from . import layers, ordering, recurrence, sweeps  # noqa: F401  They add their rules.
-from . import values as v
+from . import convolutions, layers, ops, ordering, recurrence  # noqa: F401  They add their rules.
 from .complexes import COMPLEX_RULES, is_complex
 from .discrete import cast, in_dtype
 from .integers import exactly
+from .ops import Node, Unsupported
 from .rules import RULES
-from .values import Unsupported, Value
 
 LINE_WIDTH = 120
 NO_RULE = "Write it with the operations listed in docs/operations.md"
@@ -21,7 +20,7 @@ def has_rule(name: str) -> bool:
     return name in RULES or name in COMPLEX_RULES
 
 
-def translate(name: str, result: Any, args: Any, kwargs: Any) -> list[Value]:
+def translate(name: str, result: Any, args: Any, kwargs: Any) -> list[Node]:
     """A value for each tensor of `result`. One that cannot be made is refused only if an output needs it."""
     results = tree_leaves(result)
     on_complex = any(map(is_complex, [*tree_leaves(args), *results]))
@@ -43,8 +42,10 @@ def translate(name: str, result: Any, args: Any, kwargs: Any) -> list[Value]:
         return refused(problem, results)
 
 
-def refused(problem: str, results: list[Any]) -> list[Value]:
-    return [v.unsupported(problem, (*each.shape, 2) if each.is_complex() else each.shape) for each in results]
+def refused(problem: str, results: list[Any]) -> list[Node]:
+    return [
+        ops.unsupported(problem, (*each.shape, 2) if each.is_complex() else each.shape) for each in results
+    ]
 
 
 def listing() -> str:

@@ -4,7 +4,7 @@ import json
 from functools import partial
 
 from .._native import Draft, ExportError
-from . import values as v
+from . import ops
 from .candidate import Candidate
 from .consistency import require_one_meaning
 from .fills import MILDEST, mildest_fill
@@ -18,20 +18,20 @@ def find_window(subject: Subject, hiding: float) -> Candidate:
     """A mask of `-hiding` or below is taken as -inf."""
     ticks, inputs = subject.rows.shape
     statics = len(subject.static_numbers)
-    v.origin.set("the input")
+    ops.origin.set("the input")
     shape = [ticks, inputs + statics]
-    source = v.node("input", [], shape, shape=shape, time_axis=0)
-    rows = v.reshape(v.sliced(source, 1, 0, inputs), (ticks, *subject.tick_shape))
+    source = ops.node("input", [], shape, shape=shape, time_axis=0)
+    rows = ops.reshape(ops.sliced(source, 1, 0, inputs), (ticks, *subject.tick_shape))
     axes = list(range(1, rows.ndim))
     axes.insert(subject.time_axis, 0)
-    values = [v.permute(rows, axes)]
-    newest = v.sliced(source, 0, ticks - 1)
+    values = [ops.permute(rows, axes)]
+    newest = ops.sliced(source, 0, ticks - 1)
     start = inputs
     for static in subject.statics:
         end = start + static.numel()
-        values.append(v.reshape(v.sliced(newest, 1, start, end), static.shape))
+        values.append(ops.reshape(ops.sliced(newest, 1, start, end), static.shape))
         start = end
-    with v.in_window():
+    with ops.in_window():
         trace, tracer = subject.record(subject.rows, source, values)
     require_one_meaning(subject, ticks)
     subject.progress.step("planning the window")

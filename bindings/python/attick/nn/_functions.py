@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .._features import TIME_BITS
-from .._torch import values as v
+from .._torch import ops
 from .._torch.layers import attention
 from .._torch.rules import rule
 
@@ -141,11 +141,16 @@ _library.impl("rotate_by_time", _rotate_by_time, "CompositeImplicitAutograd")
 
 @rule("banded_attention")
 def _export_attention(
-    out: Tensor, query: v.Operand, key: v.Operand, value: v.Operand, band: int, bias: Tensor | v.Value | None
-) -> v.Value:
-    if isinstance(bias, v.Value):
-        raise v.Unsupported("takes a bias that depends on the input. Make it a parameter or a buffer")
-    if not v.is_window.get():
+    out: Tensor,
+    query: ops.Operand,
+    key: ops.Operand,
+    value: ops.Operand,
+    band: int,
+    bias: Tensor | ops.Node | None,
+) -> ops.Node:
+    if isinstance(bias, ops.Node):
+        raise ops.Unsupported("takes a bias that depends on the input. Make it a parameter or a buffer")
+    if not ops.is_window.get():
         return attention(out, query, key, value, bias, band=band, enable_gqa=True)
     at = torch.arange(out.shape[-2])
     mask = _band_mask(at[:, None] - at, band, bias, out.dtype)
@@ -153,10 +158,12 @@ def _export_attention(
 
 
 @rule("rotate_by_time")
-def _export_rotation(out: Tensor, x: v.Operand, time: v.Operand, steps: list[int]) -> v.Value:
-    (ticks, width), time = out.shape[-2:], v.value(time)
+def _export_rotation(out: Tensor, x: ops.Operand, time: ops.Operand, steps: list[int]) -> ops.Node:
+    (ticks, width), time = out.shape[-2:], ops.as_node(time)
     if math.prod(time.shape[:-2]) > 1:
-        raise v.Unsupported("takes several times a tick. Give all heads the same one")
-    heads = v.transpose(v.reshape(x, (out.shape[:-2].numel(), ticks, width)), 0, 1)
-    turned = v.node("time_rope", [heads, v.reshape(time, time.shape[-2:])], heads.shape, steps=list(steps))
-    return v.reshape(v.transpose(turned, 0, 1), out.shape)
+        raise ops.Unsupported("takes several times a tick. Give all heads the same one")
+    heads = ops.transpose(ops.reshape(x, (out.shape[:-2].numel(), ticks, width)), 0, 1)
+    turned = ops.node(
+        "time_rope", [heads, ops.reshape(time, time.shape[-2:])], heads.shape, steps=list(steps)
+    )
+    return ops.reshape(ops.transpose(turned, 0, 1), out.shape)

@@ -2,7 +2,7 @@
 
 use super::attention::{Head, Scores};
 use super::pointwise::{ABSOLUTE, ACROSS_TIME};
-use super::value::{Cell, Fixed, Rows, Value, intern, one_tick, with_rank};
+use super::symbolic::{Cell, Fixed, Rows, Value, intern, one_tick, with_rank};
 use super::{Lifter, Outcome};
 use crate::graph::{Binary, Op, Reduce};
 use crate::{Precision, Tensor};

@@ -1,7 +1,7 @@
 //! Lags that the builder does not take one by one: many of one node, and those that hold the first tick.
 
 use super::builder::Builder;
-use super::value::{Cell, Source};
+use super::symbolic::{Cell, Source};
 use crate::Tensor;
 use crate::graph::{NodeId, Op};
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,6 +1,6 @@
 //! Recognises LayerNorm and RMSNorm written out as arithmetic. One that is missed still streams, but slower.
 
-use super::value::{Rows, Value};
+use super::symbolic::{Rows, Value};
 use super::{Lifter, Outcome};
 use crate::graph::{Binary, NodeId, Op, Reduce, Unary};
 

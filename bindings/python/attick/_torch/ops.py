@@ -46,12 +46,12 @@ def require_window(problem: str) -> None:
 
 
 @dataclass(eq=False)
-class Value:
+class Node:
     op: dict[str, Any]
-    inputs: tuple["Value", ...]
+    inputs: tuple["Node", ...]
     shape: tuple[int, ...]
     data: torch.Tensor | None = None
-    untruncated: "Value | None" = None
+    untruncated: "Node | None" = None
     """What a cast to integers was taken of. An embedding truncates by itself."""
     is_boolean: bool = False
     """Known only of a rule's own operands, as are the next two."""
@@ -75,19 +75,19 @@ class Value:
         return self.data
 
 
-Operand = Value | torch.Tensor | float
+Operand = Node | torch.Tensor | float
 
 
-def node(name: str, inputs: Sequence[Operand], sizes: Sequence[int], /, **fields: Any) -> Value:
-    return Value({"op": name, **fields}, tuple(map(value, inputs)), tuple(sizes))
+def node(name: str, inputs: Sequence[Operand], sizes: Sequence[int], /, **fields: Any) -> Node:
+    return Node({"op": name, **fields}, tuple(map(as_node, inputs)), tuple(sizes))
 
 
-def unsupported(problem: str, shape: Sequence[int]) -> Value:
+def unsupported(problem: str, shape: Sequence[int]) -> Node:
     return node("unsupported", [], shape, problem=problem)
 
 
-def value(x: Operand) -> Value:
-    if isinstance(x, Value):
+def as_node(x: Operand) -> Node:
+    if isinstance(x, Node):
         return x
     if isinstance(x, torch.Tensor) and x.is_complex():
         raise Unsupported("takes complex numbers, which is not supported")
@@ -95,18 +95,18 @@ def value(x: Operand) -> Value:
     # A copy, since the module may write to the tensor later.
     data = torch.as_tensor(x, dtype=None if isinstance(x, torch.Tensor) else torch.float64).detach()
     data = data.to(torch.float32 if is_narrow else torch.float64, copy=True)
-    return Value({"op": "constant"}, (), tuple(data.shape), data)
+    return Node({"op": "constant"}, (), tuple(data.shape), data)
 
 
-def unexpanded(x: Operand) -> Value:
+def unexpanded(x: Operand) -> Node:
     """`x` for an operation that broadcasts: a mask expanded over heads is stored once."""
     if isinstance(x, torch.Tensor):
         x = x[tuple(slice(1) if stride == 0 else slice(None) for stride in x.stride())]
-    return value(x)
+    return as_node(x)
 
 
-def reshape(x: Operand, shape: Sequence[int]) -> Value:
-    x = value(x)
+def reshape(x: Operand, shape: Sequence[int]) -> Node:
+    x = as_node(x)
     if x.shape == tuple(shape):
         return x
     result = node("reshape", [x], shape, shape=list(shape))
@@ -114,14 +114,14 @@ def reshape(x: Operand, shape: Sequence[int]) -> Value:
     return result
 
 
-def permute(x: Operand, axes: Sequence[int]) -> Value:
-    x = value(x)
+def permute(x: Operand, axes: Sequence[int]) -> Node:
+    x = as_node(x)
     axes = [axis % x.ndim for axis in axes]
     return x if axes == sorted(axes) else node("permute", [x], [x.shape[axis] for axis in axes], axes=axes)
 
 
-def transpose(x: Operand, first: int = -2, second: int = -1) -> Value:
-    x = value(x)
+def transpose(x: Operand, first: int = -2, second: int = -1) -> Node:
+    x = as_node(x)
     axes = list(range(x.ndim))
     axes[first], axes[second] = axes[second], axes[first]
     return permute(x, axes)
@@ -131,8 +131,8 @@ def resized(shape: Sequence[int], axis: int, *sizes: int) -> tuple[int, ...]:
     return (*shape[:axis], *sizes, *shape[axis + 1 :])
 
 
-def sliced(x: Operand, axis: int, start: int | None = None, end: int | None = None, step: int = 1) -> Value:
-    x = value(x)
+def sliced(x: Operand, axis: int, start: int | None = None, end: int | None = None, step: int = 1) -> Node:
+    x = as_node(x)
     axis %= x.ndim
     kept = range(x.shape[axis])[start:end:step]
     if len(kept) == x.shape[axis]:
@@ -141,8 +141,8 @@ def sliced(x: Operand, axis: int, start: int | None = None, end: int | None = No
     return node("slice", [x], shape, axis=axis, start=kept.start, end=kept.stop, step=step)
 
 
-def concat(operands: Sequence[Operand], axis: int) -> Value:
-    parts = [part for part in map(value, operands) if 0 not in part.shape]
+def concat(operands: Sequence[Operand], axis: int) -> Node:
+    parts = [part for part in map(as_node, operands) if 0 not in part.shape]
     axis %= parts[0].ndim
     if not is_window.get() and (repeated := first_repeated(parts, axis)):
         return repeated
@@ -150,7 +150,7 @@ def concat(operands: Sequence[Operand], axis: int) -> Value:
     return parts[0] if len(parts) == 1 else node("concat", parts, shape, axis=axis)
 
 
-def first_repeated(parts: Sequence[Value], axis: int) -> Value | None:
+def first_repeated(parts: Sequence[Node], axis: int) -> Node | None:
     """`cat([x[:1], x[:1], x])` as one gather, which is the form in which a stream knows such padding."""
     *padding, rest = parts
     starts = rest.op == {**rest.op, "op": "slice", "axis": axis, "start": 0, "step": 1}
@@ -161,7 +161,7 @@ def first_repeated(parts: Sequence[Value], axis: int) -> Value | None:
     return None
 
 
-def is_first(part: Value, whole: Value, axis: int) -> bool:
+def is_first(part: Node, whole: Node, axis: int) -> bool:
     """Whether `part` is the first row of `whole` along `axis`, once or many times."""
     while part.op["op"] == "reshape" or part.op == {"op": "gather", "axis": axis}:
         if part.op["op"] == "gather" and part.inputs[0].shape != resized(whole.shape, axis, 1):
@@ -178,7 +178,7 @@ def is_first(part: Value, whole: Value, axis: int) -> bool:
     )
 
 
-def is_same(a: Value, b: Value) -> bool:
+def is_same(a: Node, b: Node) -> bool:
     """A view is translated anew each time that it is read, so one tensor can be two values."""
     if a is b or (a.op == b.op and a.inputs is b.inputs and a.data is b.data):
         return True
@@ -186,20 +186,20 @@ def is_same(a: Value, b: Value) -> bool:
     return is_view and a.op == b.op and is_same(a.inputs[0], b.inputs[0])
 
 
-def gather(table: Operand, axis: int, indices: Operand) -> Value:
-    if isinstance(table, Value) and isinstance(indices, Value):
+def gather(table: Operand, axis: int, indices: Operand) -> Node:
+    if isinstance(table, Node) and isinstance(indices, Node):
         raise Unsupported(MOVING_POSITIONS)
-    table = value(table)
+    table = as_node(table)
     axis %= table.ndim
     if isinstance(indices, torch.Tensor):
         indices = indices % table.shape[axis]
-    indices = value(indices)
+    indices = as_node(indices)
     shape = resized(table.shape, axis, *indices.shape)
     return node("gather", [table, indices.untruncated or indices], shape, axis=axis)
 
 
-def expand(x: Operand, shape: Sequence[int]) -> Value:
-    x = value(x)
+def expand(x: Operand, shape: Sequence[int]) -> Node:
+    x = as_node(x)
     x = reshape(x, (1,) * (len(shape) - x.ndim) + x.shape)
     for axis, size in enumerate(shape):
         if x.shape[axis] != size:
@@ -207,7 +207,7 @@ def expand(x: Operand, shape: Sequence[int]) -> Value:
     return x
 
 
-def dividing(x: Value, depth: int = DECISION_DEPTH) -> Value:
+def dividing(x: Node, depth: int = DECISION_DEPTH) -> Node:
     """`x` with its means as a sum over a count, as in PyTorch. The graph's own mean multiplies by a rounded
     reciprocal, so that of equal whole numbers may not be equal to them."""
     kind = x.op["op"]
@@ -220,7 +220,7 @@ def dividing(x: Value, depth: int = DECISION_DEPTH) -> Value:
     return x if inputs == x.inputs else replace(x, inputs=inputs)
 
 
-def ordered_sum(pool: Value) -> Value | None:
+def ordered_sum(pool: Node) -> Node | None:
     """A stream's moving sum, tap by tap as PyTorch adds it. A still price is a last bit from its own mean,
     and the order decides to which side. Only a sum over repeated padding needs this: the graph takes any
     other as a convolution, which has that order."""
@@ -240,44 +240,44 @@ def ordered_sum(pool: Value) -> Value | None:
     return total
 
 
-def unary(function: Any, x: Operand) -> Value:
-    x = dividing(value(x)) if function in DECISIONS else value(x)
+def unary(function: Any, x: Operand) -> Node:
+    x = dividing(as_node(x)) if function in DECISIONS else as_node(x)
     return node("unary", [x], x.shape, function=function)
 
 
-def broadcasting(name: str, operands: Sequence[Operand], **fields: Any) -> Value:
+def broadcasting(name: str, operands: Sequence[Operand], **fields: Any) -> Node:
     shape = np.broadcast_shapes(*(getattr(x, "shape", ()) for x in operands))
     result = node(name, [unexpanded(x) for x in operands], (), **fields)
     result.shape = np.broadcast_shapes(*(x.shape for x in result.inputs))
     return expand(result, shape)
 
 
-def binary(function: str, a: Operand, b: Operand) -> Value:
+def binary(function: str, a: Operand, b: Operand) -> Node:
     if function in DECISIONS:
-        a, b = (dividing(x) if isinstance(x, Value) else x for x in (a, b))
+        a, b = (dividing(x) if isinstance(x, Node) else x for x in (a, b))
     result = broadcasting("binary", [a, b], function=function)
     return keeping_guards(result, a, b) if function in COMPARING else result
 
 
-def where(condition: Operand, chosen: Operand, otherwise: Operand) -> Value:
+def where(condition: Operand, chosen: Operand, otherwise: Operand) -> Node:
     return keeping_guards(broadcasting("where", [condition, chosen, otherwise]), condition)
 
 
-def guarded(x: Value, is_right: Value) -> Value:
+def guarded(x: Node, is_right: Node) -> Node:
     """`x` where `is_right` is 1. Where it is 0 this is 0 / 0, which is NaN."""
     result = binary("div", binary("mul", x, is_right), is_right)
     result.guard = result.guard or origin.get()
     return result
 
 
-def keeping_guards(decision: Value, *operands: Operand) -> Value:
+def keeping_guards(decision: Node, *operands: Operand) -> Node:
     for x in operands:
-        if isinstance(x, Value) and x.guard:
+        if isinstance(x, Node) and x.guard:
             decision = guarded(decision, broadcasting("binary", [x, x], function="equal"))
     return decision
 
 
-def reduce(function: str, x: Value, axes: int | Sequence[int] | None, keep: bool = False) -> Value:
+def reduce(function: str, x: Node, axes: int | Sequence[int] | None, keep: bool = False) -> Node:
     listed = [axes] if isinstance(axes, int) else axes or range(x.ndim)
     reduced = {axis % x.ndim for axis in listed}
     for axis in sorted(reduced):
@@ -285,8 +285,8 @@ def reduce(function: str, x: Value, axes: int | Sequence[int] | None, keep: bool
     return x if keep else reshape(x, [size for axis, size in enumerate(x.shape) if axis not in reduced])
 
 
-def matmul(left: Operand, right: Operand) -> Value:
-    a, b = value(left), value(right)
+def matmul(left: Operand, right: Operand) -> Node:
+    a, b = as_node(left), as_node(right)
     if b.ndim == 1:
         product = matmul(a, reshape(b, (*b.shape, 1)))
         return reshape(product, product.shape[:-1])
@@ -298,7 +298,7 @@ def matmul(left: Operand, right: Operand) -> Value:
     )
 
 
-def norm(x: Value, axes: int, centered: bool, epsilon: float) -> Value:
+def norm(x: Node, axes: int, centered: bool, epsilon: float) -> Node:
     """Over the last `axes` axes together."""
     flat = reshape(x, (*x.shape[:-axes], math.prod(x.shape[-axes:])))
     return reshape(node("norm", [flat], flat.shape, centered=centered, epsilon=epsilon), x.shape)
@@ -307,14 +307,14 @@ def norm(x: Value, axes: int, centered: bool, epsilon: float) -> Value:
 class Trace:
     """The nodes that `outputs` need, in order, each distinct one once."""
 
-    def __init__(self, source: Value, outputs: Sequence[Value], precisions: Sequence[torch.dtype]) -> None:
+    def __init__(self, source: Node, outputs: Sequence[Node], precisions: Sequence[torch.dtype]) -> None:
         self.nodes: list[dict[str, Any]] = []
         self.origins: list[str] = []
         self.refusals: dict[int, str] = {}
         self.constants: list[tuple[str, list[int], str, Any]] = []
         self._known: dict[Any, int] = {}
         self._precisions = precisions
-        numbers: dict[Value, int] = {}
+        numbers: dict[Node, int] = {}
         pending = [*reversed(outputs), source]
         while pending:
             missing = [x for x in pending[-1].inputs if x not in numbers]
@@ -326,7 +326,7 @@ class Trace:
         self.weighings = [x for x in numbers if x.op["op"] in ("softmax", "attention")]
         self.guard = next((x.guard for x in outputs if x.guard), None)
 
-    def _add(self, x: Value, inputs: list[int]) -> int:
+    def _add(self, x: Node, inputs: list[int]) -> int:
         if x.op["op"] == "unsupported":
             raise _native.ExportError(f"{x.origin} {x.op['problem']}")
         entry = {**x.op, "inputs": inputs}
@@ -352,5 +352,5 @@ class Trace:
             self.origins.append(x.origin)
         return self._known[key]
 
-    def lift(self) -> _native.Lifted:
-        return _native.Lifted(json.dumps(self.nodes), self.constants, self.outputs)
+    def import_stream(self) -> _native.ImportedStream:
+        return _native.ImportedStream(json.dumps(self.nodes), self.constants, self.outputs)

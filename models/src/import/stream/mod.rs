@@ -8,6 +8,7 @@
 mod attention;
 mod builder;
 mod by_age;
+mod convolution;
 mod lags;
 mod layout;
 mod mask;
@@ -15,15 +16,14 @@ mod norms;
 mod pointwise;
 mod products;
 mod rotation;
-mod sweep;
+mod symbolic;
 mod time;
-mod value;
 
 use crate::graph::{NodeId, Op};
 use crate::{Graph, Precision, Tensor, reference};
 use builder::Builder;
 use std::rc::Rc;
-use value::{Fixed, Rows, Span, Sum, Value};
+use symbolic::{Fixed, Rows, Span, Sum, Value};
 
 /// Rotation rates are fitted to tables that may have been rounded to float32.
 const RATE_TOLERANCE: f64 = 1e-6;
@@ -232,7 +232,7 @@ impl Lifter<'_> {
 
     /// The columns of a stream node, in order, as the value of the operation at hand.
     fn rows(&self, node: NodeId, axis: usize, span: Span) -> Rows {
-        let cells = Tensor::new(value::one_tick(self.shape(), &[axis]), self.stream.cells(node));
+        let cells = Tensor::new(symbolic::one_tick(self.shape(), &[axis]), self.stream.cells(node));
         Rows { cells, axis, span }
     }
 

@@ -1,6 +1,6 @@
 //! The stream graph under construction. Between operations every value is flat: `[T, columns]`.
 
-use super::value::{Cell, Source, intern};
+use super::symbolic::{Cell, Source, intern};
 use crate::graph::{Binary, NodeId, Op, Sweep};
 use crate::{Constant, Graph, Precision, Tensor};
 use std::collections::BTreeMap;

@@ -1,7 +1,7 @@
 //! Operations within one tick: elementwise functions, reductions, embeddings.
 
 use super::builder::compact;
-use super::value::{Cell, Fixed, Rows, Series, Source, Span, Sum, Value, one_tick};
+use super::symbolic::{Cell, Fixed, Rows, Series, Source, Span, Sum, Value, one_tick};
 use super::{Lifter, Outcome, Refusal};
 use crate::graph::{Binary, NodeId, Op, Reduce, Unary};
 use crate::{Graph, Tensor};

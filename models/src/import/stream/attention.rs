@@ -1,7 +1,7 @@
 //! Attention, whether it comes as one operation or as a product, a mask, a softmax and another product.
 
 use super::mask::{Adjustment, MOVING_MASK, Matrix};
-use super::value::{Cell, Fixed, Rows, Value, intern, one_tick};
+use super::symbolic::{Cell, Fixed, Rows, Value, intern, one_tick};
 use super::{Lifter, Outcome};
 use crate::Tensor;
 use crate::graph::{Binary, Op};

@@ -1,7 +1,7 @@
 //! Operations that only move elements, within a tick or along time.
 
 use super::attention::Scores;
-use super::value::{Cell, Fixed, Rows, Span, Value, axis_last, one_tick};
+use super::symbolic::{Cell, Fixed, Rows, Span, Value, axis_last, one_tick};
 use super::{Lifter, Outcome, Refusal};
 use crate::Tensor;
 use crate::graph::Op;

@@ -1,6 +1,6 @@
 //! Rotation by time. It goes into the stream graph as it is, and must then lead straight to attention.
 
-use super::value::{Rows, Span};
+use super::symbolic::{Rows, Span};
 use super::{Lifter, Outcome, Refusal};
 use crate::Graph;
 use crate::graph::{NodeId, Op};

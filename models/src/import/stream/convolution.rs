@@ -1,6 +1,6 @@
 //! Convolution, pooling and recurrence: operations that carry the past along time.
 
-use super::value::{Cell, Fixed, Rows, Span, one_tick};
+use super::symbolic::{Cell, Fixed, Rows, Span, one_tick};
 use super::{Lifter, Outcome};
 use crate::Tensor;
 use crate::graph::{Op, Reduce, Sweep};

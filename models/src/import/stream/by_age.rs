@@ -7,7 +7,7 @@
 use super::attention::Head;
 use super::builder::compact;
 use super::mask::{Adjustment, HIDDEN, Matrix, ROUNDING};
-use super::value::Cell;
+use super::symbolic::Cell;
 use super::{Lifter, Outcome};
 use crate::graph::{Binary, NodeId, Op, Reduce};
 use crate::reference;

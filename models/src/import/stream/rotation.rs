@@ -3,7 +3,7 @@
 //! Two elements of a head are a pair if they mix the same columns. Read as x + iy, a pair is rotary if each
 //! column's weight in it is its weight at tick 0 times e^(i * rate * t).
 
-use super::value::{Cell, Series, Source};
+use super::symbolic::{Cell, Series, Source};
 use super::{Lifter, Outcome, Refusal, same_rates};
 use crate::graph::{Binary, Op};
 
@@ -61,7 +61,7 @@ impl Lifter<'_> {
         }
         // A repeated key is added up once, so that it is still seen to be repeated.
         let mut distinct = Vec::new();
-        let places: Vec<_> = sums.iter().map(|terms| super::value::intern(&mut distinct, terms)).collect();
+        let places: Vec<_> = sums.iter().map(|terms| super::symbolic::intern(&mut distinct, terms)).collect();
         let mut total = None;
         for term in 0..sums.iter().map(Vec::len).max().unwrap_or(0) {
             let cell = |terms: &&Vec<Cell>| terms.get(term).copied().unwrap_or(terms[0].times(0.0));
