@@ -145,15 +145,7 @@ impl Floor {
         let first = graph.push(Op::Slice { axis: 1, start: 0, end: 1, step: 1 }, &[input]);
         graph.push(Op::Unary { function: Unary::Abs }, &[first]);
         let check = Check { input: vec![0.0; model.inputs()], answer: vec![0.0] };
-        let file = ModelFile {
-            graph,
-            recipe: None,
-            input_names: Vec::new(),
-            output_names: vec!["echo".into()],
-            metadata: attick::Metadata::new(),
-            warm_up: None,
-            check,
-        };
+        let file = ModelFile::new(graph, vec!["echo".into()], check);
         Ok(Self::RoundTrip(Model::from_file(&file)?.runner(options)?.stream()?.into(), Latencies::new()))
     }
 

@@ -39,11 +39,8 @@ impl Comparison {
 impl std::fmt::Display for Comparison {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { tick, output, got, want, .. } = self;
-        let error = self.relative_error();
-        write!(
-            f,
-            "worst error {error:.1e} of the output's RMS (tick {tick}, output {output}: expected {want:.7}, found {got:.7})"
-        )
+        write!(f, "worst error {:.1e} of the output's RMS ", self.relative_error())?;
+        write!(f, "(tick {tick}, output {output}: expected {want:.7}, found {got:.7})")
     }
 }
 

@@ -1,6 +1,6 @@
 //! Weights and other fixed tensors, kept in the precision in which they were stored.
 
-use crate::Tensor;
+use crate::tensor::Tensor;
 use half::{bf16, f16};
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-use crate::graph::NodeId;
+//! The crate's error.
 
 /// Why a model cannot be read, written or planned.
 #[derive(Debug, thiserror::Error)]
@@ -11,7 +11,7 @@ pub enum Error {
     File(String),
     /// An operation is malformed, or cannot run in the model's mode.
     #[error("operation {node} ({name}): {problem}")]
-    Node { node: NodeId, name: &'static str, problem: String },
+    Node { node: usize, name: &'static str, problem: String },
     /// The model as a whole is inconsistent or past a limit.
     #[error("{0}")]
     Model(String),

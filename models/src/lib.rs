@@ -17,7 +17,7 @@ pub mod time;
 pub use compare::{Comparison, TOLERANCE, compare};
 pub use constant::{Constant, Precision};
 pub use error::Error;
-pub use file::{Check, Metadata, ModelFile};
+pub use file::{Check, ColumnStatistics, Metadata, ModelFile};
 pub use graph::{Graph, Mode};
 pub use plan::{Plan, Split, State};
 pub use tensor::Tensor;

@@ -131,15 +131,8 @@ impl Draft {
     fn of_graph(graph: Graph) -> PyResult<Self> {
         let outputs = Plan::new(&graph, Split::NONE).map_err(failed)?.output.len;
         let input = vec![0.0; (graph.unanswered() + 1) * graph.inputs()];
-        Self::of_file(&ModelFile {
-            graph,
-            recipe: None,
-            input_names: Vec::new(),
-            output_names: (0..outputs).map(|output| format!("output_{output}")).collect(),
-            metadata: attick::Metadata::new(),
-            warm_up: None,
-            check: Check { input, answer: vec![0.0; outputs] },
-        })
+        let output_names = (0..outputs).map(|output| format!("output_{output}")).collect();
+        Self::of_file(&ModelFile::new(graph, output_names, Check { input, answer: vec![0.0; outputs] }))
     }
 
     fn of_file(file: &ModelFile) -> PyResult<Self> {

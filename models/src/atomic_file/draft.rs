@@ -1,17 +1,17 @@
 //! A file while it is written: `.NAME.part` beside `NAME`, under a lock.
 //!
-//! The name is fixed, so two writers of one file meet at the lock, and what a killed process left is replaced by
-//! the next and never piles up.
+//! The name is fixed, so two writers of one file meet at the lock, and what a killed process left is replaced
+//! by the next and never piles up.
 
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata, Permissions, TryLockError};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Access, Target, create_new, draft_beside, folder_of, follow_links, is_same_file};
+use super::target::{Access, Target, create_new, draft_beside, folder_of, follow_links, is_same_file};
 
 /// The limit of Linux's usual file systems.
 const MAX_NAME_BYTES: usize = 255;
@@ -26,8 +26,28 @@ pub fn hidden_beside(path: &Path, ending: &str) -> PathBuf {
     path.with_file_name(hidden)
 }
 
+impl Target {
+    /// Starts the file. While another thread or process is writing it, this gives [`ErrorKind::ResourceBusy`].
+    pub fn claim(self) -> io::Result<Draft> {
+        Draft::claim(self, false)
+    }
+
+    /// Writes the whole file, after any other writer of it. A failure, or a crash at any moment, leaves the
+    /// old content or the new.
+    pub fn write(self, bytes: &[u8]) -> io::Result<()> {
+        let mut draft = Draft::claim(self, true)?;
+        draft.file()?.write_all(bytes)?;
+        draft.publish()
+    }
+}
+
+/// Writes a file whose name is attick's alone, such as an entry of its cache, over whatever is there.
+pub fn write(path: &Path, bytes: &[u8], access: Access) -> io::Result<()> {
+    Target::new(path, "file", |_| true).overwrite(true).access(access).write(bytes)
+}
+
 #[derive(Clone, Copy, PartialEq)]
-enum Stage {
+enum Progress {
     /// What an earlier run left. It stays until this run has something to write.
     Leftover,
     Writing,
@@ -42,14 +62,14 @@ pub struct Draft {
     earlier: Option<Metadata>,
     path: PathBuf,
     locked: File,
-    stage: Stage,
+    progress: Progress,
 }
 
 impl Draft {
-    pub(super) fn claim(target: Target, waits: bool) -> io::Result<Self> {
+    fn claim(target: Target, waits: bool) -> io::Result<Self> {
         let path = Self::path_for(&target.path);
-        let (locked, stage) = lock(&path, target.access, waits)?;
-        let mut draft = Self { target, earlier: None, path, locked, stage };
+        let (locked, progress) = lock(&path, target.access, waits)?;
+        let mut draft = Self { target, earlier: None, path, locked, progress };
         // Under the lock, so that no other writer changes the file while it is judged.
         draft.earlier = draft.target.replaceable()?;
         Ok(draft)
@@ -71,12 +91,12 @@ impl Draft {
 
     /// The file to write to. It is empty at the first call.
     pub fn file(&mut self) -> io::Result<&File> {
-        if self.stage == Stage::Leftover {
+        if self.progress == Progress::Leftover {
             // A new file, since the leftover may have another owner, or a second name by now.
             let fresh = draft_beside(&self.path, self.target.access)?;
             fresh.as_file().lock()?;
             self.locked = fresh.persist(&self.path)?;
-            self.stage = Stage::Writing;
+            self.progress = Progress::Writing;
         }
         if let (Some(earlier), Access::All) = (&self.earlier, self.target.access) {
             // A result that was made private stays so. Some file systems have no permissions to set.
@@ -93,17 +113,17 @@ impl Draft {
             self.target.replaceable()?;
         }
         fs::rename(&self.path, &self.target.path)?;
-        self.stage = Stage::Done;
-        // This makes the rename outlast a power cut. The file is in place even where a folder cannot be synced.
+        self.progress = Progress::Done;
+        // This makes the rename outlast a power cut. The file is in place even if a folder cannot be synced.
         let _ = File::open(folder_of(&self.path)).and_then(|folder| folder.sync_all());
         Ok(())
     }
 
     /// Leaves what this run wrote under the draft's name, and gives that name. `None` if it wrote nothing.
     pub fn keep(mut self) -> Option<PathBuf> {
-        let has_content = self.stage == Stage::Writing && self.locked.metadata().ok()?.len() > 0;
+        let has_content = self.progress == Progress::Writing && self.locked.metadata().ok()?.len() > 0;
         has_content.then(|| {
-            self.stage = Stage::Done;
+            self.progress = Progress::Done;
             self.path.clone()
         })
     }
@@ -120,7 +140,7 @@ impl Draft {
 
 impl Drop for Draft {
     fn drop(&mut self) {
-        if self.stage == Stage::Writing {
+        if self.progress == Progress::Writing {
             let _ = fs::remove_file(&self.path);
         }
         // Closing the file is not enough while a forked child holds a copy of it.
@@ -128,14 +148,14 @@ impl Drop for Draft {
     }
 }
 
-fn lock(path: &Path, access: Access, waits: bool) -> io::Result<(File, Stage)> {
+fn lock(path: &Path, access: Access, waits: bool) -> io::Result<(File, Progress)> {
     loop {
-        let (file, stage) = match create_new(path, access) {
+        let (file, progress) = match create_new(path, access) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => match open_leftover(path) {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
-                leftover => (leftover?, Stage::Leftover),
+                leftover => (leftover?, Progress::Leftover),
             },
-            created => (created?, Stage::Writing),
+            created => (created?, Progress::Writing),
         };
         match file.try_lock() {
             Ok(()) => {}
@@ -144,13 +164,13 @@ fn lock(path: &Path, access: Access, waits: bool) -> io::Result<(File, Stage)> {
                 return Err(io::Error::new(ErrorKind::ResourceBusy, "another run is writing this file"));
             }
             // Some clusters' file systems have no locks. A file that this run made is its own all the same.
-            Err(TryLockError::Error(_)) if stage == Stage::Writing => {}
+            Err(TryLockError::Error(_)) if progress == Progress::Writing => {}
             Err(TryLockError::Error(error)) => return Err(in_the_way(path, error)),
         }
         // Whoever held the lock has renamed or removed the file, unless they kept it or were killed.
         let opened = file.metadata()?;
         if fs::symlink_metadata(path).is_ok_and(|named| is_same_file(&named, &opened)) {
-            return Ok((file, stage));
+            return Ok((file, progress));
         }
     }
 }

@@ -1,9 +1,12 @@
-use std::fs::Permissions;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::fs::{self, Permissions};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::*;
+use super::draft::hidden_beside;
+use super::target::Target;
 
 fn note(path: &Path) -> Target {
     Target::new(path, "note", |path| fs::read(path).is_ok_and(|bytes| bytes.starts_with(b"note")))

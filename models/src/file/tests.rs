@@ -1,5 +1,5 @@
-use super::*;
-use crate::graph::Op;
+use super::contents::{ColumnStatistics, ModelFile};
+use crate::graph::{Mode, Op};
 use crate::testing::{Builder, model_file, random_graph};
 
 /// Two layers that share one matrix.
@@ -28,7 +28,8 @@ fn every_model_comes_back_as_it_was() {
 #[test]
 fn a_window_keeps_its_mode_and_its_static_inputs() {
     let mut file = tied();
-    (file.graph.mode, file.graph.statics) = (Mode::Window, 1);
+    file.graph.mode = Mode::Window;
+    file.graph.statics = 1;
     assert_eq!(ModelFile::from_bytes(&file.to_bytes()).unwrap().0, file);
 }
 
@@ -46,13 +47,43 @@ fn input_names_and_metadata_are_kept_and_are_part_of_the_version() {
 
 #[test]
 fn a_file_of_format_1_opens_whole_and_keeps_its_version_when_written_again() {
-    let (file, version) = ModelFile::from_bytes(include_bytes!("format_1.safetensors")).unwrap();
+    let (file, version) =
+        ModelFile::from_bytes(include_bytes!("released/named_outputs.safetensors")).unwrap();
     assert_eq!(version, 0x759e_0945_d4ad_457c, "the version that attick 0.1.0 gave when it wrote the file");
     assert_eq!(file.output_names, ["up", "down"]);
     assert!(file.input_names.is_empty() && file.metadata.is_empty());
     let answers = crate::reference::answers(&file.graph, &file.check.input).unwrap();
     assert!(crate::compare(&answers, &file.check.answer, 2).passed());
     assert_eq!(ModelFile::from_bytes(&file.to_bytes()).unwrap(), (file, version));
+}
+
+#[test]
+fn models_that_the_released_product_exported_give_pytorchs_answers() {
+    let released: [(&str, &[u8]); 4] = [
+        ("attention", include_bytes!("released/transformer.safetensors")),
+        ("rnn", include_bytes!("released/lstm.safetensors")),
+        ("conv", include_bytes!("released/convolution.safetensors")),
+        ("attention", include_bytes!("released/window.safetensors")),
+    ];
+    for (operation, bytes) in released {
+        let (file, version) = ModelFile::from_bytes(bytes).unwrap();
+        assert!(file.graph.nodes.iter().any(|node| node.op.name() == operation));
+        let answers = crate::reference::answers(&file.graph, &file.check.input).unwrap();
+        assert!(crate::compare(&answers, &file.check.answer, file.output_names.len()).passed());
+        assert_eq!(ModelFile::from_bytes(&file.to_bytes()).unwrap(), (file, version));
+    }
+}
+
+#[test]
+fn input_statistics_are_kept_without_a_new_format() {
+    let column = ColumnStatistics { mean: 50_000.25, deviation: 0.0 };
+    let file = ModelFile { input_statistics: vec![column; 2], ..tied() };
+    assert_eq!(ModelFile::from_bytes(&file.to_bytes()).unwrap().0, file);
+    assert!(String::from_utf8_lossy(&file.to_bytes()).contains(r#""attick.format":"1""#));
+
+    let too_few = ModelFile { input_statistics: vec![column], ..tied() };
+    let refusal = ModelFile::from_bytes(&too_few.to_bytes()).unwrap_err().to_string();
+    assert_eq!(refusal, "expected attick.input_statistics of shape [2, 2], found [1, 2]");
 }
 
 #[test]
@@ -83,11 +114,11 @@ fn refusals_name_their_cause() {
             .unwrap_err()
             .to_string()
     };
-    assert_eq!(refusal(CHECK_INPUT, "constant.1"), "two tensors are named \"constant.1\"");
+    assert_eq!(refusal("attick.check.input", "constant.1"), "two tensors are named \"constant.1\"");
     assert!(
         refusal(r#"format":"1""#, r#"format":"3""#).contains("expected model format 1 or 2, found \"3\"")
     );
-    assert!(refusal(FORMAT_KEY, "other").contains("expected a model written by attick.export"));
+    assert!(refusal("attick.format", "other").contains("expected a model written by attick.export"));
     assert!(refusal("F32", "I32").contains("expected floats, found I32"));
 }
 

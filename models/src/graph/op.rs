@@ -52,14 +52,14 @@ pub enum Op {
     Matmul,
     /// `([places..., channels], [kernel..., channels / groups, outputs])`, padded with zeros.
     Conv {
-        sweeps: Vec<Sweep>,
+        sweeps: Vec<KernelAxis>,
         groups: usize,
     },
     /// `[places..., channels]`. Padding counts as zero in a sum or mean, and never wins a maximum or minimum.
     Pool {
         function: Reduce,
         kernel: Vec<usize>,
-        sweeps: Vec<Sweep>,
+        sweeps: Vec<KernelAxis>,
     },
     /// `[T, channels]` to `[T, taps, channels]`: the last `taps` ticks, oldest first, with zeros before the
     /// first tick. Only a stream has it.
@@ -83,7 +83,8 @@ pub enum Op {
         band: Option<usize>,
     },
     /// `(gates [T, n * width], weights [width, n * width], bias [n * width])` to `[T, width]`, from a zero
-    /// state. `gates` is the projected input; the weights and bias apply to the state. Gates are in PyTorch's order.
+    /// state. `gates` is the projected input; the weights and bias apply to the state. Gates are in PyTorch's
+    /// order.
     Rnn {
         cell: Cell,
     },
@@ -173,17 +174,17 @@ impl Cell {
     }
 }
 
-/// How a kernel moves along one axis.
+/// How the kernel of a convolution or a pool moves along one axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sweep {
+pub struct KernelAxis {
     pub stride: usize,
     pub dilation: usize,
     /// Places added before the first and after the last.
     pub padding: [usize; 2],
 }
 
-impl Sweep {
-    /// The sweep whose last tap is the current tick.
+impl KernelAxis {
+    /// Along time, with the last tap on the current tick.
     pub const fn causal(taps: usize, dilation: usize) -> Self {
         Self { stride: 1, dilation, padding: [(taps - 1) * dilation, 0] }
     }

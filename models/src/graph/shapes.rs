@@ -1,14 +1,49 @@
 //! Shape inference, which is also the validation of a graph read from a file.
 
-use super::{Graph, Mode, NodeId, Op, Sweep};
-use crate::error::require;
+use super::nodes::{Graph, Mode, NodeId};
+use super::op::{KernelAxis, Op};
+use crate::error::{Error, require};
 
 const MAX_RANK: usize = 8;
 const MAX_ELEMENTS: usize = 1 << 36;
 
 type Shape = Vec<usize>;
 
-pub(super) fn infer(graph: &Graph, id: NodeId, known: &[Shape], ticks: usize) -> Result<Shape, String> {
+impl Graph {
+    /// Checks every operation and returns each node's shape on a sequence of `ticks`.
+    pub fn shapes(&self, ticks: usize) -> Result<Vec<Vec<usize>>, Error> {
+        self.check_input(ticks).map_err(Error::Model)?;
+        let mut known = Vec::with_capacity(self.nodes.len());
+        while known.len() < self.nodes.len() {
+            known.push(self.next_shape(&known, ticks)?);
+        }
+        Ok(known)
+    }
+
+    /// The shape of the first node after those whose shapes are `known`.
+    pub(crate) fn next_shape(&self, known: &[Vec<usize>], ticks: usize) -> Result<Vec<usize>, Error> {
+        infer(self, known.len(), known, ticks).map_err(|problem| self.error(known.len(), problem))
+    }
+
+    fn check_input(&self, ticks: usize) -> Result<(), String> {
+        require!(!self.nodes.is_empty(), "the graph has no operations");
+        let statics = self.statics;
+        if self.mode == Mode::Stream {
+            require!(statics == 0, "expected no static inputs in stream mode, found {statics}");
+            return Ok(());
+        }
+        let input = &self.nodes[0].op;
+        require!(
+            matches!(input, Op::Input { shape, time_axis: 0 } if shape.len() == 2 && shape[1] > statics),
+            "expected a window's input to be [ticks, over {statics} columns], found {input:?}"
+        );
+        let window = self.unanswered() + 1;
+        require!(self.window() == Some(ticks), "expected a window of {window} ticks, found {ticks}");
+        Ok(())
+    }
+}
+
+fn infer(graph: &Graph, id: NodeId, known: &[Shape], ticks: usize) -> Result<Shape, String> {
     let node = &graph.nodes[id];
     require!(node.inputs.iter().all(|&input| input < id), "expected earlier inputs, found {:?}", node.inputs);
     require!((id == 0) == matches!(node.op, Op::Input { .. }), "a graph has one input, its first operation");
@@ -92,10 +127,10 @@ fn output(op: &Op, inputs: &[&[usize]], ticks: usize) -> Option<Shape> {
         (Op::Conv { sweeps, groups }, [[places @ .., channels], [kernel @ .., reads, outputs]])
             if reads.checked_mul(*groups)? == *channels && outputs.is_multiple_of(*groups) =>
         {
-            swept(places, kernel, sweeps, *outputs)
+            kernel_stops(places, kernel, sweeps, *outputs)
         }
         (Op::Pool { kernel, sweeps, .. }, [[places @ .., channels]]) => {
-            swept(places, kernel, sweeps, *channels)
+            kernel_stops(places, kernel, sweeps, *channels)
         }
         (
             &Op::Attention { band, .. },
@@ -126,14 +161,15 @@ fn output(op: &Op, inputs: &[&[usize]], ticks: usize) -> Option<Shape> {
     }
 }
 
-fn swept(places: &[usize], kernel: &[usize], sweeps: &[Sweep], channels: usize) -> Option<Shape> {
-    if kernel.len() != places.len() || sweeps.len() != places.len() {
+/// The shape of a convolution or a pool: where the kernel stops along each axis, and then the channels.
+fn kernel_stops(places: &[usize], kernel: &[usize], axes: &[KernelAxis], channels: usize) -> Option<Shape> {
+    if kernel.len() != places.len() || axes.len() != places.len() {
         return None;
     }
-    let stops = places.iter().zip(kernel).zip(sweeps).map(|((size, taps), sweep)| {
-        let padded = size.checked_add(sweep.padding[0])?.checked_add(sweep.padding[1])?;
-        let reach = taps.checked_sub(1)?.checked_mul(std::num::NonZero::new(sweep.dilation)?.get())?;
-        Some((padded - 1).checked_sub(reach)?.checked_div(sweep.stride)? + 1)
+    let stops = places.iter().zip(kernel).zip(axes).map(|((size, taps), axis)| {
+        let padded = size.checked_add(axis.padding[0])?.checked_add(axis.padding[1])?;
+        let reach = taps.checked_sub(1)?.checked_mul(std::num::NonZero::new(axis.dilation)?.get())?;
+        Some((padded - 1).checked_sub(reach)?.checked_div(axis.stride)? + 1)
     });
     stops.chain([Some(channels)]).collect()
 }

@@ -1,12 +1,13 @@
-//! Convolution and pooling: a kernel swept over any number of axes.
+//! Convolution and pooling: a kernel that moves along any number of axes.
 
-use super::{Values, scalar};
-use crate::graph::{Reduce, Sweep};
+use super::scalar;
+use crate::graph::{KernelAxis, Reduce};
+use crate::tensor::Tensor;
 
 pub(super) fn conv(
-    x: &Values,
-    weights: &Values,
-    sweeps: &[Sweep],
+    x: &Tensor<f64>,
+    weights: &Tensor<f64>,
+    axes: &[KernelAxis],
     groups: usize,
     shape: &[usize],
 ) -> Vec<f64> {
@@ -15,7 +16,7 @@ pub(super) fn conv(
     };
     let mut result = vec![0.0; shape.iter().product()];
     for (stop, sums) in result.chunks_mut(outputs).enumerate() {
-        for (tap, channels) in taps(x, kernel, sweeps, shape, stop).into_iter().enumerate() {
+        for (tap, channels) in taps(x, kernel, axes, shape, stop).into_iter().enumerate() {
             for (channel, x) in channels.unwrap_or_default().iter().enumerate() {
                 let weights = &weights.data[(tap * reads + channel % reads) * outputs..];
                 let group = channel / reads;
@@ -29,10 +30,10 @@ pub(super) fn conv(
 }
 
 pub(super) fn pool(
-    x: &Values,
+    x: &Tensor<f64>,
     function: Reduce,
     kernel: &[usize],
-    sweeps: &[Sweep],
+    axes: &[KernelAxis],
     shape: &[usize],
 ) -> Vec<f64> {
     let padding = match function {
@@ -42,7 +43,7 @@ pub(super) fn pool(
     };
     let mut result = Vec::new();
     for stop in 0..shape[..kernel.len()].iter().product() {
-        let taps = taps(x, kernel, sweeps, shape, stop);
+        let taps = taps(x, kernel, axes, shape, stop);
         for channel in 0..shape[kernel.len()] {
             let covered: Vec<_> =
                 taps.iter().map(|tap| tap.map_or(padding, |channels| channels[channel])).collect();
@@ -54,9 +55,9 @@ pub(super) fn pool(
 
 /// The channels under each tap of the kernel at its `stop`-th position; `None` over padding.
 fn taps<'a>(
-    x: &'a Values,
+    x: &'a Tensor<f64>,
     kernel: &[usize],
-    sweeps: &[Sweep],
+    axes: &[KernelAxis],
     stops: &[usize],
     stop: usize,
 ) -> Vec<Option<&'a [f64]>> {
@@ -65,11 +66,11 @@ fn taps<'a>(
     };
     let under = |tap| {
         let mut place = 0;
-        for (axis, sweep) in sweeps.iter().enumerate() {
+        for (axis, along) in axes.iter().enumerate() {
             let padded =
-                coordinate(stop, stops, axis) * sweep.stride + coordinate(tap, kernel, axis) * sweep.dilation;
+                coordinate(stop, stops, axis) * along.stride + coordinate(tap, kernel, axis) * along.dilation;
             place = place * x.shape[axis]
-                + padded.checked_sub(sweep.padding[0]).filter(|&i| i < x.shape[axis])?;
+                + padded.checked_sub(along.padding[0]).filter(|&i| i < x.shape[axis])?;
         }
         x.rows().nth(place)
     };

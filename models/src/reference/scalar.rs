@@ -74,3 +74,11 @@ pub(super) fn norm(row: &[f64], centered: bool, epsilon: f64) -> Vec<f64> {
     let variance = row.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / row.len() as f64;
     row.iter().map(|x| (x - mean) / (variance + epsilon).sqrt()).collect()
 }
+
+pub(crate) fn row_times_matrix(row: &[f64], matrix: &[f64]) -> Vec<f64> {
+    let mut sums = vec![0.0; matrix.len() / row.len()];
+    for (x, weights) in row.iter().zip(matrix.chunks(sums.len())) {
+        sums.iter_mut().zip(weights).for_each(|(sum, weight)| *sum += x * weight);
+    }
+    sums
+}

@@ -1,14 +1,16 @@
 //! The operations that know about time: attention, rotary positions and recurrence.
 
-use super::scalar::{softmax, unary};
-use super::{Values, row_times_matrix};
+use super::scalar::{row_times_matrix, softmax, unary};
 use crate::graph::{Cell, Unary};
+use crate::tensor::Tensor;
 use std::f64::consts::TAU;
 use std::ops::Range;
 
-pub(super) fn attention(inputs: &[&Values], scale: f64, band: Option<usize>) -> Vec<f64> {
-    let (query, value) = (inputs[0], inputs[2]);
-    let (heads, group) = (query.shape[1], query.shape[1] / value.shape[1]);
+pub(super) fn attention(inputs: &[&Tensor<f64>], scale: f64, band: Option<usize>) -> Vec<f64> {
+    let query = inputs[0];
+    let value = inputs[2];
+    let heads = query.shape[1];
+    let group = query.shape[1] / value.shape[1];
     let mut attended = Vec::new();
     for now in 0..query.shape[0] {
         for head in 0..heads {
@@ -25,13 +27,15 @@ pub(super) fn attention(inputs: &[&Values], scale: f64, band: Option<usize>) -> 
 
 /// The keys that one head sees from the query `now`, and its weight on each.
 pub(super) fn attention_weights(
-    inputs: &[&Values],
+    inputs: &[&Tensor<f64>],
     scale: f64,
     band: Option<usize>,
     now: usize,
     head: usize,
 ) -> (Range<usize>, Vec<f64>) {
-    let (query, key, bias) = (inputs[0], inputs[1], inputs.get(3));
+    let query = inputs[0];
+    let key = inputs[1];
+    let bias = inputs.get(3);
     let group = query.shape[1] / key.shape[1];
     let seen = band.map_or(0..key.shape[0], |band| (now + 1).saturating_sub(band)..now + 1);
     let score = |then: usize| {
@@ -45,27 +49,27 @@ pub(super) fn attention_weights(
     (seen.clone(), softmax(&seen.map(score).collect::<Vec<_>>()))
 }
 
-fn row(x: &Values, tick: usize, head: usize) -> &[f64] {
+fn row(x: &Tensor<f64>, tick: usize, head: usize) -> &[f64] {
     &x.data[(tick * x.shape[1] + head) * x.shape[2]..][..x.shape[2]]
 }
 
 /// The element at `index` of `x` after broadcasting.
-fn element(x: &Values, index: &[usize]) -> f64 {
+fn element(x: &Tensor<f64>, index: &[usize]) -> f64 {
     let own = &index[index.len() - x.shape.len()..];
     x.data[x.shape.iter().zip(own).fold(0, |at, (size, i)| at * size + i % size)]
 }
 
-pub(super) fn history(x: &Values, taps: usize) -> Vec<f64> {
+pub(super) fn history(x: &Tensor<f64>, taps: usize) -> Vec<f64> {
     let channels = x.shape[1];
     let padded = [vec![0.0; (taps - 1) * channels], x.data.clone()].concat();
     padded.windows(taps * channels).step_by(channels).flatten().copied().collect()
 }
 
-pub(super) fn rope(x: &Values, rates: &[f64]) -> Vec<f64> {
+pub(super) fn rope(x: &Tensor<f64>, rates: &[f64]) -> Vec<f64> {
     turn(x, rates.len(), |tick, pair| tick as f64 * rates[pair])
 }
 
-pub(super) fn time_rope(x: &Values, times: &Values, steps: &[u64]) -> Vec<f64> {
+pub(super) fn time_rope(x: &Tensor<f64>, times: &Tensor<f64>, steps: &[u64]) -> Vec<f64> {
     const CIRCLE: u128 = 1 << 64;
     let nanoseconds =
         |row: &[f64]| (row[0] as u128 * (1 << 24) + row[1] as u128) * (1 << 24) + row[2] as u128;
@@ -77,7 +81,7 @@ pub(super) fn time_rope(x: &Values, times: &Values, steps: &[u64]) -> Vec<f64> {
 }
 
 /// Turns the first `pairs` of each head by the `angle` of its tick and pair.
-fn turn(x: &Values, pairs: usize, angle: impl Fn(usize, usize) -> f64) -> Vec<f64> {
+fn turn(x: &Tensor<f64>, pairs: usize, angle: impl Fn(usize, usize) -> f64) -> Vec<f64> {
     let mut turned = x.data.clone();
     for (at, head) in turned.chunks_mut(x.shape[2]).enumerate() {
         for (index, pair) in head.chunks_exact_mut(2).take(pairs).enumerate() {
@@ -88,10 +92,12 @@ fn turn(x: &Values, pairs: usize, angle: impl Fn(usize, usize) -> f64) -> Vec<f6
     turned
 }
 
-pub(super) fn rnn(cell: Cell, gates: &Values, weights: &Values, bias: &Values) -> Vec<f64> {
+pub(super) fn rnn(cell: Cell, gates: &Tensor<f64>, weights: &Tensor<f64>, bias: &Tensor<f64>) -> Vec<f64> {
     let width = weights.shape[0];
     let sigmoid = |x| unary(Unary::Sigmoid, x);
-    let (mut hidden, mut memory, mut outputs) = (vec![0.0; width], vec![0.0; width], Vec::new());
+    let mut hidden = vec![0.0; width];
+    let mut memory = vec![0.0; width];
+    let mut outputs = Vec::new();
     for input in gates.rows() {
         let recurrent = row_times_matrix(&hidden, &weights.data);
         for i in 0..width {

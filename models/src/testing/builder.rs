@@ -1,3 +1,5 @@
+//! Writes graphs by hand.
+
 use crate::graph::{Binary, NodeId, Op, Unary};
 use crate::{Constant, Graph, Precision, Tensor};
 use rand::{Rng, SeedableRng};

@@ -1,5 +1,8 @@
-use super::{Builder, Positions, Transformer};
-use crate::graph::{Binary, Cell, NodeId, Op, Reduce, Sweep, Unary};
+//! Random stream graphs.
+
+use super::builder::Builder;
+use super::transformer::{Positions, Transformer};
+use crate::graph::{Binary, Cell, KernelAxis, NodeId, Op, Reduce, Unary};
 use crate::{Constant, Graph, Precision, Tensor};
 use rand::Rng;
 
@@ -29,7 +32,8 @@ pub fn random_graph(seed: u64) -> Graph {
         pick(&mut b, &[Precision::F32, Precision::F32, Precision::F32, Precision::F16, Precision::Bf16]);
     let mut x = if has_time { b.columns(0, 0, inputs) } else { 0 };
     if b.random.random_bool(0.25) {
-        let (table, category) = (b.constant(&[7, 5], 0.0, 1.0), b.columns(0, 0, 1));
+        let table = b.constant(&[7, 5], 0.0, 1.0);
+        let category = b.columns(0, 0, 1);
         let looked_up = b.graph.push(Op::Gather { axis: 0 }, &[table, category]);
         let parts = [b.flatten(looked_up), b.columns(0, 1, inputs - 1)];
         x = b.graph.push(Op::Concat { axis: 1 }, &parts);
@@ -66,7 +70,8 @@ fn transformer(b: &mut Builder, x: NodeId) -> NodeId {
 
 /// `positions` gives the choices, from the pairs in a whole head and in a part of one.
 fn blocks(b: &mut Builder, x: NodeId, positions: fn(usize, usize) -> Vec<Positions>) -> NodeId {
-    let (key_heads, head_width) = (size(b, 4), pick(b, &[2, 4, 5, 8, 15, 16, 20, 32]));
+    let key_heads = size(b, 4);
+    let head_width = pick(b, &[2, 4, 5, 8, 15, 16, 20, 32]);
     let pairs = size(b, head_width / 2);
     let shape = Transformer {
         heads: key_heads * pick(b, &[1, 1, 2, 3]),
@@ -90,9 +95,12 @@ fn blocks(b: &mut Builder, x: NodeId, positions: fn(usize, usize) -> Vec<Positio
 
 fn conv(b: &mut Builder, x: NodeId) -> NodeId {
     let (groups, reads) = pick(b, &[(1, 11), (1, 32), (3, 4), (21, 1)]);
-    let (taps, dilation, writes) = (size(b, 4), size(b, 5), size(b, 24usize.div_ceil(groups)));
+    let taps = size(b, 4);
+    let dilation = size(b, 5);
+    let writes = size(b, 24usize.div_ceil(groups));
     let inputs = [b.linear(x, groups * reads), b.weights(&[taps, reads, groups * writes])];
-    let convolved = b.graph.push(Op::Conv { sweeps: vec![Sweep::causal(taps, dilation)], groups }, &inputs);
+    let convolved =
+        b.graph.push(Op::Conv { sweeps: vec![KernelAxis::causal(taps, dilation)], groups }, &inputs);
     let shifted = b.with_constant(Binary::Sub, convolved, 0.0, 0.5);
     let scaled = b.with_constant(Binary::Div, shifted, 1.0, 0.3);
     let activation = pick(b, &ACTIVATIONS);
@@ -100,7 +108,8 @@ fn conv(b: &mut Builder, x: NodeId) -> NodeId {
 }
 
 fn rnn(b: &mut Builder, x: NodeId) -> NodeId {
-    let (cell, width) = (pick(b, &[Cell::Lstm, Cell::Gru]), size(b, 40));
+    let cell = pick(b, &[Cell::Lstm, Cell::Gru]);
+    let width = size(b, 40);
     let gates = cell.gates() * width;
     let inputs = [b.linear(x, gates), b.weights(&[width, gates]), b.constant(&[gates], 0.5, 0.5)];
     b.graph.push(Op::Rnn { cell }, &inputs)
@@ -135,7 +144,8 @@ fn shuffle(b: &mut Builder, x: NodeId) -> NodeId {
 
 fn arithmetic(b: &mut Builder, x: NodeId) -> NodeId {
     let width = size(b, 40);
-    let (left, right) = (b.linear(x, width), b.linear(x, width));
+    let left = b.linear(x, width);
+    let right = b.linear(x, width);
     let gate = b.unary(Unary::Sigmoid, right);
     let positive = b.with_constant(Binary::Add, gate, 1.0, 0.5);
     let curve = pick(b, &[Unary::Sqrt, Unary::Rsqrt, Unary::Exp, Unary::Log, Unary::Log1p, Unary::Sign]);
@@ -146,8 +156,8 @@ fn arithmetic(b: &mut Builder, x: NodeId) -> NodeId {
     let other = b.binary(function, gate, positive);
     // The input is exact on every device, so a test on it always agrees.
     let column = b.columns(0, 1, 1);
-    let (floored, test) =
-        (b.unary(Unary::Floor, column), pick(b, &[Binary::Less, Binary::LessEqual, Binary::Equal]));
+    let floored = b.unary(Unary::Floor, column);
+    let test = pick(b, &[Binary::Less, Binary::LessEqual, Binary::Equal]);
     let condition = b.with_constant(test, floored, 0.0, 0.0);
     b.graph.push(Op::Where, &[condition, mixed, other])
 }
@@ -160,7 +170,8 @@ fn groups(b: &mut Builder, x: NodeId) -> NodeId {
     let centered = b.random.random();
     let normed = b.graph.push(Op::Norm { centered, epsilon: 1e-3 }, &[grid]);
     let weights = b.graph.push(Op::Softmax, &[normed]);
-    let (function, axis) = (pick(b, &[Reduce::Sum, Reduce::Mean, Reduce::Max, Reduce::Min]), size(b, 2));
+    let function = pick(b, &[Reduce::Sum, Reduce::Mean, Reduce::Max, Reduce::Min]);
+    let axis = size(b, 2);
     let reduced = b.graph.push(Op::Reduce { function, axis }, &[grid]);
     let weighted = b.binary(Binary::Mul, weights, reduced);
     b.flatten(weighted)

@@ -1,4 +1,6 @@
-use super::Builder;
+//! Banded transformers of any shape.
+
+use super::builder::Builder;
 use crate::graph::{Binary, NodeId, Op, Unary};
 use crate::{Constant, Graph, Precision, Tensor};
 

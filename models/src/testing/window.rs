@@ -1,7 +1,7 @@
 //! Random window graphs: a trunk that slides, then whatever mixes the ticks, then a head.
 
-use super::Builder;
-use crate::graph::{Binary, Cell, NodeId, Op, Reduce, Sweep, Unary};
+use super::builder::Builder;
+use crate::graph::{Binary, Cell, KernelAxis, NodeId, Op, Reduce, Unary};
 use crate::{Constant, Graph, Mode, Precision, Tensor};
 use rand::Rng;
 use rand::seq::IndexedRandom;
@@ -9,7 +9,8 @@ use rand::seq::IndexedRandom;
 /// Every layer takes `[rows, columns]` and gives the same rank.
 pub fn random_window(seed: u64) -> Graph {
     let mut builder = Builder::new(seed, 0);
-    let (ticks, inputs) = (builder.one_of(&[1, 2, 5, 9, 17, 22, 40, 70]), builder.one_of(&[1, 3, 6, 16, 21]));
+    let ticks = builder.one_of(&[1, 2, 5, 9, 17, 22, 40, 70]);
+    let inputs = builder.one_of(&[1, 3, 6, 16, 21]);
     let statics = builder.one_of(&[0, 0, 2]);
     builder.precision = builder.one_of(&[Precision::F32, Precision::F32, Precision::F16, Precision::Bf16]);
     builder.graph.nodes[0].op = Op::Input { shape: vec![ticks, inputs + statics], time_axis: 0 };
@@ -67,18 +68,19 @@ impl Builder {
     }
 
     pub fn dense(&mut self, x: NodeId, outputs: usize) -> NodeId {
-        let (weights, bias) =
-            (self.weights(&[self.sizes(x)[1], outputs]), self.constant(&[outputs], 0.0, 0.3));
+        let weights = self.weights(&[self.sizes(x)[1], outputs]);
+        let bias = self.constant(&[outputs], 0.0, 0.3);
         let product = self.graph.push(Op::Matmul, &[x, weights]);
         self.binary(Binary::Add, product, bias)
     }
 
-    fn sweep(&mut self, places: usize) -> (usize, Sweep) {
-        let (taps, dilation, stride) =
-            (self.one_of(&[1, 2, 3, 4]), self.one_of(&[1, 1, 2]), self.one_of(&[1, 1, 1, 2]));
+    fn kernel_axis(&mut self, places: usize) -> (usize, KernelAxis) {
+        let taps = self.one_of(&[1, 2, 3, 4]);
+        let dilation = self.one_of(&[1, 1, 2]);
+        let stride = self.one_of(&[1, 1, 1, 2]);
         let reach = (taps - 1) * dilation;
         let padding = self.one_of(&[[0, 0], [reach, 0], [reach / 2, reach - reach / 2]]);
-        (taps, Sweep { stride, dilation, padding: if places > reach { padding } else { [reach, 0] } })
+        (taps, KernelAxis { stride, dilation, padding: if places > reach { padding } else { [reach, 0] } })
     }
 
     /// Treats all ticks alike, except at padded edges.
@@ -86,30 +88,31 @@ impl Builder {
         let ([rows, width], outputs) = (self.sizes(x), self.one_of(&[2, 7, 16, 20, 36, 80]));
         match self.random.random_range(0..11) {
             0 | 1 => {
-                let (y, function) =
-                    (self.dense(x, outputs), self.one_of(&[Unary::Relu, Unary::Tanh, Unary::Gelu]));
+                let y = self.dense(x, outputs);
+                let function = self.one_of(&[Unary::Relu, Unary::Tanh, Unary::Gelu]);
                 self.unary(function, y)
             }
             2 => {
-                let (taps, sweep) = self.sweep(rows);
+                let (taps, axis) = self.kernel_axis(rows);
                 let groups = self.one_of(&[1, 1, width, 2 - width % 2]);
                 let outputs = if groups == width && groups > 1 { width } else { groups * outputs };
                 let weights = self.weights(&[taps, width / groups, outputs]);
-                self.graph.push(Op::Conv { sweeps: vec![sweep], groups }, &[x, weights])
+                self.graph.push(Op::Conv { sweeps: vec![axis], groups }, &[x, weights])
             }
             3 if width <= 40 => {
-                let [(time_taps, in_time), (taps, across)] = [rows, width].map(|places| self.sweep(places));
-                let (image, weights) =
-                    (self.shaped(x, &[rows, width, 1]), self.weights(&[time_taps, taps, 1, 3]));
+                let [(time_taps, in_time), (taps, across)] =
+                    [rows, width].map(|places| self.kernel_axis(places));
+                let image = self.shaped(x, &[rows, width, 1]);
+                let weights = self.weights(&[time_taps, taps, 1, 3]);
                 let y =
                     self.graph.push(Op::Conv { sweeps: vec![in_time, across], groups: 1 }, &[image, weights]);
                 self.shaped(y, &self.sizes(y))
             }
             4 => {
-                let (taps, function) =
-                    (self.one_of(&[2, 3]), self.one_of(&[Reduce::Max, Reduce::Min, Reduce::Mean]));
-                let sweep = Sweep { stride: 1, dilation: 1, padding: [1, taps - 2] };
-                self.graph.push(Op::Pool { function, kernel: vec![taps], sweeps: vec![sweep] }, &[x])
+                let taps = self.one_of(&[2, 3]);
+                let function = self.one_of(&[Reduce::Max, Reduce::Min, Reduce::Mean]);
+                let axis = KernelAxis { stride: 1, dilation: 1, padding: [1, taps - 2] };
+                self.graph.push(Op::Pool { function, kernel: vec![taps], sweeps: vec![axis] }, &[x])
             }
             5 if width > 4 => {
                 let centered = self.random.random();
@@ -121,16 +124,18 @@ impl Builder {
                 y
             }
             6 => {
-                let (y, function) =
-                    (self.dense(x, width), self.one_of(&[Binary::Add, Binary::Sub, Binary::Max]));
+                let y = self.dense(x, width);
+                let function = self.one_of(&[Binary::Add, Binary::Sub, Binary::Max]);
                 let gain = self.constant(&[width], 0.7, 0.2);
                 let y = self.binary(Binary::Mul, y, gain);
                 self.binary(function, x, y)
             }
             7 => {
-                let (column, zero) = (self.columns(x, 0, 1), self.table(&[], |_| 0.0));
+                let column = self.columns(x, 0, 1);
+                let zero = self.table(&[], |_| 0.0);
                 let ramp = self.table(&[rows, 1], |row| row as f64 / rows as f64);
-                let (is_negative, other) = (self.binary(Binary::Less, column, zero), self.dense(x, width));
+                let is_negative = self.binary(Binary::Less, column, zero);
+                let other = self.dense(x, width);
                 // Both sides vanish with the column, so rounding cannot make the choice jump.
                 let sides = [x, other].map(|side| self.binary(Binary::Mul, side, column));
                 let chosen = self.graph.push(Op::Where, &[is_negative, sides[0], sides[1]]);
@@ -138,7 +143,8 @@ impl Builder {
                 self.graph.push(Op::Concat { axis: 1 }, &parts)
             }
             8 => {
-                let (column, table) = (self.columns(0, 0, 1), self.constant(&[3, width], 0.0, 1.0));
+                let column = self.columns(0, 0, 1);
+                let table = self.constant(&[3, width], 0.0, 1.0);
                 let entries = self.graph.push(Op::Gather { axis: 0 }, &[table, column]);
                 let entries = self.shaped(entries, &self.sizes(entries));
                 self.graph.push(Op::Concat { axis: 0 }, &[entries, x])
@@ -146,8 +152,8 @@ impl Builder {
             9 => {
                 let parts = [self.dense(x, outputs), x];
                 let both = self.graph.push(Op::Concat { axis: 1 }, &parts);
-                let (time_last, gain) =
-                    (self.permuted(both, &[1, 0]), self.constant(&[outputs + width, 1], 0.7, 0.3));
+                let time_last = self.permuted(both, &[1, 0]);
+                let gain = self.constant(&[outputs + width, 1], 0.7, 0.3);
                 let scaled = self.binary(Binary::Mul, time_last, gain);
                 self.permuted(scaled, &[1, 0])
             }
@@ -160,12 +166,14 @@ impl Builder {
         match self.random.random_range(0..12) {
             0..=2 => self.window_attention(x),
             3 => {
-                let (y, positions) = (self.dense(x, 24), self.constant(&[rows, 24], 0.0, 1.0));
+                let y = self.dense(x, 24);
+                let positions = self.constant(&[rows, 24], 0.0, 1.0);
                 let y = self.binary(Binary::Add, y, positions);
                 self.window_attention(y)
             }
             4 => {
-                let (cell, hidden) = (self.one_of(&[Cell::Lstm, Cell::Gru]), self.one_of(&[3, 16, 20]));
+                let cell = self.one_of(&[Cell::Lstm, Cell::Gru]);
+                let hidden = self.one_of(&[3, 16, 20]);
                 let gates = cell.gates() * hidden;
                 let inputs =
                     [self.dense(x, gates), self.weights(&[hidden, gates]), self.constant(&[gates], 0.0, 0.5)];
@@ -180,8 +188,8 @@ impl Builder {
             7 => {
                 let function = self.one_of(&[Reduce::Mean, Reduce::Max]);
                 let axis = self.one_of(&[0, 0, 1]);
-                let (summary, gain) =
-                    (self.graph.push(Op::Reduce { function, axis }, &[x]), self.table(&[], |_| 0.5));
+                let summary = self.graph.push(Op::Reduce { function, axis }, &[x]);
+                let gain = self.table(&[], |_| 0.5);
                 let summary = self.binary(Binary::Mul, summary, gain);
                 self.binary(Binary::Sub, x, summary)
             }
@@ -207,7 +215,8 @@ impl Builder {
                 self.dense(tokens, 8)
             }
             _ => {
-                let (start, step) = (self.random.random_range(0..rows), self.one_of(&[1, 2, 3]));
+                let start = self.random.random_range(0..rows);
+                let step = self.one_of(&[1, 2, 3]);
                 self.rows(x, start, step)
             }
         }
@@ -215,7 +224,8 @@ impl Builder {
 
     fn window_attention(&mut self, x: NodeId) -> NodeId {
         let ([rows, width], (heads, key_heads)) = (self.sizes(x), self.one_of(&[(1, 1), (3, 3), (4, 2)]));
-        let (key_width, value_width) = (self.one_of(&[2, 5, 8, 16]), self.one_of(&[1, 7, 16]));
+        let key_width = self.one_of(&[2, 5, 8, 16]);
+        let value_width = self.one_of(&[1, 7, 16]);
         let mut inputs = Vec::new();
         for (heads, head_width) in [(heads, key_width), (key_heads, key_width), (key_heads, value_width)] {
             let y = self.dense(x, heads * head_width);
@@ -234,8 +244,8 @@ impl Builder {
             ),
             3 => inputs.push(self.constant(&[heads, rows, rows], 0.0, 1.0)),
             4 => {
-                let (by_key, visible) =
-                    (self.columns(x, 0, 1), self.table(&[rows, rows], |at| causal(at).into()));
+                let by_key = self.columns(x, 0, 1);
+                let visible = self.table(&[rows, rows], |at| causal(at).into());
                 let sides = [visible, self.permuted(by_key, &[1, 0]), self.table(&[], |_| mask(false))];
                 inputs.push(self.graph.push(Op::Where, &sides));
             }

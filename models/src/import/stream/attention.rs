@@ -56,7 +56,8 @@ impl Lifter<'_> {
             };
             sides.push(self.whole_history(x)?.cells.rows().map(Rc::from).collect());
         }
-        let (count, group) = (sides[0].len(), sides[0].len() / sides[1].len());
+        let count = sides[0].len();
+        let group = sides[0].len() / sides[1].len();
         let head = |at: usize| Head::new([sides[0][at].clone(), sides[1][at / group].clone()], scale);
         let mut scores = Scores { heads: Tensor::from_fn([count, 1, 1], head), axes: [1, 2] };
         let bias =
@@ -200,7 +201,8 @@ impl Lifter<'_> {
             (caches.iter().map(|cache| cache.0.clone()).collect(), &rates[..]),
             (caches.iter().map(|cache| cache.1.clone()).collect(), &[]),
         ] {
-            let (flat, shape) = (self.columns(&side.concat())?, [side.len(), side[0].len()]);
+            let flat = self.columns(&side.concat())?;
+            let shape = [side.len(), side[0].len()];
             let node = self.stream.reshape(flat, &shape);
             inputs.push(match rates {
                 [] => node,

@@ -90,11 +90,13 @@ impl Builder {
         let picks: Vec<_> = courses.rows().map(|course| intern(&mut distinct, course)).collect();
         // A convolution over ones adds up the table's changes as they come into its reach.
         let changes = Tensor::from_fn([rows, 1, distinct.len()], |at| {
-            let (course, row) = (distinct[at % distinct.len()], rows - 1 - at / distinct.len());
+            let course = distinct[at % distinct.len()];
+            let row = rows - 1 - at / distinct.len();
             course[row] - row.checked_sub(1).map_or(0.0, |before| course[before])
         });
         let ones = self.ones();
-        let (ones, changes) = (self.gather(&[ones]), self.floats(&changes));
+        let ones = self.gather(&[ones]);
+        let changes = self.floats(&changes);
         let conv = Op::Conv { sweeps: vec![Sweep::causal(rows, 1)], groups: 1 };
         let node = self.push(conv, &[ones, changes], &[distinct.len()]);
         (0..width).map(|at| Cell::new(Source::Column { node, column: picks[at] })).collect()
@@ -102,7 +104,8 @@ impl Builder {
 
     /// Convolves each column with its own column of `weights`, whose last row is for the current tick.
     pub fn depthwise(&mut self, node: NodeId, weights: Tensor<f64>, dilation: usize) -> NodeId {
-        let (taps, width) = (weights.shape[0], self.width(node));
+        let taps = weights.shape[0];
+        let width = self.width(node);
         let weights = self.floats(&weights.reshape([taps, 1, width]));
         let conv = Op::Conv { sweeps: vec![Sweep::causal(taps, dilation)], groups: width };
         self.push(conv, &[node, weights], &[width])
@@ -128,7 +131,9 @@ impl Builder {
             }
             places.push((part, place));
         }
-        let (mut nodes, mut starts, mut width) = (Vec::new(), Vec::new(), 0);
+        let mut nodes = Vec::new();
+        let mut starts = Vec::new();
+        let mut width = 0;
         for ((node, lag), columns) in parts {
             let mut node = self.select(node, &columns);
             if lag > 0 {
@@ -164,7 +169,8 @@ impl Builder {
 
     pub fn select(&mut self, node: NodeId, columns: &[usize]) -> NodeId {
         let node = self.reshape(node, &[self.width(node)]);
-        let (start, count) = (columns[0], columns.len());
+        let start = columns[0];
+        let count = columns.len();
         if !columns.iter().copied().eq(start..start + count) {
             let indices = self.floats(&Tensor::from_fn([count], |at| columns[at] as f64));
             self.push(Op::Gather { axis: 1 }, &[node, indices], &[count])
@@ -183,7 +189,9 @@ impl Builder {
                 self.graph.nodes[node].inputs.iter().for_each(|&input| needed[input] = true);
             }
         }
-        let (mut graph, mut origins, mut renamed) = (Graph::default(), Vec::new(), vec![0; output + 1]);
+        let mut graph = Graph::default();
+        let mut origins = Vec::new();
+        let mut renamed = vec![0; output + 1];
         for (id, node) in self.graph.nodes.into_iter().enumerate().take(output + 1) {
             if !needed[id] {
                 continue;

@@ -27,7 +27,8 @@ impl Lifter<'_> {
             unreachable!("weights have two axes or more")
         };
         let Patches { cells: patches, read, span } = self.patches(x, kernel, sweeps, false)?;
-        let (stops, taps_across) = (patches.shape[0], patches.shape[1]);
+        let stops = patches.shape[0];
+        let taps_across = patches.shape[1];
         let mut taps = kernel[x.axis];
         let dilation = sweeps[x.axis].dilation;
         // The taps across a tick become more channels of each group, and each stop there more groups.
@@ -76,7 +77,8 @@ impl Lifter<'_> {
             );
         }
         let Patches { cells: patches, read, span } = self.patches(x, kernel, sweeps, is_extreme)?;
-        let (taps, dilation) = (kernel[x.axis], sweeps[x.axis].dilation);
+        let taps = kernel[x.axis];
+        let dilation = sweeps[x.axis].dilation;
         let patches = patches.permute(&[0, 2, 1]);
         let history = |&cell: &Cell| (0..taps).map(move |age| read.earlier(cell, age * dilation));
         let cells: Vec<_> = patches.data.iter().flat_map(history).collect();
@@ -106,10 +108,12 @@ impl Lifter<'_> {
         let x = self.padded(x, along.padding[0])?;
         let span = self.advanced(x.span, reach, self.shape()[x.axis])?;
 
-        let (places, zero) = (kernel.len(), self.stream.ones().times(0.0));
+        let places = kernel.len();
+        let zero = self.stream.ones().times(0.0);
         let stops = one_tick(&self.shape()[..places], &[x.axis]);
         let taps = one_tick(kernel, &[x.axis]);
-        let (tap_count, channels) = (taps.iter().product::<usize>(), x.cells.shape[places]);
+        let tap_count = taps.iter().product::<usize>();
+        let channels = x.cells.shape[places];
         let coordinate = |at: usize, sizes: &[usize], axis: usize| {
             at / sizes[axis + 1..].iter().product::<usize>() % sizes[axis]
         };

@@ -52,7 +52,8 @@ impl Lifter<'_> {
                 Ok((x.gather(axis, &indices), times.map(moved)))
             }
             _ => {
-                let (from, to) = (&self.shapes[self.trace.nodes[self.node].inputs[0]], self.shape());
+                let from = &self.shapes[self.trace.nodes[self.node].inputs[0]];
+                let to = self.shape();
                 let place =
                     |shape: &[usize], axis: usize| (shape[..axis].iter().product::<usize>(), shape[axis]);
                 let mut moved = times;

@@ -129,7 +129,8 @@ impl Lifter<'_> {
             |now, then| if sees(now, then) { at(now, then) - at(now, now) } else { f64::NEG_INFINITY };
         let mut by_age: Vec<_> = (0..ticks).map(|age| relative(age, 0)).collect();
         let fits = |now: usize, then: usize| {
-            let (found, expected) = (relative(now, then), by_age[now - then]);
+            let found = relative(now, then);
+            let expected = by_age[now - then];
             found == expected
                 || (found.is_finite()
                     && (found - expected).abs()

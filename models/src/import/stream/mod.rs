@@ -64,7 +64,8 @@ pub struct Lifted {
 impl Lifted {
     /// Refuses unless a trace of another length gave the same graph.
     pub fn confirm(&self, other: &Self) -> Result<(), Refusal> {
-        let (ours, theirs) = (&self.graph, &other.graph);
+        let ours = &self.graph;
+        let theirs = &other.graph;
         let same = |node: NodeId| {
             let (Some(a), Some(b)) = (ours.nodes.get(node), theirs.nodes.get(node)) else { return false };
             let same_op = match (&a.op, &b.op) {
@@ -200,7 +201,8 @@ impl Lifter<'_> {
     }
 
     fn finish(mut self, outputs: &[NodeId]) -> Outcome<Lifted> {
-        let (mut cells, mut time_axes) = (Vec::new(), Vec::new());
+        let mut cells = Vec::new();
+        let mut time_axes = Vec::new();
         for &output in outputs {
             (self.node, self.stream.origin) = (output, output);
             let Value::Rows(x) = self.values[output].clone()? else {

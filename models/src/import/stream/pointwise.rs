@@ -32,7 +32,8 @@ impl Lifter<'_> {
         span: Span,
     ) -> Outcome<Tensor<Cell>> {
         let series = fixed.series(shape, axis);
-        let (settled, width) = (settles_at(&series), series.data.len());
+        let settled = settles_at(&series);
+        let width = series.data.len();
         if settled == 0 {
             let one = self.stream.ones();
             return Ok(series.map(|series| one.times(series.at(0))));
@@ -101,7 +102,8 @@ impl Lifter<'_> {
         by: &Tensor<Series>,
         span: Span,
     ) -> Option<Vec<Cell>> {
-        let (settled, first) = (settles_at(by), by.data[0].at(0));
+        let settled = settles_at(by);
+        let first = by.data[0].at(0);
         let pairs = x.data.iter().zip(&by.data);
         if settled == 0 {
             let factor =
@@ -207,7 +209,8 @@ impl Lifter<'_> {
 
     pub(super) fn embed(&mut self, table: &Fixed, indices: &Rows) -> Outcome<Rows> {
         let indices = indices.undelayed();
-        let (entries, count) = (table.values.shape[0], indices.cells.data.len());
+        let entries = table.values.shape[0];
+        let count = indices.cells.data.len();
         let width = table.values.data.len() / entries;
         let table = self.stream.constant(table.store(&(*table.values).clone().reshape([entries, width])));
         let picks = self.columns(&indices.cells.data)?;

@@ -68,14 +68,16 @@ impl Lifter<'_> {
     }
 
     fn weighted(&mut self, (x, side): (&Rows, Side), (fixed, other): (&Fixed, Side)) -> Outcome<Rows> {
-        let (axis, weights) = (side.time(x), other.arrange(&fixed.values));
+        let axis = side.time(x);
+        let weights = other.arrange(&fixed.values);
         if axis == side.rank {
             return self.moving_sum((x, side), &weights);
         }
         if weights.shape[axis] != 1 {
             return Err(self.refuse(ABSOLUTE));
         }
-        let (cells, tick) = (side.arrange(&x.cells), one_tick(self.shape(), &[axis]));
+        let cells = side.arrange(&x.cells);
+        let tick = one_tick(self.shape(), &[axis]);
         let inner = cells.shape[side.rank];
         let outputs = weights.shape[side.rank - 2].max(weights.shape[side.rank - 1]);
         // Each matrix of the batch is one product, over the runs of `x` that meet it.
@@ -182,7 +184,8 @@ impl Lifter<'_> {
             weights.swap_sides();
         }
         let [axis, key_axis] = weights.axes.map(|axis| other.place(axis, rank));
-        let (heads, x) = (other.arrange(&weights.heads), self.whole_history(x)?);
+        let heads = other.arrange(&weights.heads);
+        let x = self.whole_history(x)?;
         let cells = side.arrange(&x.cells);
         if key_axis != side.rank || side.time(&x) != side.rank || cells.shape[axis] != 1 {
             return Err(self.refuse("mixes attention weights with something other than the keys' values"));

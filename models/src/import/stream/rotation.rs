@@ -78,7 +78,8 @@ impl Lifter<'_> {
 
 fn turn(vector: &[Terms], ticks: usize) -> Option<Turn> {
     let moves = |terms: &Terms| terms.iter().any(|(_, table)| table.is_some());
-    let (mut order, mut rates) = (Vec::new(), Vec::new());
+    let mut order = Vec::new();
+    let mut rates = Vec::new();
     for (first, x) in vector.iter().enumerate() {
         if moves(x) && !order.contains(&first) {
             let partner =

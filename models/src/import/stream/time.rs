@@ -10,7 +10,8 @@ impl Lifter<'_> {
         if (x.axis, time.axis) != (0, 0) {
             return Err(self.refuse("turns along an axis other than time. Put the ticks on axis -2"));
         }
-        let (x, time) = (self.whole_history(x)?, self.whole_history(time)?.cells.data);
+        let x = self.whole_history(x)?;
+        let time = self.whole_history(time)?.cells.data;
         let input = self.stream.cells(0);
         if !input.windows(time.len()).any(|columns| columns == time) {
             return Err(self.refuse(
@@ -18,7 +19,8 @@ impl Lifter<'_> {
                  Slice them off before any scaling, and pass them unchanged",
             ));
         }
-        let (flat, shape) = (self.columns(&x.cells.data)?, &x.cells.shape[1..]);
+        let flat = self.columns(&x.cells.data)?;
+        let shape = &x.cells.shape[1..];
         let inputs = [self.stream.reshape(flat, shape), self.columns(&time)?];
         let node = self.stream.push(op.clone(), &inputs, shape);
         Ok(self.rows(node, 0, Span::whole(self.ticks)))

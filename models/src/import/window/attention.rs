@@ -21,9 +21,12 @@ impl Builder {
         if !fills_only_hide(scores, trace, hiding) {
             return None;
         }
-        let (zero, one) = (self.number(0.0), self.number(1.0));
+        let zero = self.number(0.0);
+        let one = self.number(1.0);
         // `scored` is 0 where a fill has taken the score's place.
-        let (mut scale, mut bias, mut scored) = (1.0, zero, one);
+        let mut scale = 1.0;
+        let mut bias = zero;
+        let mut scored = one;
         for step in &scores.steps {
             let mut operand =
                 |node: NodeId| self.by_head(renamed[node], &trace.shapes[step.node], &step.axes);
@@ -42,7 +45,8 @@ impl Builder {
                     };
                 }
                 Change::Fill { condition, when, fill } => {
-                    let (condition, number) = (operand(condition), self.number(fill));
+                    let condition = operand(condition);
+                    let number = self.number(fill);
                     let order = |filled, kept| {
                         if when { [condition, filled, kept] } else { [condition, kept, filled] }
                     };
@@ -54,14 +58,15 @@ impl Builder {
             }
         }
         let mut side = |product: NodeId, operand: usize, order: [usize; 3]| {
-            let (node, shape) = (renamed[trace.graph.nodes[product].inputs[operand]], &trace.shapes[product]);
+            let node = renamed[trace.graph.nodes[product].inputs[operand]];
+            let shape = &trace.shapes[product];
             let heads = self.by_head(node, shape, &(0..shape.len()).collect::<Vec<_>>());
             let heads = self.repeat(heads, 0, shape[..shape.len() - 2].iter().product());
             self.permute(heads, &order)
         };
         let mut query = side(scores.first_product, 0, [1, 0, 2]);
-        let (key, value) =
-            (side(scores.first_product, 1, [2, 0, 1]), side(scores.last_product, 1, [1, 0, 2]));
+        let key = side(scores.first_product, 1, [2, 0, 1]);
+        let value = side(scores.last_product, 1, [1, 0, 2]);
         if scored != one {
             // A finite fill hides a place only beside a score. In a row of nothing but fills they all count,
             // and the query must not.
@@ -117,7 +122,8 @@ impl Builder {
 
 /// Whether each finite fill is sure to end far below every score that is not hidden.
 fn fills_only_hide(scores: &Scores, trace: &Builder, hiding: f64) -> bool {
-    let (mut highest_fill, mut widest_bias) = (f64::NEG_INFINITY, 0.0);
+    let mut highest_fill = f64::NEG_INFINITY;
+    let mut widest_bias = 0.0;
     for step in &scores.steps {
         match step.change {
             Change::None => {}

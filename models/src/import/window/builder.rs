@@ -16,7 +16,8 @@ impl Builder {
         mut replace: impl FnMut(&mut Self, NodeId, &[NodeId]) -> Option<NodeId>,
     ) -> (Self, Vec<NodeId>) {
         let empty = Graph { mode: graph.mode, statics: graph.statics, ..Graph::default() };
-        let (mut builder, mut renamed) = (Self { graph: empty, shapes: vec![] }, Vec::new());
+        let mut builder = Self { graph: empty, shapes: vec![] };
+        let mut renamed = Vec::new();
         for (id, node) in graph.nodes.iter().enumerate() {
             let copy = replace(&mut builder, id, &renamed).unwrap_or_else(|| match graph.constant(id) {
                 Some(constant) => builder.constant(constant.clone()),

@@ -39,8 +39,8 @@ impl Scores {
     /// The scores whose weights `node` applies to values, if it does.
     pub fn behind(trace: &Builder, node: NodeId) -> Option<Self> {
         let [weights, _] = live_product(trace, node)?;
-        let (rank, batch) =
-            (trace.shapes[weights].len(), |at: NodeId| trace.shapes[at].split_last().map(|x| x.1));
+        let rank = trace.shapes[weights].len();
+        let batch = |at: NodeId| trace.shapes[at].split_last().map(|x| x.1);
         if batch(weights) != batch(node) {
             return None;
         }
@@ -63,8 +63,9 @@ fn live_product(trace: &Builder, node: NodeId) -> Option<[NodeId; 2]> {
 
 /// The first product, and the steps from it up to `node`. `is_score` once the walk has passed the softmax.
 fn walk(trace: &Builder, node: NodeId, axes: Vec<usize>, is_score: bool) -> Option<(NodeId, Vec<Step>)> {
-    let (op, inputs, shape) =
-        (&trace.graph.nodes[node].op, &trace.graph.nodes[node].inputs, &trace.shapes[node]);
+    let op = &trace.graph.nodes[node].op;
+    let inputs = &trace.graph.nodes[node].inputs;
+    let shape = &trace.shapes[node];
     let from = |input: NodeId, inner_axes: Vec<usize>, change: Change| {
         let (product, mut steps) = walk(trace, input, inner_axes, is_score || *op == Op::Softmax)?;
         steps.push(Step { node, axes: axes.clone(), change });

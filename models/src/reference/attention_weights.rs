@@ -1,8 +1,10 @@
 //! The weights that each attention layer gives to each tick, for looking inside a model.
 
-use super::{Values, evaluate_watching, sequence};
-use crate::graph::{NodeId, Op};
-use crate::{Error, Graph, Tensor};
+use super::evaluate::{evaluate_watching, ticks};
+use super::sequence;
+use crate::error::Error;
+use crate::graph::{Graph, NodeId, Op};
+use crate::tensor::Tensor;
 
 const MAX_WEIGHTS: usize = 1 << 28;
 
@@ -16,11 +18,13 @@ pub struct AttentionWeights {
 
 /// Each attention layer's weights on `input`, which is as for [`evaluate`](super::evaluate).
 ///
-/// A stream gives its last `queries` ticks, over the keys that any of them sees. A window gives all of its own.
+/// A stream gives its last `queries` ticks, over the keys that any of them sees. A window gives all of its
+/// own.
 pub fn attention(graph: &Graph, input: &[f32], queries: usize) -> Result<Vec<AttentionWeights>, Error> {
     let is_layer = attention_layers(graph);
-    let shapes = graph.shapes(super::ticks(graph, input)?)?;
-    let (mut layers, mut count) = (Vec::new(), 0usize);
+    let shapes = graph.shapes(ticks(graph, input)?)?;
+    let mut layers = Vec::new();
+    let mut count = 0usize;
     let mut places = vec![None; graph.nodes.len()];
     for (id, node) in graph.nodes.iter().enumerate() {
         let (heads, rows, keys) = match (&node.op, &shapes[id][..]) {
@@ -40,12 +44,13 @@ pub fn attention(graph: &Graph, input: &[f32], queries: usize) -> Result<Vec<Att
             "expected up to {MAX_WEIGHTS} attention weights, found {count}: ask for fewer ticks"
         )));
     }
-    evaluate_watching(graph, input, |node, inputs: &[&Values], output| {
+    evaluate_watching(graph, input, |node, inputs: &[&Tensor<f64>], output| {
         let Some((heads, rows, keys)) = places[node].take() else { return };
         let mut weights = Tensor::from_fn([heads, rows.len(), keys.len()], |_| 0.0);
         if let Op::Attention { scale, band } = graph.nodes[node].op {
             for (at, row) in weights.data.chunks_mut(keys.len()).enumerate() {
-                let (head, now) = (at / rows.len(), rows.start + at % rows.len());
+                let head = at / rows.len();
+                let now = rows.start + at % rows.len();
                 let (seen, found) = sequence::attention_weights(inputs, scale, band, now, head);
                 row[seen.start - keys.start..seen.end - keys.start].copy_from_slice(&found);
             }

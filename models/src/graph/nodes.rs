@@ -1,0 +1,97 @@
+//! A graph and its nodes.
+
+use super::op::Op;
+use crate::constant::Constant;
+use crate::error::Error;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// A position in [`Graph::nodes`].
+pub type NodeId = usize;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Node {
+    #[serde(flatten)]
+    pub op: Op,
+    /// Earlier nodes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<NodeId>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    /// The answer at tick t is row t of the graph run on the whole history.
+    #[default]
+    Stream,
+    /// The answer at tick t is the graph run on the last T ticks.
+    Window,
+}
+
+/// The first node is the input and the last is the output.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Graph {
+    pub nodes: Vec<Node>,
+    pub constants: BTreeMap<String, Constant>,
+    pub mode: Mode,
+    /// How many of the input's last columns are static: the same in every tick. Only a window has any.
+    pub statics: usize,
+}
+
+impl Graph {
+    pub fn push(&mut self, op: Op, inputs: &[NodeId]) -> NodeId {
+        self.nodes.push(Node { op, inputs: inputs.to_vec() });
+        self.nodes.len() - 1
+    }
+
+    /// Adds a constant under a name of its own.
+    pub fn push_constant(&mut self, constant: Constant) -> NodeId {
+        let name = format!("constant.{}", self.nodes.len());
+        self.constants.insert(name.clone(), constant);
+        self.push(Op::Constant { name }, &[])
+    }
+
+    /// The node's tensor, if it is a constant.
+    pub fn constant(&self, node: NodeId) -> Option<&Constant> {
+        match &self.nodes[node].op {
+            Op::Constant { name } => self.constants.get(name),
+            _ => None,
+        }
+    }
+
+    /// The numbers in one tick, static ones included, or 0 if the graph does not start with its input.
+    pub fn inputs(&self) -> usize {
+        let Some(Node { op: Op::Input { shape, time_axis }, .. }) = self.nodes.first() else { return 0 };
+        let sizes = shape.iter().enumerate().filter(|(axis, _)| axis != time_axis);
+        sizes.fold(1, |count, (_, &size)| count.saturating_mul(size))
+    }
+
+    /// The ticks that a window graph takes.
+    pub fn window(&self) -> Option<usize> {
+        match (self.mode, &self.nodes.first()?.op) {
+            (Mode::Window, Op::Input { shape, .. }) => shape.first().copied(),
+            _ => None,
+        }
+    }
+
+    /// The first ticks, which have no answer because they do not fill the window.
+    pub fn unanswered(&self) -> usize {
+        self.window().map_or(0, |ticks| ticks.saturating_sub(1))
+    }
+
+    /// For each node, whether it is `output` or something that `output` is computed from.
+    pub fn needed_by(&self, output: NodeId) -> Vec<bool> {
+        let mut needed = vec![false; self.nodes.len()];
+        needed[output] = true;
+        for node in (0..=output).rev() {
+            if needed[node] {
+                self.nodes[node].inputs.iter().for_each(|&input| needed[input] = true);
+            }
+        }
+        needed
+    }
+
+    pub(crate) fn error(&self, node: NodeId, problem: impl Into<String>) -> Error {
+        Error::Node { node, name: self.nodes[node].op.name(), problem: problem.into() }
+    }
+}

@@ -1,0 +1,69 @@
+//! The meaning of each operation.
+
+use super::scalar::{self, binary, row_times_matrix, unary};
+use super::{convolution, sequence};
+use crate::graph::Op;
+use crate::tensor::Tensor;
+
+/// The elements of one operation's result, whose `shape` is known.
+pub(crate) fn apply(op: &Op, inputs: &[&Tensor<f64>], shape: &[usize]) -> Vec<f64> {
+    let x = inputs[0];
+    let stretched = |input: usize| inputs[input].broadcast(shape).data.into_iter();
+    match op {
+        Op::Input { .. } | Op::Constant { .. } => unreachable!("they have no inputs"),
+        Op::Reshape { .. } => x.data.clone(),
+        Op::Permute { axes } => x.permute(axes).data,
+        &Op::Slice { axis, start, end, step } => x.slice(axis, start, end, step).data,
+        &Op::Concat { axis } => Tensor::concat(inputs, axis).data,
+        &Op::Gather { axis } => gather(x, axis, inputs[1]),
+        &Op::Unary { function } => x.data.iter().map(|&x| unary(function, x)).collect(),
+        &Op::Binary { function } => {
+            stretched(0).zip(stretched(1)).map(|(a, b)| binary(function, a, b)).collect()
+        }
+        Op::Where => {
+            let choices = stretched(1).zip(stretched(2));
+            stretched(0)
+                .zip(choices)
+                .map(|(condition, (a, b))| if condition != 0.0 { a } else { b })
+                .collect()
+        }
+        &Op::Reduce { function, axis } => {
+            let axis_last: Vec<_> = (0..shape.len()).filter(|&other| other != axis).chain([axis]).collect();
+            x.permute(&axis_last).rows().map(|row| scalar::reduce(function, row)).collect()
+        }
+        Op::Matmul => matmul(x, inputs[1], shape),
+        Op::Conv { sweeps, groups } => convolution::conv(x, inputs[1], sweeps, *groups, shape),
+        Op::Pool { function, kernel, sweeps } => convolution::pool(x, *function, kernel, sweeps, shape),
+        &Op::History { taps } => sequence::history(x, taps),
+        Op::Softmax => x.rows().flat_map(scalar::softmax).collect(),
+        &Op::Norm { centered, epsilon } => {
+            x.rows().flat_map(|row| scalar::norm(row, centered, epsilon)).collect()
+        }
+        &Op::Attention { scale, band } => sequence::attention(inputs, scale, band),
+        &Op::Rnn { cell } => sequence::rnn(cell, x, inputs[1], inputs[2]),
+        Op::Rope { rates } => sequence::rope(x, rates),
+        Op::TimeRope { steps } => sequence::time_rope(x, inputs[1], steps),
+    }
+}
+
+fn gather(table: &Tensor<f64>, axis: usize, indices: &Tensor<f64>) -> Vec<f64> {
+    let entries = table.shape[axis];
+    let missing = table.slice(axis, 0, 1, 1).map(|_| f64::NAN);
+    let indices = indices.map(|&index| if index > -1.0 { (index as usize).min(entries) } else { entries });
+    Tensor::concat(&[table, &missing], axis).gather(axis, &indices).data
+}
+
+fn matmul(a: &Tensor<f64>, b: &Tensor<f64>, shape: &[usize]) -> Vec<f64> {
+    let &[ref batch @ .., rows, columns] = shape else { unreachable!("a product has two axes or more") };
+    let inner = a.shape[a.shape.len() - 1];
+    // Which matrix of an operand each matrix of the result reads.
+    let sources =
+        |x: &Tensor<f64>| Tensor::from_fn(&x.shape[..x.shape.len() - 2], |at| at).broadcast(batch).data;
+    let mut product = Vec::new();
+    for (left, right) in sources(a).into_iter().zip(sources(b)) {
+        for row in a.rows().skip(left * rows).take(rows) {
+            product.extend(row_times_matrix(row, &b.data[right * inner * columns..][..inner * columns]));
+        }
+    }
+    product
+}
