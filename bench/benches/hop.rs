@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use attick::ring::{Publisher, Ring, Shape};
+use attick::predictions::{Publisher, Ring, Shape};
 use attick::{Prediction, Received, Status, Subscriber};
 use attick_bench::Latencies;
 use core_affinity::CoreId;

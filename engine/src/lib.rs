@@ -6,8 +6,8 @@ mod history;
 mod model;
 #[cfg(feature = "planted-faults")]
 mod planted;
+pub mod predictions;
 mod probe;
-pub mod ring;
 mod runner;
 mod serving;
 mod stream;
@@ -18,8 +18,9 @@ pub use attick_models::{Comparison, Metadata, State, TOLERANCE, compare};
 
 pub use error::{Error, StepError};
 pub use model::Model;
+pub use predictions as ring;
+pub use predictions::{Prediction, Received, Subscriber, Writer};
 pub use probe::AttentionProbe;
-pub use ring::{Prediction, Received, Subscriber, Writer};
 pub use runner::{Device, Options, Runner, Workspace};
 pub use serving::{Config, Control, Counters, Engine, EngineError, SavedState, Shadow, TickError};
 pub use stream::Stream;

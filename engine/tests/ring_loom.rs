@@ -5,7 +5,7 @@ use std::sync::Arc;
 use loom::sync::atomic::{self, AtomicU64};
 use loom::thread;
 
-#[path = "../src/ring/lane.rs"]
+#[path = "../src/predictions/lane.rs"]
 mod lane;
 
 use lane::{Found, Lane, Step, Withdrawals};

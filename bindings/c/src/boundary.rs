@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
-use attick::ring::RingError;
+use attick::predictions::RingError;
 use attick::{EngineError, StepError, TickError};
 
 /// What became of a call. Errors are negative.

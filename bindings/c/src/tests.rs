@@ -32,7 +32,7 @@ fn the_constants_are_the_engines() {
     same!(AttickKind, Kind: Nothing Add Reduce Modify Delete Replace Level Clear ClearSide Gap Halt Resume Reset KnownTo);
     same!(AttickStatus, Status: Ok Partial Warming Skipped Invalid Crossed OneSided Halted Gap Overflow Fault);
     same!(AttickSide, Side: Bid Ask);
-    assert_eq!(ATTICK_NAME_BYTES, attick::ring::MAX_NAME_BYTES + 1);
+    assert_eq!(ATTICK_NAME_BYTES, attick::predictions::MAX_NAME_BYTES + 1);
     assert!(include_str!("../cbindgen.toml").contains(&format!("ATTICK_PRICE_SCALE INT64_C({PRICE_SCALE})")));
 }
 

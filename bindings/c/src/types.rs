@@ -103,7 +103,7 @@ pub extern "C" fn attick_status_name(status: u8) -> *const c_char {
 /// Nanoseconds since the Unix epoch, on the clock of `published_ns`.
 #[unsafe(no_mangle)]
 pub extern "C" fn attick_now_ns() -> i64 {
-    attick::ring::now_ns()
+    attick::predictions::now_ns()
 }
 
 /// One change to one symbol's book.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use attick::ring::RingError;
+use attick::predictions::RingError;
 use attick::{Received, Writer};
 use numpy::PyArray1;
 use pyo3::exceptions::{PyKeyError, PyValueError};

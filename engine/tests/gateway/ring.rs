@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::Path;
 
-use attick::ring::{Publisher, Ring, Shape};
+use attick::predictions::{Publisher, Ring, Shape};
 use attick::{Prediction, Received, Status, Subscriber, Writer};
 use rand::{Rng, RngCore, SeedableRng};
 
