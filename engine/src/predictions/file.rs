@@ -8,11 +8,12 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use attick_models::atomic_file::{self, Access};
 use attick_process::UnforkedFile;
 use memmap2::{MmapOptions, MmapRaw};
 
-use super::layout::{BLOCK_WORDS, FORMAT_VERSION, Layout, MAGIC, Memory};
-use attick_models::atomic_file::{self, Access};
+use super::layout::{BLOCK_WORDS, FORMAT_VERSION, Layout, MAGIC};
+use super::memory::Memory;
 
 pub struct RingFile {
     file: File,

@@ -2,13 +2,9 @@
 //! withdrawals, then the former names.
 
 use std::ops::RangeInclusive;
-use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 
-use memmap2::MmapRaw;
-
-use super::RingError;
-use super::lane::{LINE_WORDS, Lane, Withdrawals};
+use super::error::RingError;
+use super::lane::LINE_WORDS;
 use super::prediction::record_words;
 
 pub const MAGIC: u64 = u64::from_le_bytes(*b"attickRG");
@@ -17,7 +13,7 @@ pub const FORMAT_VERSION: u64 = 2;
 /// Parts lie 128 bytes apart, since cores fetch cache lines in pairs.
 pub const BLOCK_WORDS: usize = 16;
 /// The header word that the writer sets when it closes in good order.
-const CLOSED_WORD: usize = BLOCK_WORDS - 1;
+pub const CLOSED_WORD: usize = BLOCK_WORDS - 1;
 /// A name's slot is a block: the stamp, a word for the symbol, then the text.
 pub const MAX_NAME_BYTES: usize = (BLOCK_WORDS - 2) * 8;
 
@@ -60,14 +56,14 @@ impl Shape {
 pub struct Layout {
     pub shape: Shape,
     pub names_bytes: usize,
-    slot_words: usize,
-    symbols_start: usize,
-    lanes_start: usize,
-    lane_words: usize,
-    withdrawals_start: usize,
-    former_names_start: usize,
+    pub slot_words: usize,
+    pub symbols_start: usize,
+    pub lanes_start: usize,
+    pub lane_words: usize,
+    pub withdrawals_start: usize,
+    pub former_names_start: usize,
     /// 0 in format 1.
-    former_names: usize,
+    pub former_names: usize,
     words: usize,
 }
 
@@ -130,85 +126,5 @@ impl Layout {
             1 => Self { former_names: 0, words: layout.withdrawals_start, ..layout },
             _ => layout,
         })
-    }
-}
-
-/// A mapped ring. Its layout is a private copy, so rubbish in the mapping cannot move an access out of bounds.
-pub struct Memory {
-    mapping: MmapRaw,
-    pub layout: Layout,
-    pub output_names: Vec<String>,
-}
-
-impl Memory {
-    pub fn new(mapping: MmapRaw, layout: Layout, output_names: Vec<String>) -> Self {
-        assert_eq!(mapping.len(), layout.bytes());
-        Self { mapping, layout, output_names }
-    }
-
-    #[inline]
-    fn words(&self) -> &[AtomicU64] {
-        // SAFETY: the mapping is page-aligned, lives as long as `self`, and is only ever accessed as atomics.
-        unsafe { std::slice::from_raw_parts(self.mapping.as_ptr().cast(), self.mapping.len() / 8) }
-    }
-
-    pub fn closed(&self) -> &AtomicU64 {
-        &self.words()[CLOSED_WORD]
-    }
-
-    #[inline]
-    fn symbol(&self, slot: usize) -> &[AtomicU64] {
-        let words = BLOCK_WORDS + 2 * self.layout.slot_words;
-        &self.words()[self.layout.symbols_start..self.layout.lanes_start][slot * words..][..words]
-    }
-
-    pub fn name(&self, slot: usize) -> &[AtomicU64] {
-        &self.symbol(slot)[..BLOCK_WORDS]
-    }
-
-    /// The two slots that take turns to hold a symbol's newest prediction.
-    #[inline]
-    pub fn newest(&self, slot: usize) -> [&[AtomicU64]; 2] {
-        self.symbol(slot)[BLOCK_WORDS..].split_at(self.layout.slot_words).into()
-    }
-
-    /// `None` in format 1.
-    #[inline]
-    pub fn withdrawals(&self, slot: usize) -> Option<Withdrawals<'_>> {
-        let [asked, done] = self.words().get(self.layout.withdrawals_start + 2 * slot..)?.first_chunk()?;
-        Some(Withdrawals { asked, done })
-    }
-
-    /// The names of the symbols that were removed last, as a lane of name slots. `None` in format 1.
-    pub fn former_names(&self) -> Option<Lane<'_>> {
-        let Layout { former_names_start, former_names, .. } = self.layout;
-        let (head, slots) = self.words().get(former_names_start..)?.split_at_checked(BLOCK_WORDS)?;
-        Some(Lane { head: &head[0], slots, capacity: former_names as u64, slot_words: BLOCK_WORDS })
-    }
-
-    fn lane(&self, index: usize) -> Lane<'_> {
-        let Layout { shape, slot_words, lanes_start, lane_words, .. } = self.layout;
-        let words = &self.words()[lanes_start + index * lane_words..][..lane_words];
-        Lane { head: &words[0], slots: &words[BLOCK_WORDS..], capacity: shape.capacity as u64, slot_words }
-    }
-}
-
-/// A lane whose place is worked out once, since doing that for each prediction shows in the time of a hop.
-#[derive(Clone)]
-pub struct HeldLane {
-    lane: Lane<'static>,
-    _memory: Arc<Memory>,
-}
-
-impl HeldLane {
-    pub fn new(memory: &Arc<Memory>, index: usize) -> Self {
-        // SAFETY: the mapping lasts as long as `_memory`, and `get` lends the lane for no longer.
-        let lasting = unsafe { &*Arc::as_ptr(memory) };
-        Self { lane: lasting.lane(index), _memory: memory.clone() }
-    }
-
-    #[inline]
-    pub fn get(&self) -> &Lane<'_> {
-        &self.lane
     }
 }

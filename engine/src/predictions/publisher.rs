@@ -1,35 +1,25 @@
-//! The writing side of a ring.
+//! The writing side of one lane: all of a ring that a tick touches.
 
-use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::Release;
 
 use attick_process::{Process, Spans};
-use memmap2::{Advice, MmapMut, MmapRaw};
 
 use super::file::{RingFile, WriterLock};
-use super::layout::{HeldLane, Layout, Memory, Shape};
-use super::name::Name;
+use super::lane;
+use super::layout::Shape;
+use super::memory::{HeldLane, Memory};
 use super::prediction::{Prediction, record_words};
-use super::{RingError, Subscriber, lane};
 
-/// A ring as its owner holds it. Readers see it closed once this and all its [`Publisher`]s are dropped, which
-/// in a forked child has no effect.
-pub struct Ring {
-    open: Arc<Open>,
-    names_written: u64,
-    names_removed: u64,
-    withdrawals: u64,
+/// What a ring and its publishers share. The last of them to go closes it.
+pub struct OpenRing {
+    pub memory: Arc<Memory>,
+    pub file: Option<Arc<RingFile>>,
+    pub lock: Option<WriterLock>,
+    pub process: Process,
 }
 
-struct Open {
-    memory: Arc<Memory>,
-    file: Option<Arc<RingFile>>,
-    lock: Option<WriterLock>,
-    process: Process,
-}
-
-impl Drop for Open {
+impl Drop for OpenRing {
     fn drop(&mut self) {
         if !self.process.is_forked() {
             self.memory.closed().store(1, Release);
@@ -41,91 +31,13 @@ impl Drop for Open {
 /// A newest prediction that has been hidden, and that its [`Publisher`] has yet to erase.
 #[must_use = "the symbol has no newest prediction until its publisher completes this"]
 pub struct Withdrawal {
-    slot: usize,
-    number: u64,
-}
-
-/// Memory for a ring that stays in this process. Refused advice only costs page faults.
-fn map_private(layout: &Layout) -> Result<MmapRaw, RingError> {
-    let bytes = layout.bytes();
-    let mapping = MmapMut::map_anon(bytes).map_err(|cause| RingError::Memory { bytes, cause })?;
-    let _ = mapping.advise_range(Advice::PopulateWrite, 0, layout.tick_bytes());
-    // A forked child then finds an empty ring, and not a copy that looks live; and the parent's pages stay its own.
-    // SAFETY: the range is the whole mapping, and the advice changes nothing in this process.
-    unsafe { libc::madvise(mapping.as_ptr().cast_mut().cast(), bytes, libc::MADV_WIPEONFORK) };
-    Ok(mapping.into())
-}
-
-impl Ring {
-    /// Makes a ring, in the file at `path` if there is one, and a publisher for each of its lanes.
-    pub fn create(
-        shape: Shape,
-        output_names: &[String],
-        path: Option<&Path>,
-    ) -> Result<(Self, Vec<Publisher>), RingError> {
-        assert_eq!(output_names.len(), shape.outputs, "every output has a name");
-        let names = serde_json::Value::from(output_names).to_string();
-        let layout = Layout::new(shape, names.len())?;
-        let (file, lock, mapping) = match path {
-            Some(path) => RingFile::create(path, &layout, names.as_bytes())
-                .map(|(file, lock, mapping)| (Some(Arc::new(file)), Some(lock), mapping))
-                .map_err(|cause| RingError::File { path: path.into(), cause })?,
-            None => (None, None, map_private(&layout)?),
-        };
-        let memory = Arc::new(Memory::new(mapping, layout, output_names.to_vec()));
-        let lanes: Vec<_> = (0..shape.lanes).map(|index| HeldLane::new(&memory, index)).collect();
-        // A file's pages are mapped read-only until their first store, which must not be a tick's.
-        let newest = (0..shape.max_symbols).flat_map(|slot| memory.newest(slot));
-        let parts = lanes.iter().map(|lane| lane.get().slots).chain(newest);
-        parts
-            .flat_map(|words| words.iter().step_by(lane::LINE_WORDS))
-            .for_each(|word| word.store(0, Relaxed));
-        let open = Arc::new(Open { memory, file, lock, process: Process::current() });
-        let publisher = |(lane_index, lane)| Publisher {
-            open: open.clone(),
-            lane_index,
-            lane,
-            position: 0,
-            record: vec![0; record_words(shape.outputs)].into(),
-        };
-        let publishers = lanes.into_iter().enumerate().map(publisher).collect();
-        Ok((Self { open, names_written: 0, names_removed: 0, withdrawals: 0 }, publishers))
-    }
-
-    /// A reader in this process, which starts with the next prediction.
-    pub fn subscribe(&self) -> Subscriber {
-        let Open { memory, file, process, .. } = &*self.open;
-        Subscriber::join(memory.clone(), file.clone(), Some(*process))
-    }
-
-    /// Tells readers a symbol's name, of at most [`MAX_NAME_BYTES`](super::MAX_NAME_BYTES), and whether the
-    /// symbol has been removed.
-    pub fn name_symbol(&mut self, symbol: u32, name: &str, is_removed: bool) {
-        let record = Name { symbol, text: name, is_removed }.encode();
-        let memory = &self.open.memory;
-        // The next symbol takes over the slot, while readers may still have this one's predictions before them.
-        if is_removed && let Some(former_names) = memory.former_names() {
-            former_names.publish(self.names_removed, &record);
-            self.names_removed += 1;
-        }
-        lane::write_slot(memory.name(memory.layout.shape.slot_of(symbol)), self.names_written, &record);
-        self.names_written += 1;
-    }
-
-    /// Hides a symbol's newest prediction at once, and those that follow until its publisher has
-    /// [completed](Publisher::complete) the withdrawal. Polls are not affected.
-    pub fn withdraw_newest(&mut self, symbol: u32) -> Withdrawal {
-        let memory = &self.open.memory;
-        let slot = memory.layout.shape.slot_of(symbol);
-        self.withdrawals += 1;
-        memory.withdrawals(slot).inspect(|words| words.ask(self.withdrawals));
-        Withdrawal { slot, number: self.withdrawals }
-    }
+    pub(super) slot: usize,
+    pub(super) number: u64,
 }
 
 /// The one writer of a lane.
 pub struct Publisher {
-    open: Arc<Open>,
+    open: Arc<OpenRing>,
     lane_index: usize,
     lane: HeldLane,
     position: u64,
@@ -133,6 +45,11 @@ pub struct Publisher {
 }
 
 impl Publisher {
+    pub(super) fn new(open: Arc<OpenRing>, lane_index: usize, lane: HeldLane) -> Self {
+        let record = vec![0; record_words(open.memory.layout.shape.outputs)].into();
+        Self { open, lane_index, lane, position: 0, record }
+    }
+
     /// Publishes a prediction, whatever the readers are doing. The symbols of slot i must go through the
     /// publisher of lane i modulo the lanes.
     #[inline]

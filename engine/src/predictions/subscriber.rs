@@ -7,10 +7,10 @@ use std::sync::atomic::Ordering::Acquire;
 
 use attick_process::Process;
 
-use super::RingError;
+use super::error::RingError;
 use super::file::RingFile;
 use super::lane::{self, Found, Step};
-use super::layout::{HeldLane, Memory};
+use super::memory::{HeldLane, Memory};
 use super::name::{Name, NameRecord};
 use super::prediction::{Prediction, record_words};
 
