@@ -18,8 +18,11 @@ const TRIPS: u64 = 100_000;
 /// The contenders take turns, since a virtual machine's cores move about.
 const ROUNDS: usize = 10;
 
-/// As large as a prediction with three outputs. The first word counts.
-type Message = [u64; 7];
+/// As large as a prediction with three outputs.
+const MESSAGE_WORDS: usize = 13;
+
+/// The first word counts.
+type Message = [u64; MESSAGE_WORDS];
 
 /// One side of a two-way connection.
 trait End {
@@ -38,17 +41,8 @@ trait End {
 
 impl End for (Publisher, Subscriber) {
     fn send(&mut self, sequence: u64) {
-        let (status, outputs) = (Status::Ok, &[0.1, 0.2, 0.7]);
-        let (symbol, time_ns, published_ns, model_version) = (0, 1, 2, 3);
-        self.0.publish(&Prediction {
-            symbol,
-            sequence,
-            time_ns,
-            published_ns,
-            status,
-            model_version,
-            outputs,
-        });
+        let outputs = &[0.1, 0.2, 0.7];
+        self.0.publish(&Prediction { sequence, status: Status::Ok, outputs, ..Prediction::default() });
     }
 
     fn try_receive(&mut self) -> Option<u64> {
@@ -58,7 +52,7 @@ impl End for (Publisher, Subscriber) {
 
 impl End for [Arc<ArrayQueue<Message>>; 2] {
     fn send(&mut self, count: u64) {
-        self[0].push([count; 7]).expect("one message is in flight");
+        self[0].push([count; MESSAGE_WORDS]).expect("one message is in flight");
     }
 
     fn try_receive(&mut self) -> Option<u64> {
@@ -68,7 +62,7 @@ impl End for [Arc<ArrayQueue<Message>>; 2] {
 
 impl End for (rtrb::Producer<Message>, rtrb::Consumer<Message>) {
     fn send(&mut self, count: u64) {
-        self.0.push([count; 7]).expect("one message is in flight");
+        self.0.push([count; MESSAGE_WORDS]).expect("one message is in flight");
     }
 
     fn try_receive(&mut self) -> Option<u64> {
@@ -102,7 +96,7 @@ mod iceoryx {
             self.0
                 .loan_uninit()
                 .expect("a free sample")
-                .write_payload([count; 7])
+                .write_payload([count; MESSAGE_WORDS])
                 .send()
                 .expect("a connection");
         }
@@ -145,7 +139,7 @@ fn between_threads<E: End + Send>([near, far]: [E; 2], cores: &[CoreId], hops: &
 }
 
 fn ring(path: Option<&Path>) -> Result<(Ring, Publisher)> {
-    let shape = Shape { lanes: 1, capacity: CAPACITY, outputs: 3, max_symbols: 1 };
+    let shape = Shape { lanes: 1, capacity: CAPACITY, outputs: 3, max_symbols: 1, run: 1 };
     let (ring, mut publishers) = Ring::create(shape, &["down", "flat", "up"].map(String::from), path)?;
     Ok((ring, publishers.remove(0)))
 }
@@ -211,7 +205,8 @@ fn main() -> Result<()> {
     ];
     let mut hops = names.map(|_| Latencies::new());
     for _ in 0..ROUNDS {
-        let (out, back) = (ring(None)?, ring(None)?);
+        let out = ring(None)?;
+        let back = ring(None)?;
         between_threads([(out.1, back.0.subscribe()), (back.1, out.0.subscribe())], &cores, &mut hops[0]);
         let [out, back] = [(); 2].map(|()| Arc::new(ArrayQueue::new(CAPACITY)));
         between_threads([[out.clone(), back.clone()], [back, out]], &cores, &mut hops[1]);

@@ -19,7 +19,7 @@ pub use attick_models::{Comparison, Metadata, State, TOLERANCE, compare};
 pub use error::{Error, StepError};
 pub use model::Model;
 pub use predictions as ring;
-pub use predictions::{Prediction, Received, Subscriber, Writer};
+pub use predictions::{Prediction, Quote, Received, Subscriber, Writer};
 pub use probe::AttentionProbe;
 pub use runner::{Device, Options, Runner, Workspace};
 pub use serving::{Config, Control, Counters, Engine, EngineError, SavedState, Shadow, TickError};

@@ -6,6 +6,7 @@ use loom::sync::atomic::{self, AtomicU64};
 use loom::thread;
 
 #[path = "../src/predictions/lane.rs"]
+#[expect(dead_code, reason = "retrying is no part of the protocol")]
 mod lane;
 
 use lane::{Found, Lane, Step, Withdrawals};

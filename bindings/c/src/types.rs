@@ -167,7 +167,7 @@ pub struct AttickPrediction {
 impl From<Prediction<'_>> for AttickPrediction {
     #[inline]
     fn from(prediction: Prediction) -> Self {
-        let Prediction { symbol, sequence, time_ns, published_ns, status, model_version, outputs } =
+        let Prediction { symbol, sequence, time_ns, published_ns, status, model_version, outputs, .. } =
             prediction;
         let (output_count, status) = (outputs.len(), status as u8);
         let outputs = if outputs.is_empty() { std::ptr::null() } else { outputs.as_ptr() };

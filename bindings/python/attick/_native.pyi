@@ -59,9 +59,16 @@ class Prediction:
     symbol: str
     sequence: int
     time_ns: int
+    received_ns: int
     published_ns: int
     status: str
     model_version: int
+    run: int
+    tag: int
+    bid_price: float
+    bid_size: float
+    ask_price: float
+    ask_size: float
     outputs: NDArray[np.float32] | None
 
 class Subscriber:

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use attick::market::PRICE_SCALE;
 use attick::predictions::RingError;
 use attick::{Received, Writer};
 use numpy::PyArray1;
@@ -18,21 +19,50 @@ pub struct Prediction {
     symbol: String,
     sequence: u64,
     time_ns: i64,
+    received_ns: i64,
     published_ns: i64,
     status: &'static str,
     model_version: u64,
+    /// Tells one run of the engine from the next.
+    run: u64,
+    /// The gateway's own number.
+    tag: u64,
+    /// The best bid and ask, in currency units. NaN for an empty side, and for a ready row.
+    bid_price: f64,
+    bid_size: f64,
+    ask_price: f64,
+    ask_size: f64,
     /// `None` where the tick has no answer.
     outputs: Option<Py<PyArray1<f32>>>,
 }
 
 impl Prediction {
-    fn new(py: Python, prediction: attick::Prediction, directory: &attick::Subscriber) -> Self {
-        let attick::Prediction { symbol, sequence, time_ns, published_ns, status, model_version, outputs } =
-            prediction;
-        let outputs = (!outputs.is_empty()).then(|| PyArray1::from_slice(py, outputs).unbind());
-        let symbol = directory.symbol_label(symbol);
-        Self { symbol, sequence, time_ns, published_ns, status: status.name(), model_version, outputs }
+    pub(crate) fn new(py: Python, prediction: attick::Prediction, directory: &attick::Subscriber) -> Self {
+        let attick::Prediction { quote, outputs, .. } = prediction;
+        let [bid_price, bid_size] = level(quote.bid_price, quote.bid_size);
+        let [ask_price, ask_size] = level(quote.ask_price, quote.ask_size);
+        Self {
+            symbol: directory.symbol_label(prediction.symbol),
+            sequence: prediction.sequence,
+            time_ns: prediction.time_ns,
+            received_ns: prediction.received_ns,
+            published_ns: prediction.published_ns,
+            status: prediction.status.name(),
+            model_version: prediction.model_version,
+            run: prediction.run,
+            tag: prediction.tag,
+            bid_price,
+            bid_size,
+            ask_price,
+            ask_size,
+            outputs: (!outputs.is_empty()).then(|| PyArray1::from_slice(py, outputs).unbind()),
+        }
     }
+}
+
+/// A level's price in currency units and its size, or NaN for both if there is no level.
+fn level(price: i64, size: f64) -> [f64; 2] {
+    if size == 0.0 { [f64::NAN; 2] } else { [price as f64 / PRICE_SCALE as f64, size] }
 }
 
 #[pymethods]
@@ -80,7 +110,8 @@ impl Subscriber {
     /// The next prediction, or `None` after `timeout` seconds or once the writer has gone and all is read.
     #[pyo3(signature = (timeout = None))]
     fn receive(&mut self, py: Python, timeout: Option<f64>) -> PyResult<Option<Prediction>> {
-        let (start, mut writer) = (Instant::now(), Writer::Running);
+        let start = Instant::now();
+        let mut writer = Writer::Running;
         loop {
             match self.reader.poll() {
                 Received::Prediction(prediction) => {

@@ -12,7 +12,7 @@ use attick_models::atomic_file::{self, Access};
 use attick_process::UnforkedFile;
 use memmap2::{MmapOptions, MmapRaw};
 
-use super::layout::{BLOCK_WORDS, FORMAT_VERSION, Layout, MAGIC};
+use super::layout::{BLOCK_WORDS, Layout, MAGIC};
 use super::memory::Memory;
 
 pub struct RingFile {
@@ -85,11 +85,9 @@ impl RingFile {
     /// Opens a ring and maps it for reading only.
     pub fn attach(path: &Path) -> io::Result<(Self, Memory)> {
         let (ring, header) = Self::open(path)?;
-        if !(1..=FORMAT_VERSION).contains(&header[1]) {
-            return Err(invalid(format!("expected ring format 1 to {FORMAT_VERSION}, found {}", header[1])));
-        }
-        let layout = Layout::from_header(&header).map_err(|error| invalid(error.to_string()))?;
-        let (expected, found) = (layout.bytes(), ring.file.metadata()?.len());
+        let layout = Layout::from_header(&header).map_err(invalid)?;
+        let expected = layout.bytes();
+        let found = ring.file.metadata()?.len();
         if expected as u64 != found {
             return Err(invalid(format!("expected a ring of {expected} bytes, found {found}")));
         }

@@ -9,8 +9,13 @@ use super::atomic::{AtomicU64, fence};
 /// The bits of a record's first word that are the caller's; the others hold the slot's checksum.
 const PAYLOAD_MASK: u64 = (1 << 40) - 1;
 
-/// A cache line. The loops over a slot of this size, which holds up to four outputs, are unrolled.
+/// A cache line.
 pub const LINE_WORDS: usize = 8;
+/// The loops over a slot of this size, which holds up to eight outputs, are unrolled.
+const USUAL_SLOT_WORDS: usize = 2 * LINE_WORDS;
+
+/// How often a read is tried again because the writer got in its way. Each failure takes a new publication.
+pub const ATTEMPTS: usize = 1000;
 
 /// The stamp of a slot that is being written. No position has it, and fresh memory starts with it.
 const UNSETTLED: u64 = 0;
@@ -35,28 +40,36 @@ struct Checksum {
 }
 
 impl Checksum {
+    /// Odd, so that 64 words in a row are each turned by another amount.
+    const TURN_BITS: u32 = 9;
+    /// 2^64 over the golden ratio, which carries every bit of the sum into the bits that are kept.
+    const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
+
     #[inline]
     fn new(position: u64, first_word: u64) -> Self {
-        Self { sum: position.wrapping_add((first_word & PAYLOAD_MASK) << 24), turn: 0 }
+        Self {
+            sum: position.wrapping_add((first_word & PAYLOAD_MASK) << PAYLOAD_MASK.leading_zeros()),
+            turn: 0,
+        }
     }
 
     /// Each word is turned by its own amount, so that changes to two of them do not cancel.
     #[inline]
     fn add(&mut self, word: u64) {
-        self.turn += 9;
+        self.turn += Self::TURN_BITS;
         self.sum = self.sum.wrapping_add(word.rotate_left(self.turn));
     }
 
     #[inline]
     fn finish(self) -> u64 {
-        (!self.sum).wrapping_mul(0x9e37_79b9_7f4a_7c15) & !PAYLOAD_MASK
+        (!self.sum).wrapping_mul(Self::MIXER) & !PAYLOAD_MASK
     }
 }
 
 /// Stores a record behind the slot's stamp.
 #[inline(always)]
 pub fn write_slot(slot: &[AtomicU64], position: u64, record: &[u64]) {
-    match (slot.first_chunk::<LINE_WORDS>(), <&[u64; LINE_WORDS - 1]>::try_from(record)) {
+    match (slot.first_chunk::<USUAL_SLOT_WORDS>(), <&[u64; USUAL_SLOT_WORDS - 1]>::try_from(record)) {
         (Some(slot), Ok(record)) => write_words(slot, position, record),
         _ => write_words(slot, position, record),
     }
@@ -79,7 +92,8 @@ fn write_words(slot: &[AtomicU64], position: u64, record: &[u64]) {
 /// Copies the record at `position` into `record`, if that is what the slot holds from start to end.
 #[inline(always)]
 pub fn read_slot(slot: &[AtomicU64], position: u64, record: &mut [u64]) -> Found {
-    match (slot.first_chunk::<LINE_WORDS>(), <&mut [u64; LINE_WORDS - 1]>::try_from(&mut *record)) {
+    match (slot.first_chunk::<USUAL_SLOT_WORDS>(), <&mut [u64; USUAL_SLOT_WORDS - 1]>::try_from(&mut *record))
+    {
         (Some(slot), Ok(record)) => read_words(slot, position, record),
         _ => read_words(slot, position, record),
     }
@@ -88,6 +102,8 @@ pub fn read_slot(slot: &[AtomicU64], position: u64, record: &mut [u64]) -> Found
 #[inline(always)]
 fn read_words(slot: &[AtomicU64], position: u64, record: &mut [u64]) -> Found {
     let stamp = slot[0].load(Acquire);
+    // A waiting reader then asks for both lines at once, and not for the second only once the first has come.
+    let _ = slot.get(LINE_WORDS).map(|second_line| second_line.load(Relaxed));
     if stamp <= position {
         return Found::Pending;
     }
@@ -124,6 +140,12 @@ pub fn read_newer(pair: [&[AtomicU64]; 2], record: &mut [u64]) -> Found {
             found => found,
         },
     }
+}
+
+/// [`read_newer`], tried again while the writer gets in its way. Tells whether it found a record.
+pub fn read_settled(pair: [&[AtomicU64]; 2], record: &mut [u64]) -> bool {
+    let mut attempts = (0..ATTEMPTS).map(|_| read_newer(pair, record));
+    attempts.find(|found| *found != Found::Overwritten) == Some(Found::Record)
 }
 
 /// How another thread than their writer takes back the records in a pair of slots: it hides them at once, and

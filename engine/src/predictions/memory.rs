@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 use memmap2::MmapRaw;
 
 use super::lane::{Lane, Withdrawals};
-use super::layout::{BLOCK_WORDS, CLOSED_WORD, Layout};
+use super::layout::{BLOCK_WORDS, CLOSED_WORD, Layout, REPORT_WORDS};
 
 /// A mapped ring. Its layout is a private copy, so rubbish in the mapping cannot move an access out of bounds.
 pub struct Memory {
@@ -61,10 +61,31 @@ impl Memory {
         Some(Lane { head: &head[0], slots, capacity: former_names as u64, slot_words: BLOCK_WORDS })
     }
 
+    /// `None` in formats 1 and 2.
+    pub fn board(&self) -> Option<BoardSlots<'_>> {
+        let board = self.words().get(self.layout.board_start..)?;
+        let (reports, ticks) = board.split_at_checked(2 * REPORT_WORDS)?;
+        Some(BoardSlots { reports: reports.split_at(REPORT_WORDS).into(), ticks })
+    }
+
     fn lane(&self, index: usize) -> Lane<'_> {
         let Layout { shape, slot_words, lanes_start, lane_words, .. } = self.layout;
         let words = &self.words()[lanes_start + index * lane_words..][..lane_words];
         Lane { head: &words[0], slots: &words[BLOCK_WORDS..], capacity: shape.capacity as u64, slot_words }
+    }
+}
+
+/// The slots that the monitor writes.
+pub struct BoardSlots<'a> {
+    /// They take turns, so that one is whole even after the writer has died in the other.
+    pub reports: [&'a [AtomicU64]; 2],
+    ticks: &'a [AtomicU64],
+}
+
+impl<'a> BoardSlots<'a> {
+    /// Where the counts of the symbol in `slot` go.
+    pub fn ticks(&self, slot: usize) -> &'a [AtomicU64] {
+        &self.ticks[slot * BLOCK_WORDS..][..BLOCK_WORDS]
     }
 }
 

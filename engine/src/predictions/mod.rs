@@ -4,8 +4,10 @@
 //! Each writing thread has a lane of its own. A symbol stays in one lane, so its predictions stay in order.
 
 mod atomic;
+mod board;
 mod error;
 mod file;
+mod gauges;
 mod lane;
 mod layout;
 mod memory;
@@ -15,9 +17,11 @@ mod publisher;
 mod ring;
 mod subscriber;
 
+pub use board::{Board, MAX_REPORT_BYTES};
 pub use error::RingError;
+pub use gauges::TicksByStatus;
 pub use layout::{MAX_NAME_BYTES, Shape};
-pub use prediction::{Prediction, now_ns};
+pub use prediction::{Prediction, Quote, now_ns};
 pub use publisher::{Publisher, Withdrawal};
 pub use ring::Ring;
 pub use subscriber::{Received, Subscriber, Writer};

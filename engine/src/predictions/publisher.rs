@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
 
-use attick_process::{Process, Spans};
+use attick_process::{Footprint, Process, Spans};
 
 use super::file::{RingFile, WriterLock};
+use super::gauges::Gauges;
 use super::lane;
 use super::layout::Shape;
 use super::memory::{HeldLane, Memory};
-use super::prediction::{Prediction, record_words};
+use super::prediction::Prediction;
 
 /// What a ring and its publishers share. The last of them to go closes it.
 pub struct OpenRing {
@@ -42,12 +43,23 @@ pub struct Publisher {
     lane: HeldLane,
     position: u64,
     record: Box<[u64]>,
+    /// Only for a ring in a file, since no other has a monitor.
+    gauges: Option<Gauges>,
+    _footprint: Footprint,
 }
 
 impl Publisher {
-    pub(super) fn new(open: Arc<OpenRing>, lane_index: usize, lane: HeldLane) -> Self {
-        let record = vec![0; record_words(open.memory.layout.shape.outputs)].into();
-        Self { open, lane_index, lane, position: 0, record }
+    pub(super) fn new(
+        open: Arc<OpenRing>,
+        lane_index: usize,
+        lane: HeldLane,
+        mut gauges: Option<Gauges>,
+    ) -> Self {
+        let record = vec![0; open.memory.layout.record_words()].into();
+        let mut spans = Spans::default();
+        gauges.iter_mut().for_each(|gauges| gauges.list_memory(&mut spans));
+        let _footprint = Footprint::shared_with_children(spans);
+        Self { open, lane_index, lane, position: 0, record, gauges, _footprint }
     }
 
     /// Publishes a prediction, whatever the readers are doing. The symbols of slot i must go through the
@@ -57,9 +69,27 @@ impl Publisher {
         prediction.encode(&mut self.record);
         self.lane.get().publish(self.position, &self.record);
         let memory = &*self.open.memory;
-        let pair = memory.newest(memory.layout.shape.slot_of(prediction.symbol));
-        lane::write_slot(pair[prediction.sequence as usize % 2], self.position, &self.record);
+        let shape = &memory.layout.shape;
+        let slot = shape.slot_of(prediction.symbol);
+        lane::write_slot(memory.newest(slot)[prediction.sequence as usize % 2], self.position, &self.record);
         self.position += 1;
+        if let Some(gauges) = &self.gauges {
+            gauges.count_tick(slot / shape.lanes, prediction.symbol, prediction.status);
+        }
+    }
+
+    /// Tells the monitor that this thread is alive, though it has nothing to publish.
+    #[inline]
+    pub fn beat(&self) {
+        self.gauges.iter().for_each(Gauges::beat);
+    }
+
+    /// Offers the monitor a row that goes to the model, from which it follows the inputs' drift.
+    #[inline]
+    pub fn sample_inputs(&mut self, model_version: u64, row: &[f32]) {
+        if let Some(gauges) = &mut self.gauges {
+            gauges.sample(model_version, row);
+        }
     }
 
     /// Erases a symbol's newest prediction, so that the next one may be shown.

@@ -7,8 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use attick_process::Process;
 use memmap2::{Advice, MmapMut, MmapRaw};
 
+use super::board::Board;
 use super::error::RingError;
 use super::file::RingFile;
+use super::gauges;
 use super::lane;
 use super::layout::{Layout, Shape};
 use super::memory::{HeldLane, Memory};
@@ -23,6 +25,7 @@ pub struct Ring {
     names_written: u64,
     names_removed: u64,
     withdrawals: u64,
+    board: Option<Board>,
 }
 
 /// Memory for a ring that stays in this process. Refused advice only costs page faults.
@@ -56,14 +59,25 @@ impl Ring {
         let lanes: Vec<_> = (0..shape.lanes).map(|index| HeldLane::new(&memory, index)).collect();
         // A file's pages are mapped read-only until their first store, which must not be a tick's.
         let newest = (0..shape.max_symbols).flat_map(|slot| memory.newest(slot));
-        let parts = lanes.iter().map(|lane| lane.get().slots).chain(newest);
-        parts
-            .flat_map(|words| words.iter().step_by(lane::LINE_WORDS))
-            .for_each(|word| word.store(0, Relaxed));
+        for part in lanes.iter().map(|lane| lane.get().slots).chain(newest) {
+            part.iter().step_by(lane::LINE_WORDS).for_each(|word| word.store(0, Relaxed));
+        }
         let open = Arc::new(OpenRing { memory, file, lock, process: Process::current() });
-        let publisher = |(lane_index, lane)| Publisher::new(open.clone(), lane_index, lane);
-        let publishers = lanes.into_iter().enumerate().map(publisher).collect();
-        Ok((Self { open, names_written: 0, names_removed: 0, withdrawals: 0 }, publishers))
+        let mut publishers = Vec::new();
+        let mut readers = Vec::new();
+        for (index, lane) in lanes.into_iter().enumerate() {
+            let (gauges, reader) =
+                path.map(|_| gauges::connect(shape.max_symbols.div_ceil(shape.lanes))).unzip();
+            publishers.push(Publisher::new(open.clone(), index, lane, gauges));
+            readers.extend(reader);
+        }
+        let board = path.map(|_| Board::new(open.memory.clone(), readers));
+        Ok((Self { open, names_written: 0, names_removed: 0, withdrawals: 0, board }, publishers))
+    }
+
+    /// The end at which a monitor posts. Only a ring in a file has one.
+    pub fn take_board(&mut self) -> Option<Board> {
+        self.board.take()
     }
 
     /// A reader in this process, which starts with the next prediction.

@@ -2,20 +2,19 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Acquire;
 
 use attick_process::Process;
 
+use super::board;
 use super::error::RingError;
 use super::file::RingFile;
-use super::lane::{self, Found, Step};
+use super::gauges::TicksByStatus;
+use super::lane::{self, ATTEMPTS, Found, Step, read_settled};
 use super::memory::{HeldLane, Memory};
 use super::name::{Name, NameRecord};
-use super::prediction::{Prediction, record_words};
+use super::prediction::Prediction;
 
-/// How often a read is tried again because the writer got in its way. Each failure takes a new publication.
-const ATTEMPTS: usize = 1000;
 /// One empty poll in this many also looks at the writer's count.
 const THOROUGH_EVERY: u32 = 1024;
 
@@ -58,11 +57,6 @@ pub struct Subscriber {
     writer_gone: bool,
 }
 
-fn read_settled(pair: [&[AtomicU64]; 2], record: &mut [u64]) -> bool {
-    (0..ATTEMPTS).map(|_| lane::read_newer(pair, record)).find(|found| *found != Found::Overwritten)
-        == Some(Found::Record)
-}
-
 impl Subscriber {
     /// Reads the ring that another process publishes at `path`, starting with the next prediction.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, RingError> {
@@ -74,7 +68,7 @@ impl Subscriber {
 
     pub(super) fn join(memory: Arc<Memory>, file: Option<Arc<RingFile>>, origin: Option<Process>) -> Self {
         let shape = memory.layout.shape;
-        let mut record: Box<[u64]> = vec![0; record_words(shape.outputs)].into();
+        let mut record: Box<[u64]> = vec![0; memory.layout.record_words()].into();
         // From a damaged head a reader starts at 0, and catches up once the writer has repaired it.
         let cursor = |index| {
             let lane = HeldLane::new(&memory, index);
@@ -125,7 +119,8 @@ impl Subscriber {
 
     #[inline]
     fn decode(&self) -> Option<Prediction<'_>> {
-        Prediction::decode(&self.record, self.memory.layout.shape.outputs)
+        let layout = &self.memory.layout;
+        Prediction::decode(&self.record, layout.fixed_words, layout.shape.outputs, layout.shape.run)
     }
 
     fn slot_of(&self, symbol: u32) -> Option<usize> {
@@ -156,6 +151,23 @@ impl Subscriber {
 
     pub fn output_names(&self) -> &[String] {
         &self.memory.output_names
+    }
+
+    /// The run of the engine that writes the ring; 0 for a ring of format 1 or 2.
+    pub fn run(&self) -> u64 {
+        self.memory.layout.shape.run
+    }
+
+    /// What the writer's monitor posted last.
+    pub fn report(&self) -> Option<Vec<u8>> {
+        board::read_report(&self.memory)
+    }
+
+    /// A symbol's ticks, as the writer's monitor last posted them.
+    pub fn symbol_ticks(&self, symbol: u32) -> TicksByStatus {
+        self.slot_of(symbol)
+            .and_then(|slot| board::read_ticks(&self.memory, slot, symbol))
+            .unwrap_or_default()
     }
 
     /// The name of the symbol that last took a slot.
@@ -195,6 +207,6 @@ impl Subscriber {
     }
 
     pub fn find_symbol(&self, name: &str) -> Option<u32> {
-        self.symbols().find(|symbol| symbol.1 == name).map(|symbol| symbol.0)
+        self.symbols().find_map(|(symbol, text)| (text == name).then_some(symbol))
     }
 }

@@ -121,6 +121,7 @@ impl Backlog {
                 status,
                 model_version: seat.scorer.model_version,
                 outputs: if status.reaches_model() && !outputs[0].is_nan() { outputs } else { &[] },
+                ..Prediction::default()
             });
             seat.sequence += 1;
             self.tally.count_tick(status, self.clock.between_ns(times.received, published));

@@ -51,7 +51,9 @@ impl Engine {
         config.check()?;
         let max_symbols = config.max_symbols.unwrap_or_else(|| Config::symbols_in_budget(model).min(1024));
         let lanes = config.worker_cores.len().max(1);
-        let shape = Shape { lanes, capacity: config.ring_capacity, outputs: model.outputs(), max_symbols };
+        let run = crate::predictions::now_ns() as u64;
+        let shape =
+            Shape { lanes, capacity: config.ring_capacity, outputs: model.outputs(), max_symbols, run };
         shape.check()?;
         let edition = Edition::new(model, &config, max_symbols)?;
         let (ring, publishers) = Ring::create(shape, model.output_names(), config.publish.as_deref())?;

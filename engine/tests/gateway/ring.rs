@@ -6,15 +6,16 @@ use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::Path;
 
 use attick::predictions::{Publisher, Ring, Shape};
-use attick::{Prediction, Received, Status, Subscriber, Writer};
+use attick::{Prediction, Quote, Received, Status, Subscriber, Writer};
 use rand::{Rng, RngCore, SeedableRng};
 
 use crate::child::{self, Child};
 
 const CAPACITY: u64 = 64;
+const RUN: u64 = 77;
 
 fn try_ring(outputs: usize, path: Option<&Path>) -> Result<(Ring, Publisher), String> {
-    let shape = Shape { lanes: 1, capacity: CAPACITY as usize, outputs, max_symbols: 3 };
+    let shape = Shape { lanes: 1, capacity: CAPACITY as usize, outputs, max_symbols: 3, run: RUN };
     let names: Vec<_> = (0..outputs).map(|index| format!("y{index}")).collect();
     let (ring, mut publishers) = Ring::create(shape, &names, path).map_err(|error| error.to_string())?;
     Ok((ring, publishers.remove(0)))
@@ -22,10 +23,21 @@ fn try_ring(outputs: usize, path: Option<&Path>) -> Result<(Ring, Publisher), St
 
 fn numbered(sequence: u64, outputs: &mut [f32]) -> Prediction<'_> {
     outputs.iter_mut().zip(sequence..).for_each(|(output, value)| *output = value as f32);
-    let (time_ns, published_ns) = (-(sequence as i64), 3 * sequence as i64);
-    let (status, outputs) =
-        if sequence % 5 == 4 { (Status::Crossed, &[][..]) } else { (Status::Ok, &*outputs) };
-    Prediction { symbol: 1, sequence, time_ns, published_ns, status, model_version: !sequence, outputs }
+    let number = sequence as i64;
+    let is_answered = sequence % 5 != 4;
+    Prediction {
+        symbol: 1,
+        sequence,
+        time_ns: -number,
+        received_ns: 2 * number,
+        published_ns: 3 * number,
+        status: if is_answered { Status::Ok } else { Status::Crossed },
+        model_version: !sequence,
+        run: RUN,
+        tag: 4 * sequence,
+        quote: Quote { bid_price: 5 * number, bid_size: 0.5, ask_price: 6 * number, ask_size: number as f64 },
+        outputs: if is_answered { outputs } else { &[] },
+    }
 }
 
 fn publish(publisher: &mut Publisher, outputs: usize, sequences: Range<u64>) {
@@ -140,7 +152,7 @@ fn a_damaged_header_is_refused_or_harmless() {
     let path = folder.path().join("ring");
     publish(&mut try_ring(3, Some(&path)).unwrap().1, 3, 0..10);
     let (clean, file) = (fs::read(&path).unwrap(), open_for_damage(&path));
-    for bit in 0..8 * 64 {
+    for bit in 0..8 * 72 {
         file.write_all_at(&[clean[bit / 8] ^ 1 << (bit % 8)], bit as u64 / 8).unwrap();
         if let Ok(mut subscriber) = Subscriber::open(&path) {
             subscriber.rewind();
@@ -185,8 +197,8 @@ fn rubbish_in_the_mapping_is_never_read_as_a_prediction() {
     let (_ring, mut publisher) = try_ring(3, Some(&path)).unwrap();
     let (mut subscriber, mut next) = (Subscriber::open(&path).unwrap(), 0);
     let (file, mut random) = (open_for_damage(&path), rand_pcg::Pcg64::seed_from_u64(1));
-    // Not the former names at the end, which would take nearly all the rubbish.
-    let file_bytes = file.metadata().unwrap().len() - 1024 * 128;
+    // Not the former names and the board at the end, which would take nearly all the rubbish.
+    let file_bytes = file.metadata().unwrap().len() - 3 * 1024 * 128;
     for start in (0..2000).map(|round| round * 200) {
         publish(&mut publisher, 3, start..start + 40);
         let mut rubbish = vec![0; [1, 8, 100, file_bytes as usize][random.random_range(0..4)]];
@@ -237,7 +249,7 @@ fn a_writer_killed_in_mid_publish_leaves_only_whole_predictions() {
 
 #[test]
 fn a_publisher_that_panics_leaves_no_newest_prediction() {
-    let shape = Shape { lanes: 2, capacity: CAPACITY as usize, outputs: 1, max_symbols: 3 };
+    let shape = Shape { lanes: 2, capacity: CAPACITY as usize, outputs: 1, max_symbols: 3, run: RUN };
     let (ring, mut publishers) = Ring::create(shape, &["y".into()], None).unwrap();
     for symbol in 0..3 {
         publishers[symbol as usize % 2].publish(&Prediction { symbol, ..numbered(0, &mut [0.0]) });

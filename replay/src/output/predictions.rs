@@ -198,7 +198,7 @@ mod tests {
             published_ns: 0,
             status: Status::OneSided,
             model_version: 0,
-            outputs: &[],
+            ..Prediction::default()
         };
         writer.write("=A,1", &unanswered).unwrap();
         writer

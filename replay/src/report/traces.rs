@@ -129,6 +129,7 @@ mod tests {
                 status: Status::Ok,
                 model_version: 0,
                 outputs: &[if tick == 123_456 { 9.0 } else { 1.0 }],
+                ..Prediction::default()
             };
             traces.record(&prediction, if tick % 4 == 0 { tick.into() } else { f64::NAN });
         }
