@@ -54,7 +54,8 @@ impl<const STREAMS: usize> SimdOp for Read<'_, STREAMS> {
     #[inline(always)]
     fn eval<I: Isa>(self, isa: I) -> f32 {
         let ops = isa.f32();
-        let (stream_len, step) = (self.0.len() / STREAMS, UNROLL / STREAMS * ops.len());
+        let stream_len = self.0.len() / STREAMS;
+        let step = UNROLL / STREAMS * ops.len();
         let mut sums = [ops.zero(); UNROLL];
         for turn in 0..stream_len / step {
             for (index, sum) in sums.iter_mut().enumerate() {
@@ -83,7 +84,8 @@ impl SimdOp for MultiplyAdds {
         const CHAINS: usize = 12;
         const TURNS: usize = 100_000;
         let ops = isa.f32();
-        let (factor, term) = (ops.splat(black_box(0.999)), ops.splat(black_box(0.37)));
+        let factor = ops.splat(black_box(0.999));
+        let term = ops.splat(black_box(0.37));
         let start = Instant::now();
         let mut chains = black_box([ops.one(); CHAINS]);
         for _ in 0..TURNS {

@@ -35,7 +35,8 @@ impl FromStr for Pace {
     }
 }
 
-/// Says when each tick is due. A tick that is handed in late stays due at that time, so queueing shows in its latency.
+/// Says when each tick is due. A tick that is handed in late stays due at that time, so queueing shows in its
+/// latency.
 pub struct Schedule {
     speed: f64,
     /// A time in the feed, and when it was due.
@@ -50,8 +51,8 @@ impl Schedule {
         Self { speed, anchor: None, latest_ns: i64::MIN, excused: None }
     }
 
-    /// Says that the time from `start` to `end` was the replay's own. Whatever delay that causes moves the rest
-    /// of the schedule, and is not charged to a tick.
+    /// Says that the time from `start` to `end` was the replay's own. Whatever delay that causes moves the
+    /// rest of the schedule, and is not charged to a tick.
     pub fn excuse(&mut self, start: Instant, end: Instant) {
         self.excused = Some((self.excused.map_or(start, |(earlier, _)| earlier), end));
     }
@@ -59,7 +60,8 @@ impl Schedule {
     /// When the next tick, stamped `time_ns`, is due. Never before the one ahead of it.
     pub fn due(&mut self, time_ns: i64, now: Instant) -> Instant {
         if time_ns < self.latest_ns.saturating_sub(REORDER_NS) {
-            (self.anchor, self.latest_ns) = (None, time_ns);
+            self.anchor = None;
+            self.latest_ns = time_ns;
         }
         self.latest_ns = self.latest_ns.max(time_ns);
         let (anchor_ns, anchor) = self.anchor.get_or_insert((time_ns, now));

@@ -26,7 +26,8 @@ pub struct StepTimes {
     pub after_idle: Latencies,
     /// The median of each round of back-to-back ticks, which shows any drift.
     pub round_p50s_ns: Vec<u64>,
-    /// On a CPU, one core reading `bytes` or doing the urgent `work`, whichever is slower. On a GPU, a round trip through a model that does nothing.
+    /// On a CPU, one core reading `bytes` or doing the urgent `work`, whichever is slower. On a GPU, a round
+    /// trip through a model that does nothing.
     pub floor_ns: u64,
     /// The matrices and the cache, which a tick reads once.
     pub bytes: usize,

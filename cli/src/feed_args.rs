@@ -7,11 +7,13 @@ use attick_replay::Source;
 
 #[derive(clap::Args, Clone, Debug)]
 pub struct FeedArgs {
-    /// Files or folders, replayed in the order of their times; `-` is standard input. With none, the simulator runs
+    /// Files or folders, replayed in the order of their times; `-` is standard input. With none, the
+    /// simulator runs
     #[arg(value_name = "FEED")]
     pub feeds: Vec<PathBuf>,
 
-    /// Overrides the recognised format: lobster, dbn, databento-csv, itch, pcap, tardis, binance, csv or parquet
+    /// Overrides the recognised format: lobster, dbn, databento-csv, itch, pcap, tardis, binance, csv or
+    /// parquet
     #[arg(long, requires = "feeds")]
     pub format: Option<Format>,
 
@@ -19,7 +21,8 @@ pub struct FeedArgs {
     #[arg(long = "symbol", value_name = "NAME")]
     pub symbols: Vec<String>,
 
-    /// Names a table's column; n in braces stands for the level, and `THEIRS=` passes over it. May be repeated
+    /// Names a table's column; n in braces stands for the level, and `THEIRS=` passes over it. May be
+    /// repeated
     #[arg(long = "rename", value_name = "THEIRS=OURS", value_parser = parse_rename, requires = "feeds")]
     pub renames: Vec<(String, String)>,
 

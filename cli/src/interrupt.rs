@@ -37,7 +37,8 @@ impl Interrupt {
                 interrupt.signal.store(signal, SeqCst);
                 interrupt.has_come.store(true, SeqCst);
             };
-            // SAFETY: the handler reads the clock, uses atomics and raises a signal, all of which a handler may do.
+            // SAFETY: the handler reads the clock, uses atomics and raises a signal, all of which a handler
+            // may do.
             unsafe { low_level::register(signal, on_signal) }?;
         }
         Ok(interrupt)

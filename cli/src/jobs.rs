@@ -1,5 +1,5 @@
-//! `attick replay --jobs`: independent files on several cores. The results matter, not whether anyone reads of
-//! them, so a failure to print is ignored.
+//! `attick replay --jobs`: independent files on several cores. The results matter, not whether anyone reads
+//! of them, so a failure to print is ignored.
 
 use std::io::{self, Write};
 use std::num::NonZeroUsize;

@@ -24,7 +24,8 @@ pub struct Args {
     #[command(flatten)]
     model: ModelArgs,
 
-    /// Writes a row for every tick, as CSV or (.parquet) Parquet; `-` is standard output. With --jobs, a folder
+    /// Writes a row for every tick, as CSV or (.parquet) Parquet; `-` is standard output. With --jobs, a
+    /// folder
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
 

@@ -10,7 +10,8 @@ use crate::feed_args::FeedArgs;
 use crate::model_args::ModelArgs;
 use crate::terminal::{StepProgress, show_notes};
 
-const TICKS_HELP: &str = "The number of ticks to check [default: the warm-up plus 1000, with a sample of them for a costly window]";
+const TICKS_HELP: &str = "The number of ticks to check [default: the warm-up plus 1000, \
+                          with a sample of them for a costly window]";
 
 #[derive(clap::Args)]
 #[command(mut_arg("ticks", |arg| arg.help(TICKS_HELP)))]

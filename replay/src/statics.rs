@@ -46,8 +46,8 @@ impl StaticsTaken {
         self.general |= other.general;
     }
 
-    /// Fails if a name matched no symbol. Where only `part` of the feed was read, the symbol may be in the rest,
-    /// so that fails only if a slip could have changed a number.
+    /// Fails if a name matched no symbol. Where only `part` of the feed was read, the symbol may be in the
+    /// rest, so that fails only if a slip could have changed a number.
     pub fn check(&self, given: &[Statics], part: bool) -> anyhow::Result<()> {
         let mut names = given.iter().flat_map(|each| &each.symbol);
         match names.find(|name| !self.named.contains(&name.to_ascii_uppercase())) {

@@ -26,7 +26,8 @@ pub fn layers(
     found.into_iter().map(array).collect()
 }
 
-/// The entropy in nats of each row of attention weights: 0 if one tick has them all, ln n if n share them evenly.
+/// The entropy in nats of each row of attention weights: 0 if one tick has them all, ln n if n share them
+/// evenly.
 #[pyfunction]
 pub fn entropy<'py>(py: Python<'py>, weights: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyArrayDyn<f64>>> {
     // A view's strides may not be whole numbers of floats, as in a field of packed records.

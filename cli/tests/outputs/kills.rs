@@ -1,8 +1,8 @@
 //! SIGKILL at every moment of every command that writes.
 //!
 //! Files change only in system calls. So each command is stepped from call to call, and killed as soon as its
-//! folder has changed once, then in another run twice, and so on until a run ends by itself. That visits every
-//! state that a kill can leave.
+//! folder has changed once, then in another run twice, and so on until a run ends by itself. That visits
+//! every state that a kill can leave.
 
 use std::fs;
 use std::io;

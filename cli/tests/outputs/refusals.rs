@@ -60,7 +60,8 @@ fn a_table_that_looks_like_a_result_is_spared() {
     let folder = Folder::new();
     let ours = folder.run("replay --ticks 5 --out -");
     let labelled: String = ours.lines().map(|line| format!("{line},1.0\n")).collect();
-    let feed = "symbol,sequence,time_ns,status,ask_price_1,ask_size_1,bid_price_1,bid_size_1\nA,0,1,ok,2.5,1.0,2.0,1.0\n";
+    let feed = "symbol,sequence,time_ns,status,ask_price_1,ask_size_1,bid_price_1,bid_size_1\n\
+                A,0,1,ok,2.5,1.0,2.0,1.0\n";
     for table in [labelled.as_str(), feed, &format!("{ours}# looks wrong to me\n")] {
         folder.write("p.csv", table);
         assert_spared(&folder, "p.csv", "attick replay --ticks 5 --out p.csv", "--overwrite");

@@ -1,4 +1,5 @@
-//! The files in `format_1/` were written by attick 0.1.0, and carry no mark. The same commands still replace them.
+//! The files in `format_1/` were written by attick 0.1.0, and carry no mark. The same commands still replace
+//! them.
 
 use crate::folder::Folder;
 

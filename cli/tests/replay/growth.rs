@@ -1,4 +1,5 @@
-//! Memory and work that follow the job. Each command runs under `ulimit -v`, which bounds what it may even reserve.
+//! Memory and work that follow the job. Each command runs under `ulimit -v`, which bounds what it may even
+//! reserve.
 
 use attick_market::{Event, Limits, Market, Side};
 use attick_models::graph::{Op, Reduce, Unary};

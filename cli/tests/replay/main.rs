@@ -20,7 +20,8 @@ fn numbers(csv: &str, symbol: &str, first: usize) -> Vec<f32> {
 
 #[test]
 fn at_any_pace_and_on_any_device_the_rows_are_the_references() {
-    let (folder, feed) = (Folder::new(), "--ticks 3000 --simulated-symbols 2");
+    let folder = Folder::new();
+    let feed = "--ticks 3000 --simulated-symbols 2";
     let model = Model::load(folder.path("model")).unwrap();
     let features = folder.run(&format!("features {feed} --model model"));
     // Each row ends with its status, reset and recipe.

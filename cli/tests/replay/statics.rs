@@ -4,7 +4,8 @@ use attick_models::testing::Builder;
 
 use crate::folder::{Folder, rows};
 
-/// With `statics`, a window model of the top of the book and one static input, and a day each of AAPL and MSFT.
+/// With `statics`, a window model of the top of the book and one static input, and a day each of AAPL and
+/// MSFT.
 fn with_two_symbols() -> Folder {
     let folder = Folder::new();
     let mut builder = Builder::of_window(0, 2, 5);

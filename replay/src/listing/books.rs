@@ -52,8 +52,8 @@ struct Written {
 }
 
 impl Resets {
-    /// Whether the symbol starts afresh at this tick for a cause that the rows do not show, such as a name that
-    /// has passed to another contract.
+    /// Whether the symbol starts afresh at this tick for a cause that the rows do not show, such as a name
+    /// that has passed to another contract.
     fn is_hidden(&mut self, tick: &Tick<'_>) -> bool {
         let slot = tick.symbol as usize;
         self.0.resize(self.0.len().max(slot + 1), Written::default());

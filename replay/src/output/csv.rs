@@ -7,6 +7,9 @@ use attick_market::PRICE_SCALE;
 use crate::printable::printable;
 
 const FLUSH_BYTES: usize = 1 << 16;
+/// Outside these, the fast formatter may write an exponent.
+const EXPONENT_BELOW: f64 = 1e-4;
+const EXPONENT_FROM: f64 = 1e15;
 
 /// Builds rows cell by cell. Dropping it writes the finished rows, so an error loses none of them.
 pub struct CsvWriter<W: Write> {
@@ -55,11 +58,13 @@ impl<W: Write> CsvWriter<W> {
 
     /// The exact decimal in currency units, with no trailing zeros.
     pub fn price(&mut self, price: i64) -> &mut Self {
-        let (scale, mut digits) = (PRICE_SCALE as u64, itoa::Buffer::new());
+        let scale = PRICE_SCALE as u64;
+        let mut digits = itoa::Buffer::new();
         if price < 0 {
             self.buffer.push(b'-');
         }
-        let (whole, fraction) = (price.unsigned_abs() / scale, price.unsigned_abs() % scale);
+        let whole = price.unsigned_abs() / scale;
+        let fraction = price.unsigned_abs() % scale;
         self.buffer.extend_from_slice(digits.format(whole).as_bytes());
         if fraction != 0 {
             self.buffer.push(b'.');
@@ -70,10 +75,10 @@ impl<W: Write> CsvWriter<W> {
 
     /// A plain decimal, never with an exponent.
     pub fn size(&mut self, size: f64) -> &mut Self {
-        if size < 1e15 && size == (size as i64) as f64 {
+        if size < EXPONENT_FROM && size == (size as i64) as f64 {
             return self.integer(size as i64);
         }
-        if (1e-4..1e15).contains(&size) {
+        if (EXPONENT_BELOW..EXPONENT_FROM).contains(&size) {
             self.cell(zmij::Buffer::new().format(size))
         } else {
             self.cell(&size.to_string())

@@ -24,7 +24,8 @@ impl Inputs {
         for path in [output, &Draft::path_for(output)] {
             ensure!(
                 !identity(path, io::stdout().as_fd()).is_some_and(|file| self.0.contains(&file)),
-                "{}: {option} would overwrite a file that this command uses; write it elsewhere, outside any folder of feeds",
+                "{}: {option} would overwrite a file that this command uses; \
+                 write it elsewhere, outside any folder of feeds",
                 path.display()
             );
         }

@@ -1,8 +1,8 @@
 //! How an output is known to be attick's own.
 //!
-//! Its content cannot prove that: a user's table may have our columns, and a result may have been edited. So each
-//! output carries a mark, an extended attribute with its kind and its fingerprint, which takes its place in the
-//! same rename as the bytes. A file with no mark, such as a copy, is judged strictly by its content.
+//! Its content cannot prove that: a user's table may have our columns, and a result may have been edited. So
+//! each output carries a mark, an extended attribute with its kind and its fingerprint, which takes its place
+//! in the same rename as the bytes. A file with no mark, such as a copy, is judged strictly by its content.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -63,8 +63,8 @@ impl Kind {
     }
 }
 
-/// Ends a page or a picture with a comment that holds its checksum. An editor that saves by renaming drops the
-/// mark, but keeps this.
+/// Ends a page or a picture with a comment that holds its checksum. An editor that saves by renaming drops
+/// the mark, but keeps this.
 pub(super) fn sealed(markup: &str) -> String {
     format!("{markup}{SEAL}{:032x} -->\n", xxh3_128(markup.as_bytes()))
 }

@@ -16,8 +16,8 @@ use parquet::schema::types::Type;
 
 /// Bounds the memory held for a row group.
 const GROUP_CELLS: usize = 1 << 20;
-/// The footer describes each column of each group, and stays in memory until the end. With thousands of columns,
-/// smaller groups would make it as large as the data.
+/// The footer describes each column of each group, and stays in memory until the end. With thousands of
+/// columns, smaller groups would make it as large as the data.
 const MIN_GROUP_ROWS: usize = 2048;
 
 pub struct ParquetWriter<W: Write + Send> {
@@ -127,8 +127,8 @@ fn schema(names: &[String]) -> Result<Type> {
     Type::group_type_builder("schema").with_fields(fields.collect::<Result<_>>()?).build()
 }
 
-/// Whether a file has our columns, whatever its outputs are named, and comes straight from our Parquet library.
-/// pandas, Polars and Arrow each leave their own name or metadata in a table that they save again.
+/// Whether a file has our columns, whatever its outputs are named, and comes straight from our Parquet
+/// library. pandas, Polars and Arrow each leave their own name or metadata in a table that they save again.
 pub fn is_as_written(path: &Path, leading_columns: &[&str]) -> bool {
     let Ok(reader) = SerializedFileReader::try_from(path) else { return false };
     let file = reader.metadata().file_metadata();

@@ -1,4 +1,4 @@
-//! Where an output goes: into a draft that takes a file's place when it is whole, or down a stream.
+//! Where an output goes: into a draft that takes a file's place when it is whole, or straight out.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
@@ -12,13 +12,14 @@ use attick_models::atomic_file::{Draft, Target, is_same_file};
 use super::inputs::metadata;
 use super::mark::{Kind, sealed};
 
-/// Names under which the shell hands over a file that it has opened. A rename would leave it holding the old one.
+/// Names under which the shell hands over a file that it has opened. A rename would leave it holding the old
+/// one.
 const DESCRIPTORS: [&str; 3] = ["/dev/fd", "/dev/stderr", "/proc"];
 
 enum Place {
     StandardOutput,
     /// A pipe, a device or an open descriptor, which is added to.
-    Stream,
+    Appended,
     File(Box<Draft>),
 }
 
@@ -38,7 +39,7 @@ impl Output {
         overwrite: bool,
         looks_own: impl Fn(&Path) -> bool + Send + Sync + 'static,
     ) -> anyhow::Result<Self> {
-        match stream_at(path) {
+        match direct_place(path) {
             Some(place) => Ok(Self { path: path.into(), kind, place }),
             None => Self::claim_file(path, kind, kind.target(path, looks_own).overwrite(overwrite)),
         }
@@ -54,7 +55,7 @@ impl Output {
         matches!(self.place, Place::StandardOutput)
     }
 
-    /// `None` for a stream.
+    /// `None` for an output that is written to directly.
     pub fn draft(&self) -> Option<&Draft> {
         if let Place::File(draft) = &self.place { Some(draft) } else { None }
     }
@@ -63,7 +64,7 @@ impl Output {
     pub fn open(&mut self) -> anyhow::Result<File> {
         let opened = match &mut self.place {
             Place::StandardOutput => io::stdout().as_fd().try_clone_to_owned().map(File::from),
-            Place::Stream => File::options().append(true).open(&self.path),
+            Place::Appended => File::options().append(true).open(&self.path),
             Place::File(draft) => draft.file().and_then(File::try_clone),
         };
         opened.map_err(|error| cannot_write(&self.path, error))
@@ -118,19 +119,19 @@ impl Output {
     }
 }
 
-fn stream_at(path: &Path) -> Option<Place> {
+fn direct_place(path: &Path) -> Option<Place> {
     let stdout = io::stdout();
     if path == Path::new("-") {
         return Some(Place::StandardOutput);
     }
     let found = path.metadata().ok()?;
     if found.file_type().is_char_device() {
-        Some(Place::Stream)
+        Some(Place::Appended)
     } else if metadata("-".as_ref(), stdout.as_fd()).is_ok_and(|standard| is_same_file(&standard, &found)) {
         Some(Place::StandardOutput)
     } else {
         let is_descriptor = DESCRIPTORS.iter().any(|start| path.starts_with(start));
-        (found.file_type().is_fifo() || is_descriptor).then_some(Place::Stream)
+        (found.file_type().is_fifo() || is_descriptor).then_some(Place::Appended)
     }
 }
 

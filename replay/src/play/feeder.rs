@@ -1,7 +1,7 @@
 //! A feed through an engine, and every prediction into a file.
 //!
-//! The feeder takes turns: it hands in some ticks, then writes their predictions while none is under way. So no
-//! row can be lost, and no wait for the disk is charged to a tick.
+//! The feeder takes turns: it hands in some ticks, then writes their predictions while none is under way. So
+//! no row can be lost, and no wait for the disk is charged to a tick.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -66,7 +66,8 @@ impl Feeder {
         })
     }
 
-    /// Replays the whole feed, unless it is stopped. Even after an error, the writer has every tick before it.
+    /// Replays the whole feed, unless it is stopped. Even after an error, the writer has every tick before
+    /// it.
     pub fn run(&mut self, feed: &mut Feed, on_progress: impl FnMut(Progress)) -> anyhow::Result<()> {
         let fed = self.hand_in_all(feed, on_progress);
         self.end_turn().and(fed)

@@ -68,7 +68,7 @@ impl Files {
         self.rows.iter().map(|(output, _)| output).chain(&self.page).any(Output::is_standard_output)
     }
 
-    pub fn streams_rows(&self) -> bool {
+    pub fn writes_rows_directly(&self) -> bool {
         self.rows.as_ref().is_some_and(|(output, _)| output.draft().is_none())
     }
 

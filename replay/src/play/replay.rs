@@ -56,7 +56,7 @@ impl Replay {
         // Again, now that the files inside folders are known, and the ring exists.
         self.files.keep_from(&self.inputs(feed.files()))?;
 
-        feeder.is_live = files.streams_rows() && feed.progress().total.is_none();
+        feeder.is_live = files.writes_rows_directly() && feed.progress().total.is_none();
         feeder.report = self.files.report.is_some().then(Report::new).transpose()?;
         feeder.writer = files.writer()?;
         feeder.statics = self.engine.statics.clone();

@@ -20,7 +20,8 @@ impl Axis {
         Self { range, logarithmic: false, marks }
     }
 
-    /// With at most `count` marks at round numbers. `label` gets a mark, and the decimals that tell it from the next.
+    /// With at most `count` marks at round numbers. `label` gets a mark, and the decimals that tell it from
+    /// the next.
     pub fn rounded(range: Range<f64>, count: usize, label: impl Fn(f64, usize) -> String) -> Self {
         let marks = RangedCoordf64::from(range.clone()).key_points(count);
         let step = if let [first, second, ..] = marks[..] { second - first } else { range.end - range.start };
@@ -42,7 +43,8 @@ impl Axis {
     /// The whole decades that hold all the values, which are 1 or more.
     pub fn logarithmic(values: impl Iterator<Item = f64>, label: impl Fn(f64) -> String) -> Self {
         let (low, high) = extremes(values).unwrap_or((1.0, 1.0));
-        let (first, last) = (low.max(1.0).log10() as i32, high.max(1.0).log10() as i32 + 1);
+        let first = low.max(1.0).log10() as i32;
+        let last = high.max(1.0).log10() as i32 + 1;
         let marks = (first..=last).map(|power| 10f64.powi(power)).map(|mark| (mark, label(mark))).collect();
         Self { range: 10f64.powi(first)..10f64.powi(last), logarithmic: true, marks }
     }
@@ -78,14 +80,14 @@ impl Ranged for &Axis {
 
 /// One point of a series: the line goes through `y`, and the band reaches from `low` to `high`.
 #[derive(Clone, Copy)]
-pub struct Sample {
+pub struct Dot {
     pub x: f64,
     pub y: f64,
     pub low: f64,
     pub high: f64,
 }
 
-impl Sample {
+impl Dot {
     pub fn bare(x: f64, y: f64) -> Self {
         Self { x, y, low: y, high: y }
     }
@@ -94,7 +96,7 @@ impl Sample {
 pub struct Series {
     pub colour: RGBColor,
     /// A `y` of NaN breaks the line.
-    pub samples: Vec<Sample>,
+    pub dots: Vec<Dot>,
 }
 
 /// `size` is in CSS pixels. Panels that are stacked on one `x` axis label it only under the last.
@@ -116,14 +118,14 @@ pub fn panel(size: (u32, u32), x: &Axis, labels_x: bool, y: &Axis, all: &[Series
         .x_label_formatter(&|&mark| x.label(mark))
         .y_label_formatter(&|&mark| y.label(mark))
         .draw()?;
-    for Series { colour, samples } in all {
-        for run in samples.split(|sample| sample.y.is_nan()) {
-            if run.iter().any(|sample| sample.low < sample.high) {
-                let lower = run.iter().rev().map(|sample| (sample.x, sample.low));
-                let outline = run.iter().map(|sample| (sample.x, sample.high)).chain(lower);
+    for Series { colour, dots } in all {
+        for run in dots.split(|dot| dot.y.is_nan()) {
+            if run.iter().any(|dot| dot.low < dot.high) {
+                let lower = run.iter().rev().map(|dot| (dot.x, dot.low));
+                let outline = run.iter().map(|dot| (dot.x, dot.high)).chain(lower);
                 chart.draw_series([Polygon::new(outline.collect::<Vec<_>>(), colour.mix(0.18))])?;
             }
-            let line: Vec<_> = run.iter().map(|sample| (sample.x, sample.y)).collect();
+            let line: Vec<_> = run.iter().map(|dot| (dot.x, dot.y)).collect();
             match line[..] {
                 [] => {}
                 [lone] => _ = chart.draw_series([Circle::new(lone, 3 * ZOOM / 2, colour.filled())])?,

@@ -4,9 +4,9 @@ use attick_bench::{Latencies, three_digits};
 use plotters::style::RGBColor;
 use time::UtcDateTime;
 
-use super::chart::{Axis, Sample, Series, panel};
+use super::chart::{Axis, Dot, Series, panel};
 use super::timeline::Timeline;
-use super::traces::{MAX_OUTPUTS, Point, Spread, Trace};
+use super::traces::{Extent, MAX_OUTPUTS, Point, Trace};
 
 const BLUE: RGBColor = RGBColor(37, 116, 214);
 const AMBER: RGBColor = RGBColor(226, 142, 24);
@@ -18,10 +18,12 @@ pub const LATENCY_LINES: [(&str, f64, RGBColor); 3] =
 const NARROW: u32 = 420;
 const WIDE: u32 = 680;
 const FULL: u32 = 1160;
+/// The straight pieces of the percentile curve, each under two pixels wide.
+const CURVE_STEPS: u32 = 240;
 const DAY_NS: i64 = 86_400_000_000_000;
 
 fn latency_axis(series: &[Series]) -> Axis {
-    let values = series.iter().flat_map(|series| &series.samples).map(|sample| sample.y);
+    let values = series.iter().flat_map(|series| &series.dots).map(|dot| dot.y);
     Axis::logarithmic(values, round_time)
 }
 
@@ -40,11 +42,12 @@ fn round_time(time_ns: f64) -> String {
 /// Latency against the number of nines in its percentile, as far as there are ticks to tell.
 pub fn percentiles(latencies: &Latencies) -> anyhow::Result<String> {
     let most_nines = (latencies.count() as f64).log10().ceil().max(2.0);
-    let samples = (0..=240).map(|step| most_nines * f64::from(step) / 240.0).map(|nines| {
+    let dots = (0..=CURVE_STEPS).map(|step| most_nines * f64::from(step) / f64::from(CURVE_STEPS));
+    let dots = dots.map(|nines| {
         let quantile = if nines < most_nines { 1.0 - 0.1f64.powf(nines) } else { 1.0 };
-        Sample::bare(nines, latencies.quantile_ns(quantile) as f64)
+        Dot::bare(nines, latencies.quantile_ns(quantile) as f64)
     });
-    let series = [Series { colour: BLUE, samples: samples.collect() }];
+    let series = [Series { colour: BLUE, dots: dots.collect() }];
     let label = |nines: usize| match nines {
         0 => "min".into(),
         _ if nines == most_nines as usize => "max".into(),
@@ -59,20 +62,20 @@ pub fn percentiles(latencies: &Latencies) -> anyhow::Result<String> {
 
 /// Latency, and under it the tick rate.
 pub fn over_time(timeline: &Timeline) -> anyhow::Result<[String; 2]> {
-    let (bins, bin_ns) = (&timeline.bins, timeline.bin_ns as f64);
+    let bins = &timeline.bins;
+    let bin_ns = timeline.bin_ns as f64;
     let middles = || bins.iter().zip(0..).map(|(bin, at)| (bin, (f64::from(at) + 0.5) * bin_ns));
     let x = Axis::rounded(0.0..bins.len().max(1) as f64 * bin_ns, 9, |mark, _| round_time(mark));
     let lines = LATENCY_LINES.map(|(_, quantile, colour)| {
         let value =
             |bin: &Latencies| if bin.count() > 0 { bin.quantile_ns(quantile) as f64 } else { f64::NAN };
-        Series { colour, samples: middles().map(|(bin, x)| Sample::bare(x, value(bin))).collect() }
+        Series { colour, dots: middles().map(|(bin, x)| Dot::bare(x, value(bin))).collect() }
     });
     // The replay ended somewhere inside the last bin, so its rate is not known.
     let rates = middles().take(bins.len().saturating_sub(1));
-    let rates =
-        rates.map(|(bin, x)| Sample { low: 0.0, ..Sample::bare(x, bin.count() as f64 * 1e9 / bin_ns) });
-    let rates = [Series { colour: SLATE, samples: rates.collect() }];
-    let highest = rates[0].samples.iter().map(|sample| sample.y).fold(1.0, f64::max);
+    let rates = rates.map(|(bin, x)| Dot { low: 0.0, ..Dot::bare(x, bin.count() as f64 * 1e9 / bin_ns) });
+    let rates = [Series { colour: SLATE, dots: rates.collect() }];
+    let highest = rates[0].dots.iter().map(|dot| dot.y).fold(1.0, f64::max);
     let y = Axis::rounded(0.0..highest * 1.1, 4, |rate, decimals| match rate {
         1e6.. => format!("{} M/s", (rate / 1e6) as f32),
         1e3.. => format!("{} k/s", (rate / 1e3) as f32),
@@ -86,24 +89,25 @@ pub fn over_time(timeline: &Timeline) -> anyhow::Result<[String; 2]> {
 
 /// Titled panels: the mid, if the symbol ever had one, and then each output on a scale of its own.
 pub fn trace<'a>(trace: &Trace, output_names: &'a [String]) -> anyhow::Result<Vec<(&'a str, String)>> {
-    let series = |colour, spread: &dyn Fn(&Point) -> Spread| {
-        let sample = |(spread, at): (Spread, u32)| Sample {
+    let series = |colour, extent: &dyn Fn(&Point) -> Extent| {
+        let dot = |(extent, at): (Extent, u32)| Dot {
             x: at.into(),
-            y: spread.mean(),
-            low: spread.low,
-            high: spread.high,
+            y: extent.mean(),
+            low: extent.low,
+            high: extent.high,
         };
-        Series { colour, samples: trace.points.iter().map(spread).zip(0..).map(sample).collect() }
+        Series { colour, dots: trace.points.iter().map(extent).zip(0..).map(dot).collect() }
     };
     let mids = series(SLATE, &|point| point.mid);
-    let mids = mids.samples.iter().any(|sample| !sample.y.is_nan()).then_some(("mid price", 170, mids));
+    let mids = mids.dots.iter().any(|dot| !dot.y.is_nan()).then_some(("mid price", 170, mids));
     let outputs = output_names.iter().zip(OUTPUT_COLOURS).enumerate();
     let outputs =
         outputs.map(|(at, (name, colour))| (&**name, 90, series(colour, &|point| point.outputs[at])));
     let panels: Vec<_> = mids.into_iter().chain(outputs).collect();
-    let (x, count) = (tick_axis(trace), panels.len());
+    let x = tick_axis(trace);
+    let count = panels.len();
     let draw = |(at, (title, height, series)): (usize, (&'a str, u32, Series))| {
-        let y = Axis::around(series.samples.iter().flat_map(|sample| [sample.low, sample.high]));
+        let y = Axis::around(series.dots.iter().flat_map(|dot| [dot.low, dot.high]));
         let is_last = at + 1 == count;
         Ok((title, panel((FULL, height + 20 * u32::from(is_last)), &x, is_last, &y, &[series])?))
     };
@@ -115,7 +119,8 @@ fn tick_axis(trace: &Trace) -> Axis {
     let last = trace.points.len().saturating_sub(1);
     let marked: Vec<_> = trace.points.iter().enumerate().step_by(last / 8 + 1).collect();
     let times = || marked.iter().map(|(_, point)| point.time_ns);
-    let (earliest, latest) = (times().min().unwrap_or(0), times().max().unwrap_or(0));
+    let earliest = times().min().unwrap_or(0);
+    let latest = times().max().unwrap_or(0);
     let label = |at: usize, time_ns: i64| {
         let time = UtcDateTime::UNIX_EPOCH + time::Duration::nanoseconds(time_ns);
         let (hour, minute, second, millisecond) = time.as_hms_milli();

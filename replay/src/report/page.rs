@@ -1,4 +1,5 @@
-//! The report's HTML. The templates escape every name, and the page may neither run a script nor fetch anything.
+//! The report's HTML. The templates escape every name, and the page may neither run a script nor fetch
+//! anything.
 
 use std::cmp::Reverse;
 

@@ -44,7 +44,8 @@ mod tests {
 
     #[test]
     fn a_day_fits_the_bins_and_a_spike_keeps_its_place() {
-        let (mut timeline, start) = (Timeline::default(), Instant::now());
+        let mut timeline = Timeline::default();
+        let start = Instant::now();
         for second in 0..86_400 {
             timeline.record(start + Duration::from_secs(second), if second == 500 { 777_777 } else { 100 });
         }

@@ -12,14 +12,14 @@ const POINT_BUDGET: usize = 1 << 18;
 
 /// The finite values among some.
 #[derive(Clone, Copy)]
-pub struct Spread {
+pub struct Extent {
     pub low: f64,
     pub high: f64,
     sum: f64,
     count: f64,
 }
 
-impl Spread {
+impl Extent {
     fn of(value: f64) -> Self {
         let count = f64::from(value.is_finite());
         let value = if value.is_finite() { value } else { f64::NAN };
@@ -28,8 +28,10 @@ impl Spread {
 
     fn merge(&mut self, other: &Self) {
         // `min` and `max` pass over NaN.
-        (self.low, self.high) = (self.low.min(other.low), self.high.max(other.high));
-        (self.sum, self.count) = (self.sum + other.sum, self.count + other.count);
+        self.low = self.low.min(other.low);
+        self.high = self.high.max(other.high);
+        self.sum = self.sum + other.sum;
+        self.count = self.count + other.count;
     }
 
     /// NaN, like the extremes, if there was no value.
@@ -42,8 +44,8 @@ impl Spread {
 pub struct Point {
     /// Of its first tick.
     pub time_ns: i64,
-    pub mid: Spread,
-    pub outputs: [Spread; MAX_OUTPUTS],
+    pub mid: Extent,
+    pub outputs: [Extent; MAX_OUTPUTS],
 }
 
 impl Point {
@@ -84,14 +86,15 @@ pub struct Traces {
 
 impl Traces {
     pub fn record(&mut self, prediction: &Prediction, mid: f64) {
-        let (symbol, halvings) = (prediction.symbol as usize, self.least_halvings);
+        let symbol = prediction.symbol as usize;
+        let halvings = self.least_halvings;
         if symbol >= self.all.len() {
             self.all.resize_with(symbol + 1, || Trace { halvings, ..Trace::default() });
         }
         let output =
-            |at| Spread::of(prediction.outputs.get(at).map_or(f64::NAN, |&value: &f32| value.into()));
+            |at| Extent::of(prediction.outputs.get(at).map_or(f64::NAN, |&value: &f32| value.into()));
         let point =
-            Point { time_ns: prediction.time_ns, mid: Spread::of(mid), outputs: std::array::from_fn(output) };
+            Point { time_ns: prediction.time_ns, mid: Extent::of(mid), outputs: std::array::from_fn(output) };
         let trace = &mut self.all[symbol];
         let has_room = !trace.ticks.is_multiple_of(trace.ticks_per_point());
         trace.ticks += 1;

@@ -1,7 +1,8 @@
 //! Scoring many independent recordings into a folder, a result for each: the job of `attick replay --jobs`
 //! and of `attick.score`.
 //!
-//! [`plan`] names the results, and [`score`] makes one. Any threads, processes or machines may share the tasks.
+//! [`plan`] names the results, and [`score`] makes one. Any threads, processes or machines may share the
+//! tasks.
 
 mod counts;
 mod jobs;

@@ -1,7 +1,7 @@
 //! Which result belongs to which recording.
 //!
-//! A result is named after its input. Inputs that would share a name, in one run or over several into one folder,
-//! get as many of their folders' names in front as tell them apart.
+//! A result is named after its input. Inputs that would share a name, in one run or over several into one
+//! folder, get as many of their folders' names in front as tell them apart.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;

@@ -31,8 +31,8 @@ pub struct Receipt {
     pub origin: Origin,
     /// The fingerprint of the result.
     output: String,
-    /// That of the result which this one replaces. It is still in place if the run was killed between writing the
-    /// receipt and renaming the result.
+    /// That of the result which this one replaces. It is still in place if the run was killed between writing
+    /// the receipt and renaming the result.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     replaces: Option<String>,
     pub counts: Counts,

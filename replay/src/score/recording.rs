@@ -25,8 +25,8 @@ pub struct Outcome {
     pub counts: Counts,
 }
 
-/// Makes a task's result, unless it is up to date. It appears whole or not at all, and a failure leaves an older
-/// result as it was.
+/// Makes a task's result, unless it is up to date. It appears whole or not at all, and a failure leaves an
+/// older result as it was.
 pub fn score(
     model: &Model,
     task: &Task,
@@ -77,7 +77,8 @@ pub fn score(
 
     let counts = Counts::new(&feeder.counters(), &feed, &settings.engine.statics);
     let draft = output.draft().expect("a result is a file");
-    // First, so that no result is ever without a receipt. One that is left without its result describes nothing.
+    // First, so that no result is ever without a receipt. One that is left without its result describes
+    // nothing.
     let receipt = made.and_then(|()| Receipt::new(origin, draft.path(), &task.out, counts.clone()));
     match receipt.and_then(|receipt| receipt.write(&task.out, settings.overwrite)) {
         Ok(()) => output.finish().map(|()| Outcome { skipped: false, counts }),

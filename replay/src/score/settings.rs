@@ -16,8 +16,8 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// All that a result depends on, apart from its input. Every field is named here, so that a new one cannot
-    /// be forgotten. A setting that was left alone adds no text, so older receipts stay up to date.
+    /// All that a result depends on, apart from its input. Every field is named here, so that a new one
+    /// cannot be forgotten. A setting that was left alone adds no text, so older receipts stay up to date.
     pub(super) fn stamp(&self, model: &Model) -> String {
         let Self { feed, engine, overwrite: _ } = self;
         let EngineSettings { options: Options { device, half, .. }, statics, max_symbols: _ } = engine;

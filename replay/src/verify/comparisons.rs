@@ -109,12 +109,14 @@ impl<'a> Sample<'a> {
 
 /// The memory that checking takes for each tick, at the most.
 fn bytes_a_tick(model: &Model) -> anyhow::Result<usize> {
-    // A growing vector of rows, a device's answers, the reference's in a growing vector of float64, and the tick's number.
+    // A growing vector of rows, a device's answers, the reference's in a growing vector of float64, and the
+    // tick's number.
     let held = size_of::<f32>() * (2 * model.inputs() + 5 * model.outputs()) + size_of::<usize>();
     if model.memory().is_some() {
         return Ok(held);
     }
-    // The reference takes a recurrent model's ticks all at once, and holds a few operations' results for each.
+    // The reference takes a recurrent model's ticks all at once, and holds a few operations' results for
+    // each.
     const LIVE_RESULTS: usize = 4;
     let graph = &model.file().graph;
     let sizes = graph.shapes(1)?.into_iter().zip(graph.shapes(2)?);

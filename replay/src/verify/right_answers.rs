@@ -4,12 +4,12 @@ use attick::{Device, Model, Options};
 
 use super::watcher::Watcher;
 
-/// The reference shares nothing between two windows, and is far slower than a device. Unless told how many ticks
-/// to check, it works out as many windows as take this many multiply-adds, which is a few seconds.
+/// The reference shares nothing between two windows, and is far slower than a device. Unless told how many
+/// ticks to check, it works out as many windows as take this many multiply-adds, which is a few seconds.
 const WINDOW_BUDGET: u64 = 1 << 32;
 const MIN_WINDOWS: usize = 8;
-/// A stream's rows go to the reference in pieces, and it recomputes its context for each. At this many contexts a
-/// piece, little is done twice.
+/// A stream's rows go to the reference in pieces, and it recomputes its context for each. At this many
+/// contexts a piece, little is done twice.
 const CONTEXTS_A_PIECE: usize = 8;
 const MIN_PIECE_TICKS: usize = 1024;
 

@@ -22,8 +22,8 @@ impl Way {
         }
     }
 
-    /// Takes `rows` from a fresh state, and gives the answers at the `judged` ticks. The other ticks are taken in
-    /// without an answer, which spares a window model most of its work.
+    /// Takes `rows` from a fresh state, and gives the answers at the `judged` ticks. The other ticks are
+    /// taken in without an answer, which spares a window model most of its work.
     pub fn answers(
         self,
         model: &Model,
