@@ -3,6 +3,7 @@
 mod embedded;
 mod error;
 mod history;
+pub mod journal;
 mod model;
 #[cfg(feature = "planted-faults")]
 mod planted;

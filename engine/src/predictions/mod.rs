@@ -21,6 +21,7 @@ pub use board::{Board, MAX_REPORT_BYTES};
 pub use error::RingError;
 pub use gauges::TicksByStatus;
 pub use layout::{MAX_NAME_BYTES, Shape};
+pub(crate) use prediction::FIXED_WORDS;
 pub use prediction::{Prediction, Quote, now_ns};
 pub use publisher::{Publisher, Withdrawal};
 pub use ring::Ring;
