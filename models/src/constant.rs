@@ -55,6 +55,17 @@ impl Constant {
         Self { shape: values.shape.clone(), precision, bytes: Arc::new(bytes) }
     }
 
+    /// As an imported model stores values that came from a tensor of `precision`: 16 bits stay 16 bits, and
+    /// all else is float32.
+    pub(crate) fn stored(values: &Tensor<f64>, precision: Precision) -> Self {
+        if precision != Precision::F64 {
+            return Self::new(values, precision);
+        }
+        // A module that fills with its dtype's lowest number means a finite one.
+        let limit = f64::from(f32::MAX);
+        Self::new(&values.map(|&x| if x.is_finite() { x.clamp(-limit, limit) } else { x }), Precision::F32)
+    }
+
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }

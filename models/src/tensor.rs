@@ -100,3 +100,8 @@ impl<T: Clone> Tensor<T> {
         Self { shape, data }
     }
 }
+
+/// Adds leading axes of size 1, as broadcasting does.
+pub(crate) fn with_rank(shape: &[usize], rank: usize) -> Vec<usize> {
+    [&vec![1; rank - shape.len()], shape].concat()
+}

@@ -1,9 +1,9 @@
-//! What the exporter needs: lifting a trace, running the graph that comes of it, and writing the file.
+//! What the exporter needs: importing a trace, running the graph that comes of it, and writing the file.
 
 use attick::{Comparison, Device, Model, Options, compare};
 use attick_models::atomic_file::Target;
 use attick_models::graph::Op;
-use attick_models::import::{stream as lift, window};
+use attick_models::import::{self, Hiding, import_stream, import_window};
 use attick_models::{Check, Constant, Graph, Mode, ModelFile, Plan, Precision, Split};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
@@ -35,11 +35,12 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(require_writable, module)?)?;
     module.add_class::<ImportedStream>()?;
     module.add_class::<Draft>()?;
+    module.add("MILDEST_MASK", Hiding::MILDEST.mask_size)?;
     module.add("ExportError", module.py().get_type::<ExportError>())?;
     module.add("Refusal", module.py().get_type::<Refusal>())
 }
 
-fn refused(refusal: lift::Refusal) -> PyErr {
+fn refused(refusal: import::Refusal) -> PyErr {
     Refusal::new_err((refusal.node, refusal.problem, refusal.try_longer))
 }
 
@@ -88,14 +89,14 @@ fn traced(nodes: &str, constants: Vec<Stored<'_>>) -> PyResult<Graph> {
 
 /// The stream graph of a trace.
 #[pyclass(frozen)]
-pub struct ImportedStream(lift::Lifted);
+pub struct ImportedStream(import::ImportedStream);
 
 #[pymethods]
 impl ImportedStream {
     #[new]
     fn new(py: Python<'_>, nodes: &str, constants: Vec<Stored<'_>>, outputs: Vec<usize>) -> PyResult<Self> {
         let trace = traced(nodes, constants)?;
-        interruptible(py, move || lift::lift(&trace, &outputs).map(Self).map_err(refused))
+        interruptible(py, move || import_stream(&trace, &outputs).map(Self).map_err(refused))
     }
 
     #[getter]
@@ -143,7 +144,7 @@ impl Draft {
 #[pymethods]
 impl Draft {
     /// The window graph of a trace whose input ends with `statics` static columns.
-    /// A mask of `-hiding` or below is taken as `-inf`.
+    /// A mask of `-mask_size` or below is taken as `-inf`.
     #[staticmethod]
     fn window(
         py: Python<'_>,
@@ -151,10 +152,11 @@ impl Draft {
         constants: Vec<Stored<'_>>,
         outputs: Vec<usize>,
         statics: usize,
-        hiding: f64,
+        mask_size: f64,
     ) -> PyResult<Self> {
+        let hiding = Hiding { mask_size };
         let trace = Graph { mode: Mode::Window, statics, ..traced(nodes, constants)? };
-        interruptible(py, move || Self::of_graph(window::simplify(&trace, &outputs, hiding).map_err(failed)?))
+        interruptible(py, move || Self::of_graph(import_window(&trace, &outputs, hiding).map_err(failed)?))
     }
 
     /// The ticks that reach an answer, leaving recurrent state aside.

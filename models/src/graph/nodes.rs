@@ -79,13 +79,13 @@ impl Graph {
         self.window().map_or(0, |ticks| ticks.saturating_sub(1))
     }
 
-    /// For each node, whether it is `output` or something that `output` is computed from.
-    pub fn needed_by(&self, output: NodeId) -> Vec<bool> {
+    /// For each node, whether it is one of `outputs` or something that they are computed from.
+    pub(crate) fn needed_by(&self, outputs: &[NodeId]) -> Vec<bool> {
         let mut needed = vec![false; self.nodes.len()];
-        needed[output] = true;
-        for node in (0..=output).rev() {
-            if needed[node] {
-                self.nodes[node].inputs.iter().for_each(|&input| needed[input] = true);
+        let mut pending = outputs.to_vec();
+        while let Some(node) = pending.pop() {
+            if !std::mem::replace(&mut needed[node], true) {
+                pending.extend(&self.nodes[node].inputs);
             }
         }
         needed

@@ -2,8 +2,23 @@
 
 use super::scalar::{self, binary, row_times_matrix, unary};
 use super::{convolution, sequence};
+use crate::constant::{Constant, Precision};
 use crate::graph::Op;
 use crate::tensor::Tensor;
+
+/// The result of an operation on constants; `None` for one that has no inputs.
+///
+/// Folding never rounds: numbers that are only moved keep their precision, and arithmetic gives float64.
+pub(crate) fn fold(op: &Op, operands: &[&Constant], shape: &[usize]) -> Option<Constant> {
+    let first = operands.first()?;
+    let precision = match op {
+        Op::Reshape { .. } | Op::Permute { .. } | Op::Slice { .. } | Op::Gather { .. } => first.precision(),
+        _ => Precision::F64,
+    };
+    let values: Vec<_> = operands.iter().map(|operand| operand.values()).collect();
+    let result = apply(op, &values.iter().collect::<Vec<_>>(), shape);
+    Some(Constant::new(&Tensor::new(shape, result), precision))
+}
 
 /// The elements of one operation's result, whose `shape` is known.
 pub(crate) fn apply(op: &Op, inputs: &[&Tensor<f64>], shape: &[usize]) -> Vec<f64> {

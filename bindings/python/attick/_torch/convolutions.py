@@ -23,13 +23,13 @@ def with_channels_last(
     """Runs a convolution or pool with channels last. The batch is one more axis for the kernel."""
     places = len(moves[2])
     strides, dilations = (for_each(places, sizes) for sizes in moves[:2])
-    sweeps = [
-        dict(zip(UNIT_AXIS, sweep, strict=True)) for sweep in zip(strides, dilations, moves[2], strict=True)
+    axes = [
+        dict(zip(UNIT_AXIS, move, strict=True)) for move in zip(strides, dilations, moves[2], strict=True)
     ]
     batched = ops.reshape(x, (1, *x.shape)[-places - 2 :])
     batch, channels, *stops = (1, *out.shape)[-places - 2 :]
     inputs = [ops.permute(batched, [0, *range(2, places + 2), 1]), *weights]
-    result = ops.node(name, inputs, (batch, *stops, channels), sweeps=[UNIT_AXIS, *sweeps], **fields)
+    result = ops.node(name, inputs, (batch, *stops, channels), sweeps=[UNIT_AXIS, *axes], **fields)
     return ops.reshape(ops.permute(result, [0, places + 1, *range(1, places + 1)]), out.shape)
 
 

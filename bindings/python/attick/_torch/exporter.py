@@ -59,8 +59,8 @@ def approve(
 
 def judged_window(subject: Subject, given: list[Sample], describe: Callable[[Draft], Draft]) -> Approved:
     """A strong fill is taken as hidden, unless the checks show scores that outweigh it."""
-    for hiding in STRONG, ENDLESS:
-        candidate = find_window(subject, hiding)
+    for mask_size in STRONG, ENDLESS:
+        candidate = find_window(subject, mask_size)
         try:
             return judged(subject, candidate, given, describe)
         except Mismatch as mismatch:

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from .._native import MILDEST_MASK
 from .ops import LAYOUTS, Node
 
-MILDEST = 1e4
+MILDEST = MILDEST_MASK
 """The smallest fill in common use. A stream must take it as hidden, or the module would see the future."""
 STRONG = 1e7
 """A fill of -1e9, even once the scores are scaled down. A window takes it as hidden, to skip that work."""

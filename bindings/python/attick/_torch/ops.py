@@ -179,7 +179,7 @@ def is_first(part: Node, whole: Node, axis: int) -> bool:
 
 
 def is_same(a: Node, b: Node) -> bool:
-    """A view is translated anew each time that it is read, so one tensor can be two values."""
+    """A view is translated anew each time that it is read, so one tensor can be two nodes."""
     if a is b or (a.op == b.op and a.inputs is b.inputs and a.data is b.data):
         return True
     is_view = a.op["op"] in ("reshape", "permute", "slice")
@@ -230,7 +230,7 @@ def ordered_sum(pool: Node) -> Node | None:
     while padded.op["op"] in ("reshape", "permute", "slice"):
         padded = padded.inputs[0]
     taps = max(pool.op["kernel"])
-    is_plain = all(sweep["stride"] == 1 and sweep["padding"] == [0, 0] for sweep in pool.op["sweeps"])
+    is_plain = all(along["stride"] == 1 and along["padding"] == [0, 0] for along in pool.op["sweeps"])
     if padded.op["op"] != "gather" or not is_plain or taps < math.prod(pool.op["kernel"]):
         return None
     axis = pool.op["kernel"].index(taps)

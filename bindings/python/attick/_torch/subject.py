@@ -131,26 +131,26 @@ class Subject:
             outputs = self.call_watched(module, self.arguments(rows, statics), *modes)
             return [watcher.reading(y) for y in outputs]
 
-    def record(self, rows: Tensor, source: ops.Node, values: Sequence[ops.Node]) -> tuple[ops.Trace, Tracer]:
-        """Runs the module on `rows`, where each argument stands for one of `values`, made from `source`."""
+    def record(self, rows: Tensor, source: ops.Node, nodes: Sequence[ops.Node]) -> tuple[ops.Trace, Tracer]:
+        """Runs the module on `rows`, where each argument stands for one of `nodes`, made from `source`."""
         self.progress.step(f"tracing {len(rows)} ticks")
         module = self.copy()
         with watchable(fast_path=False):
             tracer = Tracer(self.own_dtypes, len(rows))
-            trace = self.traced_call(module, tracer, rows, source, values)
+            trace = self.traced_call(module, tracer, rows, source, nodes)
             if self.may_have_state and tracer.forbid_kept(attributes(module)):
                 # A second call shows whether an answer reads what the first has left behind.
-                self.traced_call(module, tracer, rows, source, values)
+                self.traced_call(module, tracer, rows, source, nodes)
             self.may_have_state = False
             return trace, tracer
 
     def traced_call(
-        self, module: nn.Module, tracer: Tracer, rows: Tensor, source: ops.Node, values: Sequence[ops.Node]
+        self, module: nn.Module, tracer: Tracer, rows: Tensor, source: ops.Node, nodes: Sequence[ops.Node]
     ) -> ops.Trace:
         # Made under inference mode, since only its tensors show composite operations whole.
         arguments = self.arguments(rows)
-        for x, value in zip(arguments, values, strict=True):
-            tracer.owners[x] = ops.expand(value, x.shape)
+        for x, node in zip(arguments, nodes, strict=True):
+            tracer.owners[x] = ops.expand(node, x.shape)
         outputs = self.call_watched(module, arguments, tracer, Guard(tracer), PlainAttention())
         ops.origin.set("the module")
         halves = [dtype for dtype in self.weight_dtypes if dtype in (torch.float16, torch.bfloat16)]

@@ -21,7 +21,7 @@ def has_rule(name: str) -> bool:
 
 
 def translate(name: str, result: Any, args: Any, kwargs: Any) -> list[Node]:
-    """A value for each tensor of `result`. One that cannot be made is refused only if an output needs it."""
+    """A node for each tensor of `result`. One that cannot be made is refused only if an output needs it."""
     results = tree_leaves(result)
     on_complex = any(map(is_complex, [*tree_leaves(args), *results]))
     rules = COMPLEX_RULES if on_complex else RULES
@@ -32,7 +32,7 @@ def translate(name: str, result: Any, args: Any, kwargs: Any) -> list[Node]:
         if name in ("sum", "cumsum", "prod") and kwargs.get("dtype") and not on_complex:
             args = (cast(result, args[0]), *args[1:])  # PyTorch converts the terms, not the total.
         found = tree_leaves(exactly(name, rules[name], result, args, kwargs))
-        return [in_dtype(name, each, value) for each, value in zip(results, found, strict=True)]
+        return [in_dtype(name, each, node) for each, node in zip(results, found, strict=True)]
     except Unsupported as refusal:
         return refused(str(refusal), results)
     except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError):

@@ -1,52 +1,27 @@
 //! Attention, whether it comes as one operation or as a product, a mask, a softmax and another product.
 
-use super::mask::{Adjustment, MOVING_MASK, Matrix};
-use super::symbolic::{Cell, Fixed, Rows, Value, intern, one_tick};
-use super::{Lifter, Outcome};
-use crate::Tensor;
+use super::elements::{Element, Fixed, Rows, Timing, intern, one_tick};
+use super::importer::{Importer, Symbolic};
+use super::refusal::Outcome;
+use super::scores::{Adjustment, Head, Scores};
 use crate::graph::{Binary, Op};
+use crate::import::score_step::{ScoreStep, scale_factor};
+use crate::tensor::Tensor;
 use std::rc::Rc;
 
-/// A tensor with two time axes: the scores, or after the softmax the weights, of some heads.
-#[derive(Clone)]
-pub(super) struct Scores {
-    /// Has the traced shape, but size 1 on the time axes.
-    pub heads: Tensor<Head>,
-    /// The time axis of each of a head's vectors.
-    pub axes: [usize; 2],
-}
+const NOT_ATTENTION: &str = "changes attention scores in a way that a stream cannot. Between the two \
+    products, use only functions of one score, tables by distance, and softmax over the keys";
+const MOVING_MASK: &str = "takes an attention mask or bias that depends on the input. \
+    Build it from the distance between ticks alone";
 
-#[derive(Clone)]
-pub(super) struct Head {
-    /// The two sides of the dot product. The softmax shows which is the query, and puts it first.
-    pub vectors: [Rc<[Cell]>; 2],
-    scale: f64,
-    pub adjustments: Vec<Adjustment>,
-    /// The bias by age, up to the oldest tick seen. Known while the last step is a softmax of plain scores.
-    band: Option<Rc<[f64]>>,
-}
-
-impl Head {
-    pub const fn new(vectors: [Rc<[Cell]>; 2], scale: f64) -> Self {
-        Self { vectors, scale, adjustments: Vec::new(), band: None }
-    }
-}
-
-const NOT_ATTENTION: &str = "changes attention scores in a way that a stream cannot. Between the two products, \
-    use only functions of one score, tables by distance, and softmax over the keys";
-
-impl Lifter<'_> {
-    /// `x` as attention needs it: one row for each tick.
-    pub(super) fn whole_history(&self, x: &Rows) -> Outcome<Rows> {
-        if x.span.rows != self.ticks || x.span.true_rows < self.ticks {
-            self.require_on_time(x.span)?;
-            return Err(self.refuse("attends over padding or only some of the ticks. Give it one row a tick"));
-        }
-        self.on_time(x)
-    }
-
-    pub(super) fn attention(&mut self, scale: f64, band: Option<usize>, inputs: &[Value]) -> Outcome<Rows> {
-        let mut sides: Vec<Vec<Rc<[Cell]>>> = Vec::new();
+impl Importer<'_> {
+    pub(super) fn attention(
+        &mut self,
+        scale: f64,
+        band: Option<usize>,
+        inputs: &[Symbolic],
+    ) -> Outcome<Rows> {
+        let mut sides: Vec<Vec<Rc<[Element]>>> = Vec::new();
         for input in &inputs[..3] {
             let Some(x) = input.rows().filter(|x| x.axis == 0) else {
                 return Err(self.refuse(
@@ -54,7 +29,7 @@ impl Lifter<'_> {
                      Check batch_first and time_axis; write attention within a tick with matmul and softmax",
                 ));
             };
-            sides.push(self.whole_history(x)?.cells.rows().map(Rc::from).collect());
+            sides.push(self.whole_history(x)?.elements.rows().map(Rc::from).collect());
         }
         let count = sides[0].len();
         let group = sides[0].len() / sides[1].len();
@@ -75,67 +50,55 @@ impl Lifter<'_> {
             self.take_softmax(&mut scores)?;
         }
         let values: Vec<_> = (0..count).map(|head| sides[2][head / group].to_vec()).collect();
-        let cells = self.attend(&scores.heads.data, &values)?.concat();
-        let span = super::Span::whole(self.ticks);
-        Ok(Rows { cells: Tensor::new(one_tick(self.shape(), &[0]), cells), axis: 0, span })
+        let elements = self.attend(&scores.heads.data, &values)?.concat();
+        let timing = Timing::whole(self.ticks);
+        Ok(Rows { elements: Tensor::new(one_tick(self.shape(), &[0]), elements), axis: 0, timing })
     }
 
-    /// A scale, bias, mask, function or softmax on scores.
-    pub(super) fn adjust_scores(&mut self, op: &Op, inputs: &[Value]) -> Outcome<Scores> {
-        let shape = self.shape().to_vec();
-        let Some((place, Value::Scores(scores))) =
-            inputs.iter().enumerate().find(|(_, input)| matches!(input, Value::Scores(_)))
+    /// The operation at hand, which is a step on scores.
+    pub(super) fn adjust_scores(&mut self, inputs: &[Symbolic]) -> Outcome<Scores> {
+        if inputs.iter().any(|input| input.rows().is_some()) {
+            return Err(self.refuse(MOVING_MASK));
+        }
+        let Some((place, Symbolic::Scores(scores))) =
+            inputs.iter().enumerate().find(|(_, input)| matches!(input, Symbolic::Scores(_)))
         else {
             unreachable!("one input holds scores")
         };
+        let shape = self.shape().to_vec();
         let axes = scores.axes.map(|axis| axis + shape.len() - scores.heads.shape.len());
         let mut scores = Scores { heads: scores.heads.broadcast(&one_tick(&shape, &axes)), axes };
-        let fixed: Vec<_> = inputs.iter().filter_map(Value::fixed).collect();
         for head in &mut scores.heads.data {
             if head.band.take().is_some() {
                 head.adjustments.push(Adjustment::Softmax);
             }
         }
-        if inputs.iter().any(|input| input.rows().is_some()) {
-            return Err(self.refuse(MOVING_MASK));
-        }
-        match (op, place, &fixed[..]) {
-            (Op::Softmax, _, []) if axes.contains(&(shape.len() - 1)) => self.take_softmax(&mut scores)?,
-            (&Op::Unary { function }, _, []) => scores
-                .heads
-                .data
-                .iter_mut()
-                .for_each(|head| head.adjustments.push(Adjustment::Apply(function))),
-            (Op::Binary { function: Binary::Mul }, _, [by]) if by.positions(&shape, axes).1 != [0, 0] => {
-                scores.adjust(by, &shape, Adjustment::Weigh)
+        let not_attention = self.refuse(NOT_ATTENTION);
+        let table = |node| self.fixed(node).ok_or_else(|| not_attention.clone());
+        match ScoreStep::read(self.trace, self.node, place) {
+            Some(ScoreStep::Softmax) if axes.contains(&(shape.len() - 1)) => {
+                self.take_softmax(&mut scores)?
             }
-            (Op::Binary { function: Binary::Add }, _, [bias]) => scores.adjust(bias, &shape, Adjustment::add),
-            (Op::Binary { function: Binary::Sub }, 0, [bias]) => {
-                scores.adjust(bias, &shape, Adjustment::subtract)
-            }
-            (Op::Where, 1 | 2, [condition, fill])
-                if fill.values.data.iter().all(|&x| x == fill.values.data[0]) =>
-            {
-                scores.adjust(condition, &shape, |mask| Adjustment::Fill {
-                    mask,
-                    when: place == 2,
-                    value: fill.values.data[0],
-                })
-            }
-            (Op::Binary { function: function @ Binary::Mul }, _, [by])
-            | (Op::Binary { function: function @ Binary::Div }, 0, [by]) => {
-                let (positions, strides) = by.positions(&shape, axes);
-                for (head, position) in scores.heads.data.iter_mut().zip(positions.data) {
-                    let by = by.values.data[position];
-                    let factor = if *function == Binary::Mul { by } else { 1.0 / by };
-                    if strides != [0, 0] || !factor.is_finite() {
-                        return Err(self.refuse(NOT_ATTENTION));
-                    }
-                    head.scale *= factor;
-                    head.adjustments.push(Adjustment::Scale(factor));
+            Some(ScoreStep::Apply(function)) => {
+                for head in &mut scores.heads.data {
+                    head.adjustments.push(Adjustment::Apply(function));
                 }
             }
-            _ => return Err(self.refuse(NOT_ATTENTION)),
+            Some(ScoreStep::Shift { function, by }) => {
+                let sign = if function == Binary::Sub { -1.0 } else { 1.0 };
+                scores.adjust(&table(by)?, &shape, |bias| Adjustment::Add { bias, sign });
+            }
+            Some(ScoreStep::Fill { condition, when, fill }) => {
+                scores.adjust(&table(condition)?, &shape, |mask| Adjustment::Fill {
+                    mask,
+                    when,
+                    value: fill,
+                });
+            }
+            Some(ScoreStep::Scale { function, by }) => {
+                scale(&mut scores, function, &table(by)?, &shape).ok_or(not_attention)?;
+            }
+            Some(ScoreStep::Softmax) | None => return Err(not_attention),
         }
         Ok(scores)
     }
@@ -160,7 +123,7 @@ impl Lifter<'_> {
     }
 
     /// Adds one attention node for `heads`, each over its own `values`. Returns each head's result.
-    pub(super) fn attend(&mut self, heads: &[Head], values: &[Vec<Cell>]) -> Outcome<Vec<Vec<Cell>>> {
+    pub(super) fn attend(&mut self, heads: &[Head], values: &[Vec<Element>]) -> Outcome<Vec<Vec<Element>>> {
         let bands = heads.iter().map(|head| head.band.as_deref()).collect::<Option<Vec<_>>>();
         let Some(bands) = bands else { return self.attend_by_age(heads, values) };
         let vectors: Vec<_> =
@@ -172,8 +135,8 @@ impl Lifter<'_> {
         for (sides, scale) in vectors.iter_mut().zip(&mut scales) {
             for side in sides {
                 let common = side[0].scale;
-                if common != 0.0 && side.iter().all(|cell| cell.scale == common) {
-                    side.iter_mut().for_each(|cell| cell.scale = 1.0);
+                if common != 0.0 && side.iter().all(|element| element.scale == common) {
+                    side.iter_mut().for_each(|element| element.scale = 1.0);
                     *scale *= common;
                 }
             }
@@ -193,8 +156,9 @@ impl Lifter<'_> {
         let mut order: Vec<_> = (0..heads.len()).collect();
         order.sort_by_key(|&head| cache_of[head]);
 
-        let query =
-            |&head: &usize| vectors[head][0].iter().map(|cell| cell.times(scales[head] / scale)).collect();
+        let query = |&head: &usize| {
+            vectors[head][0].iter().map(|element| element.times(scales[head] / scale)).collect()
+        };
         let mut inputs = Vec::new();
         for (side, rates) in [
             (order.iter().map(query).collect::<Vec<Vec<_>>>(), &rates[..]),
@@ -206,7 +170,7 @@ impl Lifter<'_> {
             let node = self.stream.reshape(flat, &shape);
             inputs.push(match rates {
                 [] => node,
-                _ => self.stream.push(Op::Rope { rates: rates.to_vec() }, &[node], &shape),
+                _ => self.stream.push(Op::Rope { rates: rates.to_vec() }, &[node]),
             });
         }
         let band = bands.iter().map(|band| band.len()).max().expect("there is a head");
@@ -217,37 +181,25 @@ impl Lifter<'_> {
             inputs.push(self.stream.floats(&bias));
         }
         let width = values[0].len();
-        let node =
-            self.stream.push(Op::Attention { scale, band: Some(band) }, &inputs, &[heads.len(), width]);
+        let node = self.stream.push(Op::Attention { scale, band: Some(band) }, &inputs);
         let mut results = vec![Vec::new(); heads.len()];
-        for (&head, cells) in order.iter().zip(self.stream.cells(node).chunks(width)) {
-            results[head] = cells.to_vec();
+        for (&head, elements) in order.iter().zip(self.stream.elements(node).chunks(width)) {
+            results[head] = elements.to_vec();
         }
         Ok(results)
     }
 }
 
-impl Scores {
-    /// Whether a softmax has shown which side is the query.
-    pub fn knows_its_query(&self) -> bool {
-        let head = &self.heads.data[0];
-        head.band.is_some() || head.adjustments.contains(&Adjustment::Softmax)
+/// Scales each head by its own number, or weighs its scores by a table. `None` if `by` allows neither.
+fn scale(scores: &mut Scores, function: Binary, by: &Fixed, shape: &[usize]) -> Option<()> {
+    let (positions, strides) = by.positions(shape, scores.axes);
+    if strides != [0, 0] {
+        return (function == Binary::Mul).then(|| scores.adjust(by, shape, Adjustment::Weigh));
     }
-
-    /// Takes the other side of each dot product as the query.
-    pub fn swap_sides(&mut self) {
-        self.axes.reverse();
-        for head in &mut self.heads.data {
-            head.vectors.reverse();
-            head.adjustments.iter_mut().for_each(Adjustment::transpose);
-        }
+    for (head, position) in scores.heads.data.iter_mut().zip(positions.data) {
+        let factor = Some(scale_factor(function, by.values.data[position])).filter(|x| x.is_finite())?;
+        head.scale *= factor;
+        head.adjustments.push(Adjustment::Scale(factor));
     }
-
-    /// Gives each head its own matrix out of `fixed`, which broadcasts to `shape`.
-    fn adjust(&mut self, fixed: &Fixed, shape: &[usize], kind: impl Fn(Matrix) -> Adjustment) {
-        let (starts, strides) = fixed.positions(shape, self.axes);
-        for (head, start) in self.heads.data.iter_mut().zip(starts.data) {
-            head.adjustments.push(kind(Matrix { table: fixed.values.clone(), start, strides }));
-        }
-    }
+    Some(())
 }

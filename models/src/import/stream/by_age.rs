@@ -1,15 +1,18 @@
-//! Attention whose scores go through more than a scale, a bias and a softmax: a soft cap, a decay, no softmax.
+//! Attention whose scores go through more than a scale, a bias and a softmax: a soft cap, a decay, or no
+//! softmax at all.
 //!
 //! The graph's attention cannot do those, so the scores are written out as one row a tick, `[heads, band]` by
 //! age: the query times each lag of the key. Each step on the `[T, T]` scores then becomes a step on that
 //! row, and the result is the sum over ages of the row times the same lag of the value.
 
-use super::attention::Head;
 use super::builder::compact;
-use super::mask::{Adjustment, HIDDEN, Matrix, ROUNDING};
-use super::symbolic::Cell;
-use super::{Lifter, Outcome};
+use super::elements::Element;
+use super::importer::Importer;
+use super::mask::ROUNDING;
+use super::refusal::Outcome;
+use super::scores::{Adjustment, Head, PairTable};
 use crate::graph::{Binary, NodeId, Op, Reduce};
+use crate::import::hiding::Hiding;
 use crate::reference;
 
 const NOT_BY_AGE: &str = "weights or shifts its scores by a table that depends on absolute positions. \
@@ -18,7 +21,7 @@ const UNMASKED: &str = "gives weight to ticks that its softmax hides. After the 
 
 /// A score after `steps`, if by then it no longer depends on the input.
 fn fixed_score(steps: &[Adjustment], now: usize, then: usize) -> Option<f64> {
-    let hidden = |bias: f64| (bias <= HIDDEN).then_some(f64::NEG_INFINITY);
+    let hidden = |bias: f64| Hiding::MILDEST.is_mask(bias).then_some(f64::NEG_INFINITY);
     steps.iter().fold(None, |score, step| match step {
         Adjustment::Scale(factor) => score.map(|score| score * factor),
         Adjustment::Add { bias, sign } => {
@@ -36,9 +39,13 @@ fn fixed_score(steps: &[Adjustment], now: usize, then: usize) -> Option<f64> {
     })
 }
 
-impl Lifter<'_> {
+impl Importer<'_> {
     /// Each head's weighted sum of its own `values`.
-    pub(super) fn attend_by_age(&mut self, heads: &[Head], values: &[Vec<Cell>]) -> Outcome<Vec<Vec<Cell>>> {
+    pub(super) fn attend_by_age(
+        &mut self,
+        heads: &[Head],
+        values: &[Vec<Element>],
+    ) -> Outcome<Vec<Vec<Element>>> {
         let mut band = 1;
         for head in heads {
             band = band.max(self.ages_that_count(&head.adjustments)?);
@@ -54,7 +61,7 @@ impl Lifter<'_> {
         }
         // The values are zero before the first tick, but a weight there need not be finite.
         let weights = self.fill_unless(exists, scores, 0.0);
-        let weights = self.stream.cells(weights);
+        let weights = self.stream.elements(weights);
 
         let mut terms = Vec::new();
         for (weights, values) in weights.chunks(band).zip(values) {
@@ -63,7 +70,7 @@ impl Lifter<'_> {
             }
         }
         let sums = self.sums_of_products(terms, band)?;
-        Ok(self.stream.cells(sums).chunks(values[0].len()).map(<[_]>::to_vec).collect())
+        Ok(self.stream.elements(sums).chunks(values[0].len()).map(<[_]>::to_vec).collect())
     }
 
     /// The band: the ages that a softmax takes in or, without one, that keep a weight.
@@ -87,15 +94,15 @@ impl Lifter<'_> {
         let mut terms = Vec::new();
         for [query, key] in &vectors {
             for age in 0..band {
-                for (column, &cell) in query.iter().enumerate() {
+                for (column, &element) in query.iter().enumerate() {
                     let Some(rate) = rates.get(column / 2) else {
-                        terms.push((cell, key[column].lagged(age)));
+                        terms.push((element, key[column].lagged(age)));
                         continue;
                     };
                     let (sin, cos) = (age as f64 * rate).sin_cos();
                     let across = if column % 2 == 0 { sin } else { -sin };
-                    terms.push((cell, key[column].lagged(age).times(cos)));
-                    terms.push((cell, key[column ^ 1].lagged(age).times(across)));
+                    terms.push((element, key[column].lagged(age).times(cos)));
+                    terms.push((element, key[column ^ 1].lagged(age).times(across)));
                 }
             }
         }
@@ -104,12 +111,11 @@ impl Lifter<'_> {
     }
 
     /// The sum of each run of `length` products.
-    fn sums_of_products(&mut self, terms: Vec<(Cell, Cell)>, length: usize) -> Outcome<NodeId> {
+    fn sums_of_products(&mut self, terms: Vec<(Element, Element)>, length: usize) -> Outcome<NodeId> {
         let (left, right): (Vec<_>, Vec<_>) = terms.into_iter().unzip();
         let factors = [self.columns(&left)?, self.columns(&right)?];
-        let products = self.stream.pointwise(Op::Binary { function: Binary::Mul }, &factors);
-        let sums =
-            self.stream.each_run(Op::Reduce { function: Reduce::Sum, axis: 1 }, &[products], length, 1);
+        let products = self.stream.push(Op::Binary { function: Binary::Mul }, &factors);
+        let sums = self.stream.each_run(Op::Reduce { function: Reduce::Sum, axis: 1 }, &[products], length);
         Ok(self.stream.reshape(sums, &[left.len() / length]))
     }
 
@@ -145,10 +151,10 @@ impl Lifter<'_> {
                 let is_kept = self.stream.floats(&compact(numbers));
                 self.fill_unless(is_kept, scores, value)
             }
-            Adjustment::Apply(function) => self.stream.pointwise(Op::Unary { function }, &[scores]),
+            Adjustment::Apply(function) => self.stream.push(Op::Unary { function }, &[scores]),
             Adjustment::Softmax => {
                 let scores = self.fill_unless(exists, scores, f64::NEG_INFINITY);
-                let weights = self.stream.each_run(Op::Softmax, &[scores], band, band);
+                let weights = self.stream.each_run(Op::Softmax, &[scores], band);
                 self.stream.reshape(weights, &[steps.len() * band])
             }
         })
@@ -156,11 +162,11 @@ impl Lifter<'_> {
 
     fn fill_unless(&mut self, is_kept: NodeId, scores: NodeId, fill: f64) -> NodeId {
         let fill = self.stream.floats(&compact(vec![fill]));
-        self.stream.pointwise(Op::Where, &[is_kept, scores, fill])
+        self.stream.push(Op::Where, &[is_kept, scores, fill])
     }
 
     /// A table's number at each age in the band, which must be the same at every tick.
-    fn by_age(&self, table: &Matrix, band: usize) -> Outcome<Vec<f64>> {
+    fn by_age(&self, table: &PairTable, band: usize) -> Outcome<Vec<f64>> {
         let by_age: Vec<_> = (0..band).map(|age| table.at(age, 0)).collect();
         for (age, &expected) in by_age.iter().enumerate() {
             let fits =

@@ -1,66 +1,68 @@
 //! Convolution, pooling and recurrence: operations that carry the past along time.
 
-use super::symbolic::{Cell, Fixed, Rows, Span, one_tick};
-use super::{Lifter, Outcome};
-use crate::Tensor;
-use crate::graph::{Op, Reduce, Sweep};
+use super::elements::{Element, Fixed, Rows, Timing, one_tick};
+use super::importer::Importer;
+use super::refusal::Outcome;
+use crate::graph::{KernelAxis, Op, Reduce};
+use crate::tensor::Tensor;
 
 /// What a kernel covers within one tick.
 struct Patches {
     /// `[stops, taps, channels]`.
-    cells: Tensor<Cell>,
+    elements: Tensor<Element>,
     /// That of the padded rows which the kernel reads.
-    read: Span,
+    read: Timing,
     /// That of its result.
-    span: Span,
+    timing: Timing,
 }
 
-impl Lifter<'_> {
+impl Importer<'_> {
     pub(super) fn conv(
         &mut self,
         x: &Rows,
         weights: &Fixed,
-        sweeps: &[Sweep],
+        axes: &[KernelAxis],
         groups: usize,
     ) -> Outcome<Rows> {
         let &[ref kernel @ .., reads, outputs] = &weights.values.shape[..] else {
             unreachable!("weights have two axes or more")
         };
-        let Patches { cells: patches, read, span } = self.patches(x, kernel, sweeps, false)?;
+        let Patches { elements: patches, read, timing } = self.patches(x, kernel, axes, false)?;
         let stops = patches.shape[0];
         let taps_across = patches.shape[1];
         let mut taps = kernel[x.axis];
-        let dilation = sweeps[x.axis].dilation;
+        let dilation = axes[x.axis].dilation;
         // The taps across a tick become more channels of each group, and each stop there more groups.
         let patches = patches.reshape([stops, taps_across, groups, reads]).permute(&[0, 2, 1, 3]);
         let time_first: Vec<_> =
             [x.axis].into_iter().chain((0..kernel.len() + 2).filter(|&axis| axis != x.axis)).collect();
         let kernels = weights.values.permute(&time_first);
         let mut reads = taps_across * reads;
-        let mut cells = patches.data;
+        let mut elements = patches.data;
         if read.repeats_first {
             // The graph's convolution starts from zeros, so here the taps along time become channels too.
-            let at_age = |run: &[Cell], age: usize| -> Vec<Cell> {
-                run.iter().map(|&cell| read.earlier(cell, age * dilation)).collect()
+            let at_age = |run: &[Element], age: usize| -> Vec<Element> {
+                run.iter().map(|&element| read.earlier(element, age * dilation)).collect()
             };
-            cells = cells
+            elements = elements
                 .chunks(reads)
                 .flat_map(|run| (0..taps).rev().flat_map(|age| at_age(run, age)))
                 .collect();
             reads *= taps;
             taps = 1;
         }
-        let input = self.columns(&cells)?;
+        let input = self.columns(&elements)?;
         let node = if taps == 1 && groups == 1 {
-            let matrix = self.stream.constant(weights.store(&kernels.reshape([reads, outputs])));
-            self.stream.each_run(Op::Matmul, &[input, matrix], reads, outputs)
+            let matrix = self.stream.nodes.constant(weights.store(&kernels.reshape([reads, outputs])));
+            self.stream.each_run(Op::Matmul, &[input, matrix], reads)
         } else {
             let tiled = kernels.reshape([taps, reads, 1, outputs]).broadcast(&[taps, reads, stops, outputs]);
-            let tiled = self.stream.constant(weights.store(&tiled.reshape([taps, reads, stops * outputs])));
-            let sweeps = vec![Sweep::causal(taps, dilation)];
-            self.stream.push(Op::Conv { sweeps, groups: stops * groups }, &[input, tiled], &[stops * outputs])
+            let tiled =
+                self.stream.nodes.constant(weights.store(&tiled.reshape([taps, reads, stops * outputs])));
+            let axes = vec![KernelAxis::causal(taps, dilation)];
+            self.stream.push(Op::Conv { sweeps: axes, groups: stops * groups }, &[input, tiled])
         };
-        Ok(self.rows(node, x.axis, span))
+        Ok(self.rows(node, x.axis, timing))
     }
 
     pub(super) fn pool(
@@ -68,23 +70,23 @@ impl Lifter<'_> {
         x: &Rows,
         function: Reduce,
         kernel: &[usize],
-        sweeps: &[Sweep],
+        axes: &[KernelAxis],
     ) -> Outcome<Rows> {
         let is_extreme = matches!(function, Reduce::Max | Reduce::Min);
-        if is_extreme && sweeps.get(x.axis).is_some_and(|sweep| sweep.padding != [0, 0]) {
+        if is_extreme && axes.get(x.axis).is_some_and(|along| along.padding != [0, 0]) {
             return Err(
                 self.refuse("pads a maximum with -inf. Pad the start of the time axis with F.pad first")
             );
         }
-        let Patches { cells: patches, read, span } = self.patches(x, kernel, sweeps, is_extreme)?;
+        let Patches { elements: patches, read, timing } = self.patches(x, kernel, axes, is_extreme)?;
         let taps = kernel[x.axis];
-        let dilation = sweeps[x.axis].dilation;
+        let dilation = axes[x.axis].dilation;
         let patches = patches.permute(&[0, 2, 1]);
-        let history = |&cell: &Cell| (0..taps).map(move |age| read.earlier(cell, age * dilation));
-        let cells: Vec<_> = patches.data.iter().flat_map(history).collect();
+        let history = |&element: &Element| (0..taps).map(move |age| read.earlier(element, age * dilation));
+        let elements: Vec<_> = patches.data.iter().flat_map(history).collect();
         let length = patches.shape[2] * taps;
-        let node = self.reduce_runs(function, &Tensor::new([cells.len() / length, length], cells))?;
-        Ok(self.rows(node, x.axis, span))
+        let node = self.reduce_runs(function, &Tensor::new([elements.len() / length, length], elements))?;
+        Ok(self.rows(node, x.axis, timing))
     }
 
     /// A tap on padding reads zero or, for an extreme, what another tap of the same stop reads.
@@ -92,10 +94,10 @@ impl Lifter<'_> {
         &mut self,
         x: &Rows,
         kernel: &[usize],
-        sweeps: &[Sweep],
+        axes: &[KernelAxis],
         is_extreme: bool,
     ) -> Outcome<Patches> {
-        let Some(along) = sweeps.get(x.axis) else {
+        let Some(along) = axes.get(x.axis) else {
             return Err(
                 self.refuse("takes the ticks as its channels. Put the time axis last, after the channels")
             );
@@ -106,23 +108,23 @@ impl Lifter<'_> {
         let reach = (kernel[x.axis] - 1) * along.dilation;
         self.reaches(reach + 1);
         let x = self.padded(x, along.padding[0])?;
-        let span = self.advanced(x.span, reach, self.shape()[x.axis])?;
+        let timing = self.advanced(x.timing, reach, self.shape()[x.axis])?;
 
         let places = kernel.len();
         let zero = self.stream.ones().times(0.0);
         let stops = one_tick(&self.shape()[..places], &[x.axis]);
         let taps = one_tick(kernel, &[x.axis]);
         let tap_count = taps.iter().product::<usize>();
-        let channels = x.cells.shape[places];
+        let channels = x.elements.shape[places];
         let coordinate = |at: usize, sizes: &[usize], axis: usize| {
             at / sizes[axis + 1..].iter().product::<usize>() % sizes[axis]
         };
         let under = |stop, tap| {
             (0..places).filter(|&axis| axis != x.axis).try_fold(0, |place, axis| {
-                let Sweep { stride, dilation, padding } = sweeps[axis];
+                let KernelAxis { stride, dilation, padding } = axes[axis];
                 let padded =
                     coordinate(stop, &stops, axis) * stride + coordinate(tap, &taps, axis) * dilation;
-                let size = x.cells.shape[axis];
+                let size = x.elements.shape[axis];
                 Some(place * size + padded.checked_sub(padding[0]).filter(|&index| index < size)?)
             })
         };
@@ -130,9 +132,9 @@ impl Lifter<'_> {
             let stop = at / channels / tap_count;
             let another = || (0..tap_count).filter(|_| is_extreme).find_map(|tap| under(stop, tap));
             let place = under(stop, at / channels % tap_count).or_else(another);
-            place.map_or(zero, |place| x.cells.data[place * channels + at % channels])
+            place.map_or(zero, |place| x.elements.data[place * channels + at % channels])
         });
-        Ok(Patches { cells: patches, read: x.span, span })
+        Ok(Patches { elements: patches, read: x.timing, timing })
     }
 
     pub(super) fn rnn(&mut self, op: &Op, gates: &Rows, parameters: [&Fixed; 2]) -> Outcome<Rows> {
@@ -140,10 +142,9 @@ impl Lifter<'_> {
             return Err(self.refuse("recurs along an axis other than time. Check batch_first and time_axis"));
         }
         let gates = self.on_time(gates)?;
-        let [weights, bias] = parameters.map(|fixed| self.stream.constant(fixed.store(&fixed.values)));
-        let inputs = [self.columns(&gates.cells.data)?, weights, bias];
-        let width = self.shape()[1];
-        let node = self.stream.push(op.clone(), &inputs, &[width]);
-        Ok(self.rows(node, 0, gates.span))
+        let [weights, bias] = parameters.map(|fixed| self.stream.nodes.constant(fixed.store(&fixed.values)));
+        let inputs = [self.columns(&gates.elements.data)?, weights, bias];
+        let node = self.stream.push(op.clone(), &inputs);
+        Ok(self.rows(node, 0, gates.timing))
     }
 }

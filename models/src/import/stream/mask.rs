@@ -1,78 +1,12 @@
 //! Reads a band and a bias by age off the masks and biases that a head's scores went through.
 
-use super::{Lifter, Outcome};
-use crate::Tensor;
-use crate::graph::Unary;
-use std::rc::Rc;
+use super::importer::Importer;
+use super::refusal::Outcome;
+use super::scores::Adjustment;
+use crate::import::hiding::Hiding;
 
-/// At or below this a bias hides a tick. It is the mildest fill in common use; exp(-745) is already zero.
-pub(super) const HIDDEN: f64 = -1e4;
-/// How far a bias that was rounded to float32 may be from depending on age alone.
+/// How far a table that was rounded to float32 may be from depending on age alone.
 pub(super) const ROUNDING: f64 = 1e-6;
-
-pub(super) const MOVING_MASK: &str = "takes an attention mask or bias that depends on the input. Build it from the distance between ticks alone";
-
-/// One head's `[T, T]` part of a fixed tensor.
-#[derive(Clone)]
-pub(super) struct Matrix {
-    pub table: Rc<Tensor<f64>>,
-    pub start: usize,
-    pub strides: [usize; 2],
-}
-
-impl Matrix {
-    pub fn at(&self, now: usize, then: usize) -> f64 {
-        self.table.data[self.start + now * self.strides[0] + then * self.strides[1]]
-    }
-}
-
-impl PartialEq for Matrix {
-    fn eq(&self, other: &Self) -> bool {
-        Rc::ptr_eq(&self.table, &other.table) && (self.start, self.strides) == (other.start, other.strides)
-    }
-}
-
-#[derive(Clone, PartialEq)]
-pub(super) enum Adjustment {
-    Scale(f64),
-    Add {
-        bias: Matrix,
-        sign: f64,
-    },
-    /// Replaces the score by `value` where the mask's truth is `when`.
-    Fill {
-        mask: Matrix,
-        when: bool,
-        value: f64,
-    },
-    /// Multiplies the score by a table, as a decay does.
-    Weigh(Matrix),
-    /// A function of the score, such as the tanh of a soft cap.
-    Apply(Unary),
-    /// Recorded only where the graph's attention does not do it, or more follows.
-    Softmax,
-}
-
-impl Adjustment {
-    pub const fn add(bias: Matrix) -> Self {
-        Self::Add { bias, sign: 1.0 }
-    }
-
-    pub const fn subtract(bias: Matrix) -> Self {
-        Self::Add { bias, sign: -1.0 }
-    }
-
-    /// Whether the graph's attention can do it before its softmax.
-    pub const fn is_plain(&self) -> bool {
-        matches!(self, Self::Scale(_) | Self::Add { .. } | Self::Fill { .. })
-    }
-
-    pub fn transpose(&mut self) {
-        if let Self::Add { bias: matrix, .. } | Self::Fill { mask: matrix, .. } | Self::Weigh(matrix) = self {
-            matrix.strides.reverse();
-        }
-    }
-}
 
 /// What is added to a score, and whether the score itself was thrown away.
 fn bias(adjustments: &[Adjustment], now: usize, then: usize) -> (f64, bool) {
@@ -90,13 +24,13 @@ fn pairs(ticks: usize) -> impl Iterator<Item = (usize, usize)> {
     (0..ticks).flat_map(move |now| (0..ticks).map(move |then| (now, then)))
 }
 
-impl Lifter<'_> {
+impl Importer<'_> {
     /// The bias at each age up to the oldest that is seen; minus infinity where one is hidden.
     pub(super) fn band(&mut self, adjustments: &[Adjustment]) -> Outcome<Vec<f64>> {
         let at = |now, then| bias(adjustments, now, then).0;
         let is_weak_fill = |&(now, then): &(usize, usize)| {
             let (bias, is_filled) = bias(adjustments, now, then);
-            is_filled && bias > HIDDEN
+            is_filled && !Hiding::MILDEST.is_mask(bias)
         };
         if let Some((now, then)) = pairs(self.ticks).find(is_weak_fill) {
             return Err(self.refuse(format!(
@@ -111,17 +45,22 @@ impl Lifter<'_> {
     pub(super) fn band_of(&mut self, at: impl Fn(usize, usize) -> f64) -> Outcome<Vec<f64>> {
         let ticks = self.ticks;
         let pairs = || pairs(ticks);
-        let sees = |now, then| at(now, then) > HIDDEN;
+        let sees_itself = |now| !Hiding::MILDEST.is_mask(at(now, now));
+        // A tick that hides itself is refused below, so until then it is no standard for the others.
+        let own_bias: Vec<_> =
+            (0..ticks).map(|now| if sees_itself(now) { at(now, now) } else { 0.0 }).collect();
+        let sees = |now: usize, then| !Hiding::MILDEST.hides(at(now, then), own_bias[now]);
         if let Some((now, then)) = pairs().find(|&(now, then)| then > now && sees(now, then)) {
-            let way_out = match sees(0, 0) {
+            let way_out = match sees_itself(0) {
                 true => "Mask every later tick: keep only (age >= 0) & (age < window)",
                 false => "It hides the tick itself, so the mask is probably inverted",
             };
             return Err(self.refuse(format!("sees the future: tick {now} attends to tick {then}. {way_out}")));
         }
-        if let Some(now) = (0..ticks).find(|&now| !sees(now, now)) {
+        if let Some(now) = (0..ticks).find(|&now| !sees_itself(now)) {
             return Err(self.refuse(format!(
-                "hides tick {now} from itself, so its softmax may have nothing to weigh. Let each tick see itself"
+                "hides tick {now} from itself, so its softmax may have nothing to weigh. \
+                 Let each tick see itself"
             )));
         }
         // A softmax ignores what is added to a whole row, so biases count from that of the tick itself.
@@ -138,16 +77,17 @@ impl Lifter<'_> {
         };
         if let Some((now, then)) = pairs().find(|&(now, then)| then <= now && !fits(now, then)) {
             return Err(self.refuse(format!(
-                "has a mask or bias that depends on absolute positions: it differs between tick {now} looking at \
-                 {then} and tick {} looking at 0. Build it from the distance between ticks alone",
+                "has a mask or bias that depends on absolute positions: it differs between tick {now} \
+                 looking at {then} and tick {} looking at 0. Build it from the distance between ticks alone",
                 now - then
             )));
         }
         by_age.truncate(by_age.iter().rposition(|bias| bias.is_finite()).unwrap_or(0) + 1);
         if by_age.len() == ticks {
             let problem = format!(
-                "has no band: it sees all {ticks} ticks traced, so its cache would grow without end. Mask old \
-                 ticks too: keep only (age >= 0) & (age < window). For a window that long, pass a longer example"
+                "has no band: it sees all {ticks} ticks traced, so its cache would grow without end. \
+                 Mask old ticks too: keep only (age >= 0) & (age < window). \
+                 For a window that long, pass a longer example"
             );
             return Err(self.refuse(problem).unless_longer());
         }

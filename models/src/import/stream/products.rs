@@ -1,15 +1,14 @@
-//! Matrix products. Where the time axes fall decides whether one is a linear layer, a moving sum or attention.
+//! PairTable products. Where the time axes fall makes one a linear layer, a moving sum or attention.
 
-use super::attention::{Head, Scores};
-use super::pointwise::{ABSOLUTE, ACROSS_TIME};
-use super::symbolic::{Cell, Fixed, Rows, Value, intern, one_tick, with_rank};
-use super::{Lifter, Outcome};
+use super::elements::{Element, Fixed, Rows, intern, one_tick};
+use super::importer::{ABSOLUTE, ACROSS_TIME, Importer, Symbolic};
+use super::mask::ROUNDING;
+use super::refusal::Outcome;
+use super::scores::{Head, Scores};
+use crate::constant::Precision;
 use crate::graph::{Binary, Op, Reduce};
-use crate::{Precision, Tensor};
+use crate::tensor::{Tensor, with_rank};
 use std::rc::Rc;
-
-/// How far weights that were rounded to float32 may be from depending on age alone.
-const ROUNDING: f64 = 1e-6;
 
 /// One operand of a product, with the axes `[batch..., rows, columns, inner]`: those of the result, then
 /// the one summed over. The left operand has size 1 along `columns`, and the right along `rows`.
@@ -39,7 +38,7 @@ impl Side {
     }
 
     fn time(self, x: &Rows) -> usize {
-        self.place(x.axis, x.cells.shape.len())
+        self.place(x.axis, x.elements.shape.len())
     }
 }
 
@@ -48,23 +47,23 @@ fn runs_read<T>(x: &Tensor<T>, result: &[usize]) -> Vec<usize> {
     Tensor::from_fn(&x.shape[..result.len()], |run| run).broadcast(result).data
 }
 
-impl Lifter<'_> {
-    pub(super) fn matmul(&mut self, a: &Value, b: &Value) -> Outcome<Value> {
+impl Importer<'_> {
+    pub(super) fn matmul(&mut self, a: &Symbolic, b: &Symbolic) -> Outcome<Symbolic> {
         let [left, right] = [true, false].map(|left| Side { left, rank: self.shape().len() });
         let rows = match (a, b) {
-            (Value::Rows(x), Value::Fixed(weights)) => self.weighted((x, left), (weights, right)),
-            (Value::Fixed(weights), Value::Rows(x)) => self.weighted((x, right), (weights, left)),
-            (Value::Scores(weights), Value::Rows(x)) => self.attended((weights, left), (x, right)),
-            (Value::Rows(x), Value::Scores(weights)) => self.attended((weights, right), (x, left)),
-            (Value::Rows(a), Value::Rows(b)) if left.time(a).max(right.time(b)) < left.rank => {
+            (Symbolic::Rows(x), Symbolic::Fixed(weights)) => self.weighted((x, left), (weights, right)),
+            (Symbolic::Fixed(weights), Symbolic::Rows(x)) => self.weighted((x, right), (weights, left)),
+            (Symbolic::Scores(weights), Symbolic::Rows(x)) => self.attended((weights, left), (x, right)),
+            (Symbolic::Rows(x), Symbolic::Scores(weights)) => self.attended((weights, right), (x, left)),
+            (Symbolic::Rows(a), Symbolic::Rows(b)) if left.time(a).max(right.time(b)) < left.rank => {
                 if left.time(a) != right.time(b) {
-                    return self.scores([(a, left), (b, right)]).map(Value::Scores);
+                    return self.scores([(a, left), (b, right)]).map(Symbolic::Scores);
                 }
                 self.product_within_ticks([(a, left), (b, right)])
             }
             _ => Err(self.refuse(ACROSS_TIME)),
         };
-        rows.map(Value::Rows)
+        rows.map(Symbolic::Rows)
     }
 
     fn weighted(&mut self, (x, side): (&Rows, Side), (fixed, other): (&Fixed, Side)) -> Outcome<Rows> {
@@ -76,13 +75,13 @@ impl Lifter<'_> {
         if weights.shape[axis] != 1 {
             return Err(self.refuse(ABSOLUTE));
         }
-        let cells = side.arrange(&x.cells);
+        let elements = side.arrange(&x.elements);
         let tick = one_tick(self.shape(), &[axis]);
-        let inner = cells.shape[side.rank];
+        let inner = elements.shape[side.rank];
         let outputs = weights.shape[side.rank - 2].max(weights.shape[side.rank - 1]);
         // Each matrix of the batch is one product, over the runs of `x` that meet it.
         let mut readers = vec![Vec::new(); weights.data.len() / (outputs * inner)];
-        let reads = runs_read(&cells, &tick).into_iter().zip(runs_read(&weights, &tick));
+        let reads = runs_read(&elements, &tick).into_iter().zip(runs_read(&weights, &tick));
         let places: Vec<_> = reads
             .map(|(run, column)| {
                 (column / outputs, intern(&mut readers[column / outputs], run) * outputs + column % outputs)
@@ -91,20 +90,21 @@ impl Lifter<'_> {
         let mut products = Vec::new();
         for (runs, matrix) in readers.iter().zip(weights.data.chunks(outputs * inner)) {
             let read: Vec<_> =
-                runs.iter().flat_map(|run| &cells.data[run * inner..][..inner]).copied().collect();
+                runs.iter().flat_map(|run| &elements.data[run * inner..][..inner]).copied().collect();
             let read = self.columns(&read)?;
             let matrix = Tensor::new([outputs, inner], matrix.to_vec()).permute(&[1, 0]);
-            let matrix = self.stream.constant(fixed.store(&matrix));
-            let node = self.stream.each_run(Op::Matmul, &[read, matrix], inner, outputs);
-            products.push(self.stream.cells(node));
+            let matrix = self.stream.nodes.constant(fixed.store(&matrix));
+            let node = self.stream.each_run(Op::Matmul, &[read, matrix], inner);
+            products.push(self.stream.elements(node));
         }
-        let cells = places.into_iter().map(|(matrix, column)| products[matrix][column]).collect();
-        Ok(Rows { cells: Tensor::new(tick, cells), axis, span: x.span })
+        let elements = places.into_iter().map(|(matrix, column)| products[matrix][column]).collect();
+        Ok(Rows { elements: Tensor::new(tick, elements), axis, timing: x.timing })
     }
 
     /// A product along time with a matrix whose rows are one set of weights by age, each times its own gain.
     fn moving_sum(&mut self, (x, side): (&Rows, Side), matrix: &Tensor<f64>) -> Outcome<Rows> {
-        let (x, ticks) = (self.on_time(x)?, x.span.rows);
+        let x = self.on_time(x)?;
+        let ticks = x.timing.rows;
         let axis = side.rank - 2 + usize::from(side.left);
         if matrix.shape[axis] != ticks || matrix.data.len() != ticks * ticks {
             return Err(self.refuse(ACROSS_TIME));
@@ -128,9 +128,9 @@ impl Lifter<'_> {
             return Err(self.refuse(problem).unless_longer());
         }
         self.reaches(taps);
-        let cells = side.arrange(&x.cells).data;
-        let weights = Tensor::from_fn([taps, cells.len()], |at| by_age[taps - 1 - at / cells.len()]);
-        let node = self.columns(&cells)?;
+        let elements = side.arrange(&x.elements).data;
+        let weights = Tensor::from_fn([taps, elements.len()], |at| by_age[taps - 1 - at / elements.len()]);
+        let node = self.columns(&elements)?;
         let node = self.stream.depthwise(node, weights, 1);
         let mut shape = vec![1; side.rank];
         shape[axis] = ticks;
@@ -138,38 +138,37 @@ impl Lifter<'_> {
         if (taps..ticks).any(|now| (gain(now) - 1.0).abs() > ROUNDING) {
             return Err(self.refuse(ABSOLUTE));
         }
-        let gains = Value::Fixed(Fixed { values: Rc::new(gains), precision: Precision::F32 });
-        let sums = Value::Rows(self.rows(node, axis, x.span));
+        let gains = Symbolic::Fixed(Fixed { values: Rc::new(gains), precision: Precision::F32 });
+        let sums = Symbolic::Rows(self.rows(node, axis, x.timing));
         self.pointwise(&Op::Binary { function: Binary::Mul }, &[sums, gains])
     }
 
     fn product_within_ticks(&mut self, operands: [(&Rows, Side); 2]) -> Outcome<Rows> {
         let [a, b] =
-            operands.map(|(x, side)| Rows { cells: side.arrange(&x.cells), axis: side.time(x), ..*x });
+            operands.map(|(x, side)| Rows { elements: side.arrange(&x.elements), axis: side.time(x), ..*x });
         let rank = self.shape().len();
-        let (axis, span) = self.common_span(&[&a, &b], rank + 1)?;
-        let terms = [&one_tick(self.shape(), &[axis]), &a.cells.shape[rank..]].concat();
+        let (axis, timing) = self.common_timing(&[&a, &b], rank + 1)?;
+        let terms = [&one_tick(self.shape(), &[axis]), &a.elements.shape[rank..]].concat();
         let mut factors = Vec::new();
         for x in [a, b] {
-            factors.push(self.columns(&x.at_delay(span.delay).broadcast(&terms).data)?);
+            factors.push(self.columns(&x.at_delay(timing.delay).broadcast(&terms).data)?);
         }
-        let node =
-            self.stream.push(Op::Binary { function: Binary::Mul }, &factors, &[terms.iter().product()]);
-        let node = self.reduce_runs(Reduce::Sum, &Tensor::new(terms, self.stream.cells(node)))?;
-        Ok(self.rows(node, axis, span))
+        let node = self.stream.push(Op::Binary { function: Binary::Mul }, &factors);
+        let node = self.reduce_runs(Reduce::Sum, &Tensor::new(terms, self.stream.elements(node)))?;
+        Ok(self.rows(node, axis, timing))
     }
 
     fn scores(&mut self, operands: [(&Rows, Side); 2]) -> Outcome<Scores> {
         let axes = operands.map(|(x, side)| side.time(x));
         let tick = one_tick(self.shape(), &axes);
-        let mut vectors: Vec<Vec<Rc<[Cell]>>> = Vec::new();
+        let mut vectors: Vec<Vec<Rc<[Element]>>> = Vec::new();
         for (x, side) in operands {
-            let cells = side.arrange(&self.whole_history(x)?.cells);
-            if axes.iter().any(|&axis| cells.shape[axis] != 1) {
+            let elements = side.arrange(&self.whole_history(x)?.elements);
+            if axes.iter().any(|&axis| elements.shape[axis] != 1) {
                 return Err(self.refuse(ACROSS_TIME));
             }
-            let runs: Vec<Rc<[Cell]>> = cells.rows().map(Rc::from).collect();
-            vectors.push(runs_read(&cells, &tick).into_iter().map(|run| runs[run].clone()).collect());
+            let runs: Vec<Rc<[Element]>> = elements.rows().map(Rc::from).collect();
+            vectors.push(runs_read(&elements, &tick).into_iter().map(|run| runs[run].clone()).collect());
         }
         let heads =
             Tensor::from_fn(tick, |at| Head::new([vectors[0][at].clone(), vectors[1][at].clone()], 1.0));
@@ -186,19 +185,19 @@ impl Lifter<'_> {
         let [axis, key_axis] = weights.axes.map(|axis| other.place(axis, rank));
         let heads = other.arrange(&weights.heads);
         let x = self.whole_history(x)?;
-        let cells = side.arrange(&x.cells);
-        if key_axis != side.rank || side.time(&x) != side.rank || cells.shape[axis] != 1 {
+        let elements = side.arrange(&x.elements);
+        if key_axis != side.rank || side.time(&x) != side.rank || elements.shape[axis] != 1 {
             return Err(self.refuse("mixes attention weights with something other than the keys' values"));
         }
         let tick = one_tick(self.shape(), &[axis]);
         let mut values = vec![Vec::new(); heads.data.len()];
         let mut places = Vec::new();
-        for (head, cell) in runs_read(&heads, &tick).into_iter().zip(runs_read(&cells, &tick)) {
+        for (head, element) in runs_read(&heads, &tick).into_iter().zip(runs_read(&elements, &tick)) {
             places.push((head, values[head].len()));
-            values[head].push(cells.data[cell]);
+            values[head].push(elements.data[element]);
         }
         let results = self.attend(&heads.data, &values)?;
-        let cells = places.into_iter().map(|(head, column)| results[head][column]).collect();
-        Ok(Rows { cells: Tensor::new(tick, cells), axis, span: x.span })
+        let elements = places.into_iter().map(|(head, column)| results[head][column]).collect();
+        Ok(Rows { elements: Tensor::new(tick, elements), axis, timing: x.timing })
     }
 }

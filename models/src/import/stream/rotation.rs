@@ -3,80 +3,86 @@
 //! Two elements of a head are a pair if they mix the same columns. Read as x + iy, a pair is rotary if each
 //! column's weight in it is its weight at tick 0 times e^(i * rate * t).
 
-use super::symbolic::{Cell, Series, Source};
-use super::{Lifter, Outcome, Refusal, same_rates};
+use super::elements::{Element, Series, Source, intern};
+use super::importer::Importer;
+use super::refusal::Outcome;
 use crate::graph::{Binary, Op};
 
 /// How far a table may be from a steady turn. Angles taken in float32 drift by about 1e-7 a tick.
 const TABLE_TOLERANCE: f64 = 2e-3;
 
+/// Rotation rates are fitted to tables that may have been rounded to float32.
+const RATE_TOLERANCE: f64 = 1e-6;
+
 const NOT_ROTARY: &str = "weights queries or keys by tables of positions that are not one steady rotation of \
     both. For RoPE, turn both by the same angles in every head, from tables kept in float32 or better";
 
-type Terms = Vec<(Cell, Option<Series>)>;
+type Terms = Vec<(Element, Option<Series>)>;
 /// A head's query and key.
-type Vectors = [Vec<Cell>; 2];
+type Vectors = [Vec<Element>; 2];
 
 /// How one query or key turns.
-struct Turn {
+struct Rotation {
     /// Its elements: the pairs first, then those that stay.
     order: Vec<usize>,
     rates: Vec<f64>,
 }
 
-impl Lifter<'_> {
+impl Importer<'_> {
     /// Splits the heads' vectors into rates, and vectors as they are before `Op::Rope` turns them.
-    pub(super) fn unrotate(&mut self, heads: &[[&[Cell]; 2]]) -> Outcome<(Vec<f64>, Vec<Vectors>)> {
-        let sum = heads.iter().flatten().copied().flatten().find_map(|cell| match cell.source {
+    pub(super) fn unrotate(&mut self, heads: &[[&[Element]; 2]]) -> Outcome<(Vec<f64>, Vec<Vectors>)> {
+        let sum = heads.iter().flatten().copied().flatten().find_map(|element| match element.source {
             Source::Sum(sum) => Some(sum),
             Source::Column { .. } => None,
         });
         let Some(sum) = sum else {
             return Ok((Vec::new(), heads.iter().map(|head| head.map(<[_]>::to_vec)).collect()));
         };
-        let refusal = Refusal { node: self.sums[sum].origin, ..self.refuse(NOT_ROTARY) };
-        let mut common: Option<Turn> = None;
-        let mut elements = Vec::new();
+        let refusal = self.refuse_at(self.sums[sum].origin, NOT_ROTARY);
+        let mut common: Option<Rotation> = None;
+        let mut sums = Vec::new();
         for vector in heads.iter().flatten() {
-            let terms = vector.iter().map(|&cell| self.terms(cell)).collect::<Option<Vec<_>>>();
+            let terms = vector.iter().map(|&element| self.terms(element)).collect::<Option<Vec<_>>>();
             let terms = terms.ok_or_else(|| refusal.clone())?;
             let turn = turn(&terms, self.ticks).ok_or_else(|| refusal.clone())?;
-            elements.extend(turn.order.iter().map(|&element| at_first_tick(&terms[element])));
+            sums.extend(turn.order.iter().map(|&element| at_first_tick(&terms[element])));
             match &common {
                 None => common = Some(turn),
                 Some(common) if common.order == turn.order && same_rates(&common.rates, &turn.rates) => {}
                 Some(_) => return Err(refusal),
             }
         }
-        let Turn { order, rates } = common.expect("there is a head");
-        let cells = self.add_up(&elements)?;
-        let sides = |head: &[Cell]| [head[..order.len()].to_vec(), head[order.len()..].to_vec()];
-        Ok((rates, cells.chunks(2 * order.len()).map(sides).collect()))
+        let Rotation { order, rates } = common.expect("there is a head");
+        let elements = self.add_up(&sums)?;
+        let sides = |head: &[Element]| [head[..order.len()].to_vec(), head[order.len()..].to_vec()];
+        Ok((rates, elements.chunks(2 * order.len()).map(sides).collect()))
     }
 
-    /// One cell for each sum of cells. There is adding to do only if positions do not start at zero.
-    fn add_up(&mut self, sums: &[Vec<Cell>]) -> Outcome<Vec<Cell>> {
+    /// One element for each sum of elements. There is adding to do only if positions do not start at zero.
+    fn add_up(&mut self, sums: &[Vec<Element>]) -> Outcome<Vec<Element>> {
         if sums.iter().all(|terms| terms.len() == 1) {
             return Ok(sums.concat());
         }
         // A repeated key is added up once, so that it is still seen to be repeated.
         let mut distinct = Vec::new();
-        let places: Vec<_> = sums.iter().map(|terms| super::symbolic::intern(&mut distinct, terms)).collect();
+        let places: Vec<_> = sums.iter().map(|terms| intern(&mut distinct, terms)).collect();
         let mut total = None;
         for term in 0..sums.iter().map(Vec::len).max().unwrap_or(0) {
-            let cell = |terms: &&Vec<Cell>| terms.get(term).copied().unwrap_or(terms[0].times(0.0));
-            let node = self.columns(&distinct.iter().map(cell).collect::<Vec<_>>())?;
-            let add = |total| {
-                self.stream.push(Op::Binary { function: Binary::Add }, &[total, node], &[distinct.len()])
-            };
+            let element = |terms: &&Vec<Element>| terms.get(term).copied().unwrap_or(terms[0].times(0.0));
+            let node = self.columns(&distinct.iter().map(element).collect::<Vec<_>>())?;
+            let add = |total| self.stream.push(Op::Binary { function: Binary::Add }, &[total, node]);
             total = Some(total.map_or(node, add));
         }
-        let cells = self.stream.cells(total.expect("a sum has terms"));
-        Ok(places.into_iter().map(|place| cells[place]).collect())
+        let elements = self.stream.elements(total.expect("a sum has terms"));
+        Ok(places.into_iter().map(|place| elements[place]).collect())
     }
 }
 
-fn turn(vector: &[Terms], ticks: usize) -> Option<Turn> {
+pub(super) fn same_rates(a: &[f64], b: &[f64]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| (a - b).abs() <= RATE_TOLERANCE)
+}
+
+fn turn(vector: &[Terms], ticks: usize) -> Option<Rotation> {
     let moves = |terms: &Terms| terms.iter().any(|(_, table)| table.is_some());
     let mut order = Vec::new();
     let mut rates = Vec::new();
@@ -91,20 +97,20 @@ fn turn(vector: &[Terms], ticks: usize) -> Option<Turn> {
     }
     let rest: Vec<_> = (0..vector.len()).filter(|element| !order.contains(element)).collect();
     order.extend(rest);
-    Some(Turn { order, rates })
+    Some(Rotation { order, rates })
 }
 
 /// The distinct columns, each with its lag, that an element mixes.
 fn columns(terms: &Terms) -> Vec<(Source, usize)> {
-    let mut columns: Vec<_> = terms.iter().map(|(cell, _)| (cell.source, cell.lag)).collect();
+    let mut columns: Vec<_> = terms.iter().map(|(element, _)| (element.source, element.lag)).collect();
     columns.sort_unstable();
     columns.dedup();
     columns
 }
 
 fn weight(terms: &Terms, column: (Source, usize), tick: usize) -> f64 {
-    let own = terms.iter().filter(|(cell, _)| (cell.source, cell.lag) == column);
-    own.map(|(cell, table)| cell.scale * table.as_ref().map_or(1.0, |table| table.at(tick))).sum()
+    let own = terms.iter().filter(|(element, _)| (element.source, element.lag) == column);
+    own.map(|(element, table)| element.scale * table.as_ref().map_or(1.0, |table| table.at(tick))).sum()
 }
 
 /// The radians a tick by which the pair `x + iy` turns, if it does so steadily.
@@ -126,12 +132,12 @@ fn rate(x: &Terms, y: &Terms, ticks: usize) -> Option<f64> {
     columns.iter().all(steady).then_some(rate)
 }
 
-/// An element at tick 0, as a sum of cells.
-fn at_first_tick(terms: &Terms) -> Vec<Cell> {
-    let cell = |(source, lag)| Cell::new(source).lagged(lag).times(weight(terms, (source, lag), 0));
-    let mut cells: Vec<_> = columns(terms).into_iter().map(cell).collect();
-    if cells.iter().any(|cell| cell.scale != 0.0) {
-        cells.retain(|cell| cell.scale != 0.0);
+/// An element at tick 0, as a sum of elements.
+fn at_first_tick(terms: &Terms) -> Vec<Element> {
+    let element = |(source, lag)| Element::new(source).lagged(lag).times(weight(terms, (source, lag), 0));
+    let mut elements: Vec<_> = columns(terms).into_iter().map(element).collect();
+    if elements.iter().any(|element| element.scale != 0.0) {
+        elements.retain(|element| element.scale != 0.0);
     }
-    cells
+    elements
 }

@@ -1,26 +1,9 @@
 //! What a traced tensor is, as seen from one tick.
 
-use super::attention::Scores;
+use crate::constant::{Constant, Precision};
 use crate::graph::NodeId;
-use crate::{Constant, Precision, Tensor};
+use crate::tensor::{Tensor, with_rank};
 use std::rc::Rc;
-
-#[derive(Clone)]
-pub(super) enum Value {
-    Fixed(Fixed),
-    Rows(Rows),
-    Scores(Scores),
-}
-
-impl Value {
-    pub fn fixed(&self) -> Option<&Fixed> {
-        if let Self::Fixed(fixed) = self { Some(fixed) } else { None }
-    }
-
-    pub fn rows(&self) -> Option<&Rows> {
-        if let Self::Rows(rows) = self { Some(rows) } else { None }
-    }
-}
 
 /// A tensor that does not depend on the input. It may still vary along time, as a mask does.
 #[derive(Clone)]
@@ -30,9 +13,9 @@ pub(super) struct Fixed {
 }
 
 impl Fixed {
-    /// Values taken from this tensor, for the stream graph: in half precision if it was, else in float32.
+    /// Values taken from this tensor, as the stream graph stores them.
     pub fn store(&self, values: &Tensor<f64>) -> Constant {
-        Constant::new(values, if self.precision == Precision::F64 { Precision::F32 } else { self.precision })
+        Constant::stored(values, self.precision)
     }
 
     /// Broadcasts to `shape`. Returns each element's position at tick 0, and the stride of each time axis.
@@ -87,18 +70,36 @@ impl Series {
 #[derive(Clone)]
 pub(super) struct Rows {
     /// Has the traced shape, but size 1 on the time axis.
-    pub cells: Tensor<Cell>,
+    pub elements: Tensor<Element>,
     pub axis: usize,
-    pub span: Span,
+    pub timing: Timing,
+}
+
+impl Rows {
+    /// The elements that give the same rows at a smaller delay.
+    pub fn at_delay(&self, delay: isize) -> Tensor<Element> {
+        self.elements.map(|&element| self.timing.earlier(element, (self.timing.delay - delay) as usize))
+    }
+
+    /// The same rows with any padding turned into lags, so that a function of them also covers the zeros.
+    pub fn undelayed(&self) -> Self {
+        let delay = self.timing.delay.min(0);
+        Self { elements: self.at_delay(delay), axis: self.axis, timing: self.timing.with_delay(delay) }
+    }
+
+    /// The elements, with each run along `axis` together.
+    pub fn runs(&self, axis: usize) -> Tensor<Element> {
+        self.elements.permute(&axis_last(self.elements.shape.len(), axis))
+    }
 }
 
 /// Which tick each row along the time axis stands for.
 #[derive(Clone, Copy)]
-pub(super) struct Span {
+pub(super) struct Timing {
     pub rows: usize,
     /// Rows from here on have read padding at the end, and must be cut off before the output.
     pub true_rows: usize,
-    /// Row r holds the cells of tick `r - delay`, or zeros before the first. Below zero it sees the future.
+    /// Row r holds the elements of tick `r - delay`, or zeros before the first. Below zero it sees the future.
     pub delay: isize,
     /// The rows before the first tick repeat it, in place of zeros. Never set unless there are such rows.
     pub repeats_first: bool,
@@ -106,7 +107,7 @@ pub(super) struct Span {
     pub moved_by: NodeId,
 }
 
-impl Span {
+impl Timing {
     pub const fn whole(ticks: usize) -> Self {
         Self { rows: ticks, true_rows: ticks, delay: 0, repeats_first: false, moved_by: 0 }
     }
@@ -115,15 +116,19 @@ impl Span {
         Self { delay, repeats_first: self.repeats_first && delay > 0, ..self }
     }
 
-    /// A cell of these rows as it is `ticks` rows earlier.
-    pub const fn earlier(self, cell: Cell, ticks: usize) -> Cell {
-        if self.repeats_first { Cell { held_lag: cell.held_lag + ticks, ..cell } } else { cell.lagged(ticks) }
+    /// An element of these rows as it is `ticks` rows earlier.
+    pub const fn earlier(self, element: Element, ticks: usize) -> Element {
+        if self.repeats_first {
+            Element { held_lag: element.held_lag + ticks, ..element }
+        } else {
+            element.lagged(ticks)
+        }
     }
 }
 
 /// One element of a tick: `scale` times its source as it was `lag` ticks ago, or zero before the first tick.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Cell {
+pub(super) struct Element {
     pub source: Source,
     pub scale: f64,
     pub lag: usize,
@@ -131,12 +136,12 @@ pub(super) struct Cell {
     pub held_lag: usize,
 }
 
-impl Cell {
+impl Element {
     pub const fn new(source: Source) -> Self {
         Self { source, scale: 1.0, lag: 0, held_lag: 0 }
     }
 
-    /// The node and the column of a cell that is not a sum.
+    /// The node and the column of an element that is not a sum.
     pub fn column(self) -> (NodeId, usize) {
         let Source::Column { node, column } = self.source else { unreachable!("sums are refused first") };
         (node, column)
@@ -155,24 +160,19 @@ impl Cell {
 pub(super) enum Source {
     /// A column of a node of the stream graph.
     Column { node: NodeId, column: usize },
-    /// An entry of `Lifter::sums`.
+    /// An entry of `Importer::sums`.
     Sum(usize),
 }
 
 /// Columns weighted by tables of positions. Only attention can make those relative, as a rotation.
-pub(super) struct Sum {
-    pub terms: Vec<(Cell, Option<Series>)>,
+pub(super) struct TableSum {
+    pub terms: Vec<(Element, Option<Series>)>,
     /// The traced operation that brought in a table.
     pub origin: NodeId,
 }
 
 pub(super) fn one_tick(shape: &[usize], times: &[usize]) -> Vec<usize> {
     shape.iter().enumerate().map(|(axis, &size)| if times.contains(&axis) { 1 } else { size }).collect()
-}
-
-/// Adds leading axes of size 1, as broadcasting does.
-pub(super) fn with_rank(shape: &[usize], rank: usize) -> Vec<usize> {
-    [&vec![1; rank - shape.len()], shape].concat()
 }
 
 /// The axes in order, but for `axis`, which comes last.
