@@ -3,9 +3,6 @@
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
-/// A sleep can overrun by about this much, so the last part of a wait is spun.
-const SPIN: Duration = Duration::from_millis(1);
-const LONGEST_SLEEP: Duration = Duration::from_millis(50);
 /// Symbols of one feed can be a little out of order. A longer step back is a new recording.
 const REORDER_NS: i64 = 1_000_000_000;
 
@@ -35,6 +32,16 @@ impl FromStr for Pace {
     }
 }
 
+/// The waits between two ticks that were cut short. A recording may hold a night, or start with a snapshot
+/// from days before.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Silences {
+    /// What each was shortened to.
+    pub longest: Duration,
+    pub count: u64,
+    pub saved: Duration,
+}
+
 /// Says when each tick is due. A tick that is handed in late stays due at that time, so queueing shows in its
 /// latency.
 pub struct Schedule {
@@ -42,13 +49,20 @@ pub struct Schedule {
     /// A time in the feed, and when it was due.
     anchor: Option<(i64, Instant)>,
     latest_ns: i64,
+    silences: Silences,
     /// When the replay itself was last busy, as with decoding a file.
     excused: Option<(Instant, Instant)>,
 }
 
 impl Schedule {
-    pub fn new(speed: f64) -> Self {
-        Self { speed, anchor: None, latest_ns: i64::MIN, excused: None }
+    /// No tick is due more than `longest_silence` after the one before it.
+    pub fn new(speed: f64, longest_silence: Duration) -> Self {
+        let silences = Silences { longest: longest_silence, count: 0, saved: Duration::ZERO };
+        Self { speed, anchor: None, latest_ns: i64::MIN, silences, excused: None }
+    }
+
+    pub fn silences(&self) -> Silences {
+        self.silences
     }
 
     /// Says that the time from `start` to `end` was the replay's own. Whatever delay that causes moves the
@@ -63,24 +77,24 @@ impl Schedule {
             self.anchor = None;
             self.latest_ns = time_ns;
         }
-        self.latest_ns = self.latest_ns.max(time_ns);
+        let speed = self.speed;
+        let paced =
+            |from_ns: i64, to_ns: i64| Duration::from_secs_f64(to_ns.abs_diff(from_ns) as f64 / speed / 1e9);
+        let earlier_ns = if self.anchor.is_some() { self.latest_ns } else { time_ns };
+        self.latest_ns = earlier_ns.max(time_ns);
         let (anchor_ns, anchor) = self.anchor.get_or_insert((time_ns, now));
-        let offset = Duration::from_nanos((self.latest_ns.abs_diff(*anchor_ns) as f64 / self.speed) as u64);
+        let silence = paced(earlier_ns, self.latest_ns);
+        if silence > self.silences.longest {
+            self.silences.count += 1;
+            self.silences.saved += silence - self.silences.longest;
+            *anchor += paced(*anchor_ns, earlier_ns) + self.silences.longest;
+            *anchor_ns = self.latest_ns;
+        }
+        let offset = paced(*anchor_ns, self.latest_ns);
         if let Some((start, end)) = self.excused.take() {
             *anchor += end.saturating_duration_since(start.max(*anchor + offset));
         }
         *anchor + offset
-    }
-}
-
-/// Returns at `due`, to within the time of reading the clock, or soon after `gives_up` says so.
-pub fn wait_until(due: Instant, gives_up: impl Fn() -> bool) {
-    while let Some(left) = due.checked_duration_since(Instant::now()) {
-        match left.checked_sub(SPIN) {
-            Some(_) if gives_up() => return,
-            Some(sleep) => std::thread::sleep(sleep.min(LONGEST_SLEEP)),
-            None => std::hint::spin_loop(),
-        }
     }
 }
 
@@ -101,7 +115,7 @@ mod tests {
     fn a_late_tick_stays_due_when_it_was() {
         let start = Instant::now();
         let at = |time_us| start + Duration::from_micros(time_us);
-        let mut schedule = Schedule::new(10.0);
+        let mut schedule = Schedule::new(10.0, Duration::MAX);
         assert_eq!(schedule.due(5_000_000_000, at(0)), at(0));
         assert_eq!(schedule.due(5_000_100_000, at(900)), at(10));
         assert_eq!(schedule.due(5_000_050_000, at(901)), at(10), "a little out of order");
@@ -110,10 +124,22 @@ mod tests {
     }
 
     #[test]
+    fn a_long_silence_is_shortened_and_the_ticks_after_it_keep_their_spacing() {
+        let start = Instant::now();
+        let at = |time_us| start + Duration::from_micros(time_us);
+        let longest = Duration::from_micros(500);
+        let mut schedule = Schedule::new(10.0, longest);
+        let dues = [0, 5_000_000, 1_005_000_000, 1_005_030_000].map(|time_ns| schedule.due(time_ns, at(0)));
+        assert_eq!(dues, [at(0), at(500), at(1000), at(1003)]);
+        assert_eq!(schedule.silences(), Silences { longest, count: 1, saved: Duration::from_micros(99_500) });
+        assert_eq!(schedule.due(i64::MAX, at(0)), at(1503));
+    }
+
+    #[test]
     fn only_the_delay_that_the_replay_caused_is_excused() {
         let start = Instant::now();
         let at = |time_us| start + Duration::from_micros(time_us);
-        let mut schedule = Schedule::new(1.0);
+        let mut schedule = Schedule::new(1.0, Duration::MAX);
         schedule.due(0, at(0));
         schedule.excuse(at(10), at(50));
         assert_eq!(schedule.due(100_000, at(50)), at(100), "over before the tick was due");

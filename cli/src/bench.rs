@@ -7,6 +7,7 @@ use attick_bench::{Latencies, StepTimes, time_steps};
 use serde_json::{Value, json};
 
 use crate::model_args::ModelArgs;
+use crate::seconds;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,17 +15,12 @@ pub struct Args {
     model: ModelArgs,
 
     /// How long to measure
-    #[arg(long, default_value = "2", value_parser = seconds)]
+    #[arg(long, default_value = "2", value_parser = seconds::parse)]
     seconds: Duration,
 
     /// Prints one JSON object, with the spaced times at its top level
     #[arg(long)]
     json: bool,
-}
-
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().filter(|seconds| (0.0..=1e6).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or("expected 0 to 1000000 seconds")
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {

@@ -14,6 +14,7 @@ mod interrupt;
 mod jobs;
 mod model_args;
 mod replay;
+mod seconds;
 mod tail;
 mod terminal;
 mod verify;

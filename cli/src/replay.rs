@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use attick::Model;
 use attick_bench::Pace;
@@ -14,6 +15,7 @@ use crate::feed_args::FeedArgs;
 use crate::interrupt::Interrupt;
 use crate::jobs::{self, Jobs};
 use crate::model_args::ModelArgs;
+use crate::seconds;
 use crate::terminal::{complain, progress_bar};
 
 #[derive(clap::Args)]
@@ -40,6 +42,11 @@ pub struct Args {
     /// max, recorded, or a multiple of the recorded speed such as 10x
     #[arg(long, default_value = "max")]
     pace: Pace,
+
+    /// Shortens any longer wait for the next tick of a paced replay
+    #[arg(long, value_name = "SECONDS", default_value = "1", value_parser = seconds::parse,
+          requires = "pace")]
+    max_silence: Duration,
 
     /// The most ticks worked off as one batch [default: 1 at --pace max, else 64]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=i64::from(MAX_BATCH)))]
@@ -92,6 +99,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         files: FileSettings { out: args.out, report: args.report, overwrite: args.overwrite },
         model_path: args.model.model,
         pace: args.pace,
+        max_silence: args.max_silence,
         batch: args.batch.map(usize::from),
         newest_only: args.newest_only,
         publish: args.publish,

@@ -22,6 +22,7 @@ mod settings;
 mod source;
 mod statics;
 mod summary;
+mod timing;
 pub mod verify;
 
 pub use printable::printable;
@@ -29,3 +30,4 @@ pub use settings::EngineSettings;
 pub use source::{InputNotes, Source, purpose};
 pub use statics::Statics;
 pub use summary::Summary;
+pub use timing::Timing;

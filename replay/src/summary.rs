@@ -5,8 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use attick::{Counters, Model, Options, Status};
-use attick_bench::{Latencies, Pace};
+use attick_bench::Pace;
 use attick_market::Account;
+
+use crate::timing::Timing;
 
 pub struct Summary {
     pub feeds: Vec<PathBuf>,
@@ -18,7 +20,7 @@ pub struct Summary {
     pub batch: usize,
     pub elapsed: Duration,
     pub counters: Counters,
-    pub latencies: Latencies,
+    pub timing: Timing,
 }
 
 impl Summary {
@@ -54,6 +56,7 @@ impl fmt::Display for Summary {
         )?;
         writeln!(out, "anomalies  {}", self.counters.anomalies)?;
         write!(out, "{}", self.account)?;
-        writeln!(out, "latency    {} ({} to consumer)", self.latencies, self.measured_from())
+        writeln!(out, "latency    {} ({} to consumer)", self.timing.latencies, self.measured_from())?;
+        self.timing.notes().iter().try_for_each(|(name, note)| writeln!(out, "{name:<10} {note}"))
     }
 }

@@ -41,6 +41,17 @@ fn at_any_pace_and_on_any_device_the_rows_are_the_references() {
 }
 
 #[test]
+fn a_paced_replay_shortens_a_long_silence_and_says_so() {
+    let folder = Folder::new();
+    let week = "time_ns,ask_price_1,ask_size_1,bid_price_1,bid_size_1\n\
+                1700000000000000000,101,1,100,2\n1700604800000000000,102,1,100,2\n";
+    folder.write("week.csv", week);
+    let summary = folder.run("replay week.csv --model model --pace recorded --max-silence 0.01");
+    assert!(summary.contains("pace       shortened 1 silence to 10.0 ms, which saved 7 days"), "{summary}");
+    assert!(!folder.run("replay week.csv --model model --pace 1e9x").contains("shortened"));
+}
+
+#[test]
 fn one_core_gives_the_same_rows() {
     let folder = Folder::new();
     for how in ["--pace max", "--batch 50"] {

@@ -11,7 +11,7 @@ use anyhow::{Context, anyhow, bail};
 use attick::{
     Config, Counters, Engine, EngineError, Model, Prediction, Received, Status, StepError, Subscriber,
 };
-use attick_bench::{Latencies, Pace, wait_until};
+use attick_bench::Schedule;
 use attick_market::{Batch, Feed, Progress};
 
 use super::sizes;
@@ -19,6 +19,7 @@ use super::timer::Timer;
 use crate::output::PredictionWriter;
 use crate::report::Report;
 use crate::statics::Statics;
+use crate::timing::Timing;
 
 pub const PROGRESS_EVERY: Duration = Duration::from_millis(50);
 
@@ -33,7 +34,7 @@ pub struct Feeder {
     looks_ahead: bool,
     timer: Option<Timer>,
     pub writer: Option<PredictionWriter>,
-    /// Needs a pace.
+    /// Needs a timer.
     pub report: Option<Report>,
     pub statics: Vec<Statics>,
     /// Ends the feed early once it is set.
@@ -43,13 +44,11 @@ pub struct Feeder {
 }
 
 impl Feeder {
-    /// With a `pace`, a consumer times each prediction.
-    pub fn new(model: &Model, config: Config, pace: Option<Pace>) -> anyhow::Result<Self> {
+    pub fn new(model: &Model, config: Config) -> anyhow::Result<Self> {
         let turn_ticks = sizes::turn_ticks(model, config.max_batch);
-        let looks_ahead = config.max_batch > 1 && !matches!(pace, Some(Pace::Recorded(_)));
+        let looks_ahead = config.max_batch > 1;
         let engine = Engine::new(model, config)?;
         let predictions = engine.control().subscribe()?;
-        let timer = pace.map(|pace| Timer::start(predictions.clone(), pace, turn_ticks)).transpose()?;
         Ok(Self {
             engine,
             predictions,
@@ -57,13 +56,20 @@ impl Feeder {
             handed_in: 0,
             turn_ticks,
             looks_ahead,
-            timer,
+            timer: None,
             writer: None,
             report: None,
             statics: Vec::new(),
             stop: Arc::default(),
             is_live: false,
         })
+    }
+
+    /// Has a consumer time each prediction. The ticks follow the `schedule`, or else each other at once.
+    pub fn timed(mut self, schedule: Option<Schedule>) -> anyhow::Result<Self> {
+        self.looks_ahead &= schedule.is_none();
+        self.timer = Some(Timer::start(self.predictions.clone(), schedule, self.turn_ticks)?);
+        Ok(self)
     }
 
     /// Replays the whole feed, unless it is stopped. Even after an error, the writer has every tick before
@@ -86,8 +92,8 @@ impl Feeder {
         self.engine.control().counters()
     }
 
-    pub fn latencies(&self) -> Option<&Latencies> {
-        self.timer.as_ref().map(|timer| &timer.latencies)
+    pub fn timing(&self) -> Option<Timing> {
+        self.timer.as_ref().map(Timer::timing)
     }
 
     fn hand_in_all(&mut self, feed: &mut Feed, mut on_progress: impl FnMut(Progress)) -> anyhow::Result<()> {
@@ -179,11 +185,16 @@ impl Feeder {
         if self.handed_in == self.turn_ticks {
             self.end_turn()?;
         }
-        if let Some(due) = self.timer.as_mut().and_then(|timer| timer.next_due(time_ns)) {
+        if let Some(timer) = &mut self.timer
+            && let Some(due) = timer.next_due(time_ns)
+        {
             self.engine.flush()?;
-            self.note_arrivals();
-            while Instant::now() < due && self.engine.work_ahead() {}
-            wait_until(due, || self.is_stopped());
+            timer.note_arrivals();
+            while timer.now() < due && self.engine.work_ahead() {}
+            timer.wait_until(due, || {
+                std::hint::spin_loop();
+                !self.stop.load(Relaxed)
+            });
         }
         Ok(!self.is_stopped())
     }
@@ -192,7 +203,7 @@ impl Feeder {
     fn end_turn(&mut self) -> anyhow::Result<()> {
         let flushed = self.engine.flush();
         self.note_arrivals();
-        let start = Instant::now();
+        let start = self.timer.as_mut().map_or_else(Instant::now, Timer::now);
         for _ in 0..std::mem::take(&mut self.handed_in) {
             let Received::Prediction(prediction) = self.predictions.poll() else {
                 bail!("another process damaged the ring")
@@ -200,8 +211,8 @@ impl Feeder {
             let Prediction { symbol, sequence, status, .. } = prediction;
             let name = self.symbols.get(symbol as usize).context("another process damaged the ring")?;
             let arrival = self.timer.as_mut().map(Timer::arrival).transpose()?;
-            if let (Some(report), Some((due, latency_ns))) = (&mut self.report, arrival) {
-                report.take_tick(&prediction, due, latency_ns);
+            if let (Some(report), Some((due, latency))) = (&mut self.report, arrival) {
+                report.take_tick(&prediction, due, latency.as_nanos() as u64);
             }
             if let Some(writer) = &mut self.writer {
                 writer.write(name, &prediction)?;

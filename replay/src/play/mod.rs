@@ -1,5 +1,6 @@
 //! One feed through an engine.
 
+mod consumer;
 mod feeder;
 mod files;
 mod replay;

@@ -1,10 +1,10 @@
 //! A timed replay from start to end: claiming its files, running the feed, and settling the files.
 
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use attick::{Config, Device, Model};
-use attick_bench::Pace;
+use attick_bench::{Pace, Schedule};
 use attick_market::{Feed, Progress};
 
 use super::feeder::Feeder;
@@ -25,6 +25,8 @@ pub struct Replay {
     /// Where the model came from, so that no output replaces it.
     pub model_path: Option<PathBuf>,
     pub pace: Pace,
+    /// A longer wait for the next tick is shortened to this.
+    pub max_silence: Duration,
     /// The most ticks in a batch. By default 1 at the greatest pace, and otherwise the engine's own.
     pub batch: Option<usize>,
     /// See [`Config::newest_only`].
@@ -52,7 +54,7 @@ impl Replay {
         };
         let config = self.config(model);
         let batch = config.max_batch;
-        let mut feeder = Feeder::new(model, config, Some(self.pace))?;
+        let mut feeder = Feeder::new(model, config)?.timed(self.schedule())?;
         // Again, now that the files inside folders are known, and the ring exists.
         self.files.keep_from(&self.inputs(feed.files()))?;
 
@@ -75,11 +77,18 @@ impl Replay {
             pace: self.pace,
             batch,
             counters: feeder.counters(),
-            latencies: feeder.latencies().expect("a replay is timed").clone(),
+            timing: feeder.timing().expect("a replay is timed"),
         };
         let used_standard_output = files.use_standard_output();
         files.settle(ending, || feeder.report.as_ref().expect("a page has its report").page(&summary))?;
         Ok(Some(Replayed { summary, used_standard_output }))
+    }
+
+    fn schedule(&self) -> Option<Schedule> {
+        match self.pace {
+            Pace::Max => None,
+            Pace::Recorded(speed) => Some(Schedule::new(speed, self.max_silence)),
+        }
     }
 
     fn config(&self, model: &Model) -> Config {

@@ -83,7 +83,7 @@ fn grouped(count: u64) -> String {
 }
 
 fn headline(summary: &Summary) -> impl RenderOnce {
-    let latency = |quantile| three_digits(summary.latencies.quantile_ns(quantile));
+    let latency = |quantile| three_digits(summary.timing.latencies.quantile_ns(quantile));
     let figures = [
         ("ticks", grouped(summary.counters.all_ticks())),
         ("ticks a second", grouped(summary.ticks_per_second().round() as u64)),
@@ -96,13 +96,15 @@ fn headline(summary: &Summary) -> impl RenderOnce {
 }
 
 fn latency(summary: &Summary, timeline: &Timeline) -> anyhow::Result<impl RenderOnce> {
-    let percentiles = figures::percentiles(&summary.latencies)?;
+    let percentiles = figures::percentiles(&summary.timing.latencies)?;
     let over_time = figures::over_time(timeline)?;
+    let notes = summary.timing.notes();
     Ok(owned_html! {
         section(class="narrow") {
             h2 : "Latency by percentile";
             p : format!("From the {} to the prediction's consumer.", summary.measured_from());
             : Raw(percentiles);
+            @ for (name, note) in notes { p { b : name; : format!(" {note}"); } }
         }
         section(class="wide") {
             h2 : "Latency and tick rate over time";

@@ -30,8 +30,8 @@ impl Extent {
         // `min` and `max` pass over NaN.
         self.low = self.low.min(other.low);
         self.high = self.high.max(other.high);
-        self.sum = self.sum + other.sum;
-        self.count = self.count + other.count;
+        self.sum += other.sum;
+        self.count += other.count;
     }
 
     /// NaN, like the extremes, if there was no value.
