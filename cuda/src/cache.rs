@@ -1,6 +1,6 @@
 //! Compiled kernels on disk. The cache only saves time: whatever goes wrong with it, the compiler runs.
 
-use crate::Error;
+use crate::error::Error;
 use attick_models::atomic_file::{self, Access};
 use std::fs::{self, DirBuilder};
 use std::io;

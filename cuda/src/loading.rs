@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::Error;
 use crate::driver::{Context, Gpu, Kernel, Module};
+use crate::error::Error;
 use crate::nvrtc::Nvrtc;
 use crate::program::Program;
 use crate::reservation::Reservation;

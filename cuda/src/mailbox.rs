@@ -4,94 +4,18 @@
 //! up no other. A box's requests are numbered one after another, and none is written until the last has been
 //! answered. Each word carries that number, so a reader needs no flag or fence to know that it has all of them.
 
-use crate::Fault;
 use crate::driver::Mapped;
-use crate::program::HEADER_LEN;
-use crate::watch::Wait;
+use crate::error::Fault;
+use crate::protocol::{
+    BOXES, CONTROL_AT, Command, Control, HEADER_LEN, LEASE_AT, MailboxLayout, ON_TIME_AT, REQUESTS_AT,
+};
+use crate::watchdog::Wait;
 use crossbeam_utils::CachePadded;
 use std::fmt;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
-const BOXES: usize = 8;
-/// What different writers write is this many words apart: a cache line of the card.
-const LINE_WORDS: usize = 16;
-/// Box 0 is always watched and needs no bell, so the first word is the team's [`Control`].
-const CONTROL_AT: usize = 0;
-/// In the first team's mailbox, every team writes the number of the lease that it starts.
-const LEASE_AT: usize = LINE_WORDS;
-/// Set once the whole team has been on the card before the end of a lease.
-const ON_TIME_AT: usize = LEASE_AT + 1;
-const REQUESTS_AT: usize = 2 * LINE_WORDS;
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Command {
-    Tick,
-    /// A window's tick that gets no answer.
-    Skip,
-    WorkAhead,
-    /// As `Tick` and `Skip`, after `WorkAhead`.
-    TickRest,
-    SkipRest,
-    /// Makes the rings safe to read or change from outside the resident kernel.
-    Settle,
-    /// Only the first block gives this order, to the others.
-    Leave,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Control {
-    Unused,
-    Used,
-    Stop,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct MailboxLayout {
-    pub order_len: usize,
-    request_stride: usize,
-    answers_at: usize,
-    answer_stride: usize,
-    /// The size of one team's mailbox.
-    pub words: usize,
-}
-
-impl MailboxLayout {
-    pub const fn new(inputs: usize, outputs: usize) -> Self {
-        let order_len = HEADER_LEN + inputs.next_multiple_of(4);
-        let (request_stride, answer_stride) =
-            (order_len.next_multiple_of(LINE_WORDS), outputs.next_multiple_of(LINE_WORDS));
-        let answers_at = REQUESTS_AT + BOXES * request_stride;
-        Self {
-            order_len,
-            request_stride,
-            answers_at,
-            answer_stride,
-            words: answers_at + BOXES * answer_stride,
-        }
-    }
-
-    /// What resident.cuh has to know.
-    pub const fn constants(&self) -> [(&'static str, usize); 13] {
-        [
-            ("BOXES", BOXES),
-            ("ORDER_LEN", self.order_len),
-            ("LEASE_AT", LEASE_AT),
-            ("ON_TIME_AT", ON_TIME_AT),
-            ("REQUESTS_AT", REQUESTS_AT),
-            ("REQUEST_STRIDE", self.request_stride),
-            ("ANSWERS_AT", self.answers_at),
-            ("ANSWER_STRIDE", self.answer_stride),
-            ("MAILBOX_WORDS", self.words),
-            ("COMMAND_SETTLE", Command::Settle as usize),
-            ("COMMAND_LEAVE", Command::Leave as usize),
-            ("CONTROL_UNUSED", Control::Unused as usize),
-            ("CONTROL_STOP", Control::Stop as usize),
-        ]
-    }
-}
-
-/// A stream's place on the card. Its rings pass through its team's caches, so it is settled there before it moves.
+/// A stream's place on the card. Its rings pass through its team's caches, so it is flushed there before it moves.
 #[derive(Clone, Copy)]
 pub(crate) struct Slot {
     pub index: u32,
@@ -257,7 +181,7 @@ impl fmt::Display for Mailboxes {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::watch::Watch;
+    use crate::watchdog::Watchdog;
     use std::time::Duration;
 
     #[test]
@@ -267,11 +191,11 @@ mod tests {
         let memory = Mapped { address: words.as_ptr() as u64, bytes: 8 * words.len() };
         // SAFETY: `words` outlives the mailboxes, and this test only plays the card's part in it.
         let mailboxes = unsafe { Mailboxes::new(memory, layout, 0) };
-        let (watch, mut slot) = (Watch::new(quanta::Clock::mock().0, Duration::ZERO), Slot::new(0, 0));
+        let (watchdog, mut slot) = (Watchdog::new(quanta::Clock::mock().0, Duration::ZERO), Slot::new(0, 0));
         // The last request in each of the first two boxes, after a call that nobody answers.
         let mut requests = || {
             let outcome =
-                mailboxes.call(&mut watch.tick_wait(), &mut slot, (Command::Tick, 0), &[1.0], &mut [0.0]);
+                mailboxes.call(&mut watchdog.tick_wait(), &mut slot, (Command::Tick, 0), &[1.0], &mut [0.0]);
             assert_eq!(outcome, Err(Fault::Deadline));
             [0, 1].map(|index| stamp_of(words[REQUESTS_AT + index * layout.request_stride].load(Relaxed)))
         };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use quanta::Clock;
 
-use crate::Team;
+use crate::team::Team;
 
 #[derive(Clone, Debug)]
 pub struct Options {

@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use attick_process::Process;
 
-use crate::Error;
+use crate::error::Error;
 
 struct Ledger {
     blocks: usize,

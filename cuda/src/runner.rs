@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use attick_models::{Graph, Plan};
 
-use crate::mailbox::{Command, Slot};
+use crate::error::Error;
+use crate::mailbox::Slot;
+use crate::options::Options;
+use crate::protocol::Command;
 use crate::session::Session;
+use crate::stream::Stream;
 use crate::supervisor::Supervisor;
-use crate::{Error, Options, Stream};
 
 /// One model on the first visible GPU. Its kernel stops when the last clone and the last stream are gone.
 #[derive(Clone)]
@@ -20,12 +23,12 @@ impl Runner {
 
     pub fn with_options(graph: &Graph, options: &Options) -> Result<Self, Error> {
         let supervisor = Supervisor::start(Session::new(graph, options)?)?;
-        let Session { mailboxes, watch, .. } = supervisor.session();
+        let Session { mailboxes, watchdog, .. } = supervisor.session();
         // An answer shows that the kernel is up.
         mailboxes.call(
-            &mut watch.queue_wait(),
+            &mut watchdog.queue_wait(),
             &mut Slot::new(0, 0),
-            (Command::Settle, 0),
+            (Command::Flush, 0),
             &[],
             &mut [0.0],
         )?;
@@ -39,8 +42,8 @@ impl Runner {
 
     /// Whether every slot has a stream.
     pub fn is_full(&self) -> bool {
-        let Session { watch, roster, .. } = self.0.session();
-        watch.check().is_ok() && roster.is_full()
+        let Session { watchdog, slots, .. } = self.0.session();
+        watchdog.check().is_ok() && slots.is_full()
     }
 
     /// The plan as split among one team's blocks.
@@ -50,6 +53,6 @@ impl Runner {
 
     /// The teams that share the streams now. A new one joins a few leases after the stream that called for it.
     pub fn teams(&self) -> usize {
-        self.0.session().roster.serving_teams()
+        self.0.session().slots.serving_teams()
     }
 }

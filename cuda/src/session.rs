@@ -4,15 +4,20 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use attick_models::{Graph, Plan, State};
 
+use crate::board::Cycles;
+use crate::board::{Board, MAX_TEAMS};
 use crate::driver::{Address, Allocation, Context, Gpu, Kernel, Mapped, Mapping, Priority, Queue};
+use crate::error::Error;
 use crate::loading::{Loaded, load};
 use crate::log::log;
 use crate::mailbox::{self, Mailboxes, Slot};
-use crate::program::{Arguments, Board, Burst, HEADER_LEN, MAX_TEAMS, Program, Rings};
-use crate::roster::Roster;
+use crate::nvrtc;
+use crate::options::Options;
+use crate::program::{Burst, Program, Rings};
+use crate::protocol::{Arguments, HEADER_LEN};
+use crate::slots::Slots;
 use crate::transfer::Transfer;
-use crate::watch::Watch;
-use crate::{Cycles, Error, Options, nvrtc};
+use crate::watchdog::Watchdog;
 
 const MAX_STREAMS: usize = 1 << 20;
 const MIN_STAGING_BYTES: usize = 1 << 20;
@@ -22,7 +27,7 @@ const ALIGNMENT_BYTES: usize = 256;
 /// It may be dropped only when it is not [busy](Session::is_busy).
 pub(crate) struct Session {
     pub plan: Plan,
-    pub watch: Watch,
+    pub watchdog: Watchdog,
     pub mailboxes: Mailboxes,
     pub resident_queue: Queue,
     resident: Kernel,
@@ -31,7 +36,7 @@ pub(crate) struct Session {
     burst: Burst,
     board: Board,
     transfer: Mutex<Transfer>,
-    pub roster: Roster,
+    pub slots: Slots,
     /// One of each, since every free waits for the whole card.
     _memory: (Allocation, Mapping),
 }
@@ -98,7 +103,7 @@ impl Session {
         let transfer_queue = Queue::new(&context, Priority::Lowest)?;
         let session = Self {
             plan,
-            watch: Watch::new(options.clock.clone(), options.deadline),
+            watchdog: Watchdog::new(options.clock.clone(), options.deadline),
             // SAFETY: the memory is new, and lives as long as the session.
             mailboxes: unsafe { Mailboxes::new(mail, mailbox, options.first_sequence) },
             // A new lease goes ahead of others' blocks that are waiting.
@@ -110,7 +115,7 @@ impl Session {
             board,
             // SAFETY: as above. An error loses the card, after which `Session::transfer` gives it to nobody.
             transfer: Mutex::new(unsafe { Transfer::new(transfer_queue, staging, chain) }),
-            roster: Roster::new(reservation, streams),
+            slots: Slots::new(reservation, streams),
             _memory: (allocation, mapping),
         };
         session.filled([
@@ -121,7 +126,9 @@ impl Session {
     }
 
     fn filled(self, contents: [(Address, &[u8]); 3]) -> Result<Self, Error> {
-        match contents.into_iter().try_for_each(|(to, bytes)| self.transfer()?.upload(&self.watch, to, bytes))
+        match contents
+            .into_iter()
+            .try_for_each(|(to, bytes)| self.transfer()?.upload(&self.watchdog, to, bytes))
         {
             Ok(()) => Ok(self),
             Err(error) => {
@@ -134,9 +141,9 @@ impl Session {
 
     /// Queues a lease of the resident kernel.
     pub fn launch(&self, lease: u32) -> Result<(), Error> {
-        self.roster.admit_teams(&self.mailboxes);
-        let blocks = self.roster.blocks_to_launch(&self.mailboxes);
-        // SAFETY: the memory was laid out for this kernel, and the roster has no more teams than mailboxes.
+        self.slots.admit_teams(&self.mailboxes);
+        let blocks = self.slots.blocks_to_launch(&self.mailboxes);
+        // SAFETY: the memory was laid out for this kernel, and the slots has no more teams than mailboxes.
         unsafe { self.resident.launch(&self.resident_queue, blocks, Arguments { lease, ..self.arguments }) }
     }
 
@@ -148,7 +155,7 @@ impl Session {
 
     fn transfer(&self) -> Result<MutexGuard<'_, Transfer>, Error> {
         let transfer = self.transfer.lock().unwrap_or_else(PoisonError::into_inner);
-        self.watch.check()?;
+        self.watchdog.check()?;
         Ok(transfer)
     }
 
@@ -160,10 +167,10 @@ impl Session {
         self.arguments.states + u64::from(slot.index) * self.state_bytes() as u64
     }
 
-    /// The slot must be settled.
+    /// The slot must be flushed.
     pub fn save(&self, slot: &Slot, position: u64) -> Result<State, Error> {
         let mut bytes = vec![0; self.state_bytes()];
-        self.transfer()?.download(&self.watch, self.state_address(slot), &mut bytes)?;
+        self.transfer()?.download(&self.watchdog, self.state_address(slot), &mut bytes)?;
         Ok(self.plan.save(position, |place| self.rings.read(&bytes, place)))
     }
 
@@ -174,12 +181,12 @@ impl Session {
         Ok(bytes)
     }
 
-    /// The slot must be settled.
+    /// The slot must be flushed.
     pub fn restore(&self, slot: &Slot, encoded: &[u8]) -> Result<(), Error> {
-        self.transfer()?.upload(&self.watch, self.state_address(slot), &encoded[..self.state_bytes()])
+        self.transfer()?.upload(&self.watchdog, self.state_address(slot), &encoded[..self.state_bytes()])
     }
 
-    /// Runs whole rows as bursts. The slot must be settled.
+    /// Runs whole rows as bursts. The slot must be flushed.
     pub fn run(&self, slot: &Slot, mut position: u64, rows: &[f32], out: &mut [f32]) -> Result<(), Error> {
         let inputs = self.plan.input.len;
         let area = self.arguments.burst;
@@ -189,9 +196,9 @@ impl Session {
             let header = mailbox::header(count as u32, slot, position);
             let mut transfer = self.transfer()?;
             // SAFETY: the header names a slot of this session and no more rows than a burst holds.
-            unsafe { transfer.start_burst(&self.watch, area, &header, rows) }?;
+            unsafe { transfer.start_burst(&self.watchdog, area, &header, rows) }?;
             let outputs_at = area + self.burst.outputs_at_bytes as u64;
-            transfer.download(&self.watch, outputs_at, bytemuck::cast_slice_mut(out))?;
+            transfer.download(&self.watchdog, outputs_at, bytemuck::cast_slice_mut(out))?;
             position = position.wrapping_add(count as u64);
         }
         Ok(())
@@ -201,7 +208,7 @@ impl Session {
     pub fn cycles(&self) -> Result<Option<Cycles>, Error> {
         let mut words = vec![0; self.board.words()];
         self.transfer()?.download(
-            &self.watch,
+            &self.watchdog,
             self.arguments.relays,
             bytemuck::cast_slice_mut(&mut words),
         )?;

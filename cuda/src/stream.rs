@@ -1,9 +1,11 @@
 //! One symbol's state on the GPU.
 
-use crate::mailbox::{Command, Slot};
+use crate::board::Cycles;
+use crate::error::{Error, Fault};
+use crate::mailbox::Slot;
+use crate::protocol::Command;
 use crate::session::Session;
 use crate::supervisor::Supervisor;
-use crate::{Cycles, Error, Fault};
 use attick_models::State;
 use attick_models::plan::Recent;
 use std::cell::Cell;
@@ -24,9 +26,9 @@ pub struct Stream {
 
 impl Stream {
     pub(crate) fn new(supervisor: Arc<Supervisor>) -> Result<Self, Error> {
-        let Session { plan, watch, mailboxes, roster, .. } = supervisor.session();
-        watch.check()?;
-        let slot = Cell::new(roster.take(mailboxes)?);
+        let Session { plan, watchdog, mailboxes, slots, .. } = supervisor.session();
+        watchdog.check()?;
+        let slot = Cell::new(slots.take(mailboxes)?);
         Ok(Self { window: Recent::new(plan), supervisor, slot, position: 0, fault: None })
     }
 
@@ -82,7 +84,7 @@ impl Stream {
                 this.position = first;
                 return stepped;
             }
-            this.settle()?;
+            this.flush()?;
             this.supervisor.session().run(&this.slot.get(), first, rows, out).map_err(|_| Fault::Lost)
         })
     }
@@ -102,7 +104,7 @@ impl Stream {
         if let Some(recent) = &self.window {
             return Ok(recent.state(self.position));
         }
-        self.settle()?;
+        self.flush()?;
         self.supervisor.session().save(&self.slot.get(), self.position)
     }
 
@@ -118,7 +120,7 @@ impl Stream {
         }
         let session = self.supervisor.session();
         let encoded = session.encode(state)?;
-        self.settle()?;
+        self.flush()?;
         session.restore(&self.slot.get(), &encoded)?;
         (self.position, self.fault) = (state.position, None);
         Ok(())
@@ -126,7 +128,7 @@ impl Stream {
 
     /// Where the runner's first team has spent its cycles. `None` without [`Options::counts_cycles`](crate::Options).
     pub fn cycles(&self) -> Result<Option<Cycles>, Error> {
-        self.settle()?;
+        self.flush()?;
         self.supervisor.session().cycles()
     }
 
@@ -164,14 +166,14 @@ impl Stream {
 
     #[inline]
     fn call(&self, command: Command, row: &[f32], out: &mut [f32]) -> Result<(), Fault> {
-        let Session { watch, mailboxes, roster, .. } = self.supervisor.session();
-        watch.check()?;
-        let mut wait = watch.tick_wait();
+        let Session { watchdog, mailboxes, slots, .. } = self.supervisor.session();
+        watchdog.check()?;
+        let mut wait = watchdog.tick_wait();
         let mut slot = self.slot.get();
-        let team = roster.team_of(slot.index);
+        let team = slots.team_of(slot.index);
         let mut outcome = Ok(());
         if slot.team != team {
-            outcome = mailboxes.call(&mut wait, &mut slot, (Command::Settle, 0), &[], &mut [0.0]);
+            outcome = mailboxes.call(&mut wait, &mut slot, (Command::Flush, 0), &[], &mut [0.0]);
             outcome = outcome.inspect(|()| slot.team = team);
         }
         outcome =
@@ -180,17 +182,17 @@ impl Stream {
         outcome
     }
 
-    fn settle(&self) -> Result<(), Fault> {
-        self.call(Command::Settle, &[], &mut [0.0])
+    fn flush(&self) -> Result<(), Fault> {
+        self.call(Command::Flush, &[], &mut [0.0])
     }
 }
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        let Session { watch, mailboxes, roster, .. } = self.supervisor.session();
+        let Session { watchdog, mailboxes, slots, .. } = self.supervisor.session();
         // Once the card is lost, no slot is taken again.
-        if watch.check().is_ok() {
-            roster.give_back(self.slot.get(), mailboxes);
+        if watchdog.check().is_ok() {
+            slots.give_back(self.slot.get(), mailboxes);
         }
     }
 }

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use attick_process::{Role, Thread};
 
-use crate::Error;
+use crate::error::Error;
 use crate::log::log;
 use crate::session::Session;
 
@@ -64,8 +64,8 @@ impl Supervisor {
 
 fn work(shared: Arc<Shared>) {
     shared.threads_at_work.fetch_add(1, SeqCst);
-    // Streams learn of a failure from the watch.
-    let _ = shared.session.watch.lose_on_error(shared.renew());
+    // Streams learn of a failure from the watchdog.
+    let _ = shared.session.watchdog.lose_on_error(shared.renew());
     if shared.threads_at_work.fetch_sub(1, SeqCst) == 1 {
         wind_up(shared);
     }
@@ -73,8 +73,8 @@ fn work(shared: Arc<Shared>) {
 
 impl Shared {
     fn renew(&self) -> Result<(), Error> {
-        let Session { mailboxes, watch, .. } = &self.session;
-        while !self.is_stopping.load(SeqCst) && watch.check().is_ok() {
+        let Session { mailboxes, watchdog, .. } = &self.session;
+        while !self.is_stopping.load(SeqCst) && watchdog.check().is_ok() {
             let last = self.last_lease.load(SeqCst);
             let next = last.wrapping_add(1);
             if mailboxes.started_lease() != last {
@@ -103,7 +103,7 @@ impl Shared {
     }
 
     fn report_missed_deadline(&self) {
-        if self.session.watch.take_missed_deadline() {
+        if self.session.watchdog.take_missed_deadline() {
             log!(
                 "a deadline was missed, with lease {} queued: {}",
                 self.last_lease.load(SeqCst),
@@ -118,7 +118,7 @@ fn wind_up(shared: Arc<Shared>) {
     let session = &shared.session;
     shared.report_missed_deadline();
     session.mailboxes.stop();
-    let mut wait = session.watch.queue_wait();
+    let mut wait = session.watchdog.queue_wait();
     while session.is_busy() {
         if wait.is_over() {
             log!("the kernel did not stop, so its memory is leaked: {}", session.mailboxes);
@@ -133,7 +133,7 @@ impl Drop for Supervisor {
     fn drop(&mut self) {
         self.shared.is_stopping.store(true, SeqCst);
         // Not a join: a thread may be stuck in the driver. It then keeps the session alive.
-        let mut wait = self.shared.session.watch.queue_wait();
+        let mut wait = self.shared.session.watchdog.queue_wait();
         while !self.threads.iter().all(Thread::is_finished) && !wait.is_over() {
             self.threads.iter().for_each(Thread::unpark);
             thread::sleep(POLL);

@@ -1,8 +1,8 @@
 //! Copies and bursts, which go round the mailbox on a queue of their own.
 
-use crate::Error;
-use crate::driver::{Address, Chain, Mapped, Queue};
-use crate::watch::Watch;
+use crate::driver::{Address, LaunchGraph, Mapped, Queue};
+use crate::error::Error;
+use crate::watchdog::Watchdog;
 
 /// Addresses given to it must lie in its session's memory. Every method waits until its work is done.
 pub(crate) struct Transfer {
@@ -10,13 +10,13 @@ pub(crate) struct Transfer {
     /// Copies from ordinary memory would block with no deadline.
     staging: Mapped,
     /// The launches of a burst's parts. A window has none.
-    burst: Option<Chain>,
+    burst: Option<LaunchGraph>,
 }
 
 impl Transfer {
     /// # Safety
     /// The staging memory must outlive it, and be used for nothing else. It may not be used after an error.
-    pub const unsafe fn new(queue: Queue, staging: Mapped, burst: Option<Chain>) -> Self {
+    pub const unsafe fn new(queue: Queue, staging: Mapped, burst: Option<LaunchGraph>) -> Self {
         Self { queue, staging, burst }
     }
 
@@ -25,26 +25,26 @@ impl Transfer {
         unsafe { std::slice::from_raw_parts_mut(self.staging.address as *mut u8, self.staging.bytes) }
     }
 
-    fn copy(&mut self, watch: &Watch, to: Address, from: Address, bytes: usize) -> Result<(), Error> {
+    fn copy(&mut self, watchdog: &Watchdog, to: Address, from: Address, bytes: usize) -> Result<(), Error> {
         // SAFETY: one range is the staging memory and the other the session's; this waits until the copy is done.
         let queued = unsafe { self.queue.copy(to, from, bytes) };
         let is_done = || self.queue.is_idle().map(|is_idle| is_idle.then_some(())).transpose();
-        watch.lose_on_error(queued.and_then(|()| watch.queue_wait().until(is_done)?))
+        watchdog.lose_on_error(queued.and_then(|()| watchdog.queue_wait().until(is_done)?))
     }
 
-    pub fn upload(&mut self, watch: &Watch, to: Address, bytes: &[u8]) -> Result<(), Error> {
+    pub fn upload(&mut self, watchdog: &Watchdog, to: Address, bytes: &[u8]) -> Result<(), Error> {
         let Mapped { address, bytes: room } = self.staging;
         for (chunk, to) in bytes.chunks(room).zip((to..).step_by(room)) {
             self.staged()[..chunk.len()].copy_from_slice(chunk);
-            self.copy(watch, to, address, chunk.len())?;
+            self.copy(watchdog, to, address, chunk.len())?;
         }
         Ok(())
     }
 
-    pub fn download(&mut self, watch: &Watch, from: Address, bytes: &mut [u8]) -> Result<(), Error> {
+    pub fn download(&mut self, watchdog: &Watchdog, from: Address, bytes: &mut [u8]) -> Result<(), Error> {
         let Mapped { address, bytes: room } = self.staging;
         for (chunk, from) in bytes.chunks_mut(room).zip((from..).step_by(room)) {
-            self.copy(watch, address, from, chunk.len())?;
+            self.copy(watchdog, address, from, chunk.len())?;
             chunk.copy_from_slice(&self.staged()[..chunk.len()]);
         }
         Ok(())
@@ -56,7 +56,7 @@ impl Transfer {
     /// `area` must be the burst's, and the header must name a slot that exists and no more rows than a burst holds.
     pub unsafe fn start_burst(
         &mut self,
-        watch: &Watch,
+        watchdog: &Watchdog,
         area: Address,
         header: &[u32],
         rows: &[f32],
@@ -64,9 +64,9 @@ impl Transfer {
         let (staged_header, staged_rows) = self.staged().split_at_mut(size_of_val(header));
         staged_header.copy_from_slice(bytemuck::cast_slice(header));
         staged_rows[..size_of_val(rows)].copy_from_slice(bytemuck::cast_slice(rows));
-        self.copy(watch, area, self.staging.address, size_of_val(header) + size_of_val(rows))?;
+        self.copy(watchdog, area, self.staging.address, size_of_val(header) + size_of_val(rows))?;
         let burst = self.burst.as_ref().expect("only a stream model runs bursts");
         // SAFETY: the caller's promise.
-        watch.lose_on_error(unsafe { burst.launch(&self.queue) })
+        watchdog.lose_on_error(unsafe { burst.launch(&self.queue) })
     }
 }

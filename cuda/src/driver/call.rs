@@ -2,7 +2,7 @@
 
 use cudarc::driver::sys::CUresult;
 
-use crate::Error;
+use crate::error::Error;
 
 /// Calls the driver, and names the call if it fails.
 macro_rules! call {

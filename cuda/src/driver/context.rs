@@ -9,7 +9,7 @@ use cudarc::driver::sys::{self, CUstreamCaptureMode};
 
 use super::call::call;
 use super::gpu::{Gpu, is_forked};
-use crate::{Error, Fault};
+use crate::error::{Error, Fault};
 
 /// How long an exiting process waits for the driver calls that are under way.
 const EXIT_PATIENCE_MS: usize = 1000;

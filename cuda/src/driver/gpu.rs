@@ -9,7 +9,8 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 
 use super::call::call;
 use crate::card::Card;
-use crate::{Error, Version};
+use crate::error::Error;
+use crate::version::Version;
 
 /// `cuGraphAddKernelNode_v2` is the newest call made, and cudarc panics on one that the driver lacks.
 const MIN_DRIVER: Version = Version { major: 12, minor: 0 };

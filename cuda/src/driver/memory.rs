@@ -6,9 +6,9 @@ use std::sync::atomic::AtomicU64;
 
 use cudarc::driver::sys::{self, CUresult};
 
-use super::Context;
 use super::call::{call, checked};
-use crate::Error;
+use super::context::Context;
+use crate::error::Error;
 
 /// A place in the card's memory or in mapped memory, which has the same address on both sides.
 pub(crate) type Address = u64;

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use cudarc::driver::sys::{self, CUfunction_attribute as Attribute};
 
 use super::call::call;
-use super::{Context, Queue};
-use crate::Error;
-use crate::program::{Arguments, THREADS};
+use super::context::Context;
+use super::queue::Queue;
+use crate::error::Error;
+use crate::protocol::{Arguments, THREADS};
 
 const MAX_PORTABLE_CLUSTER: usize = 8;
 
@@ -123,7 +124,11 @@ impl Kernel {
 
     /// Records launches, each after the last. The graph is built node by node, since a capture would fail if
     /// another thread synchronised meanwhile.
-    pub fn chain(&self, blocks: usize, launches: impl Iterator<Item = Arguments>) -> Result<Chain, Error> {
+    pub fn chain(
+        &self,
+        blocks: usize,
+        launches: impl Iterator<Item = Arguments>,
+    ) -> Result<LaunchGraph, Error> {
         let mut executable = null_mut();
         self.module.context.enter(|| {
             let mut graph = null_mut();
@@ -138,7 +143,7 @@ impl Kernel {
             let _ = unsafe { sys::cuGraphDestroy(graph) };
             made
         })?;
-        Ok(Chain { executable, module: self.module.clone() })
+        Ok(LaunchGraph { executable, module: self.module.clone() })
     }
 
     /// # Safety
@@ -177,15 +182,15 @@ impl Kernel {
 }
 
 /// Recorded launches, which one call queues.
-pub(crate) struct Chain {
+pub(crate) struct LaunchGraph {
     executable: sys::CUgraphExec,
     module: Arc<Module>,
 }
 
 // SAFETY: the handle belongs to the context, not to a thread. It is not `Sync`: a graph's calls are not thread-safe.
-unsafe impl Send for Chain {}
+unsafe impl Send for LaunchGraph {}
 
-impl Chain {
+impl LaunchGraph {
     /// # Safety
     /// The recorded arguments must point to memory that is laid out, and filled, as the kernel expects.
     pub unsafe fn launch(&self, queue: &Queue) -> Result<(), Error> {
@@ -194,7 +199,7 @@ impl Chain {
     }
 }
 
-impl Drop for Chain {
+impl Drop for LaunchGraph {
     fn drop(&mut self) {
         // SAFETY: the handle came from the driver, and is released once.
         self.module.context.release(|| unsafe { sys::cuGraphExecDestroy(self.executable) });

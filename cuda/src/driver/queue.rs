@@ -6,8 +6,9 @@ use std::sync::Arc;
 use cudarc::driver::sys::{self, CUresult};
 
 use super::call::{call, checked};
-use super::{Address, Context};
-use crate::Error;
+use super::context::Context;
+use super::memory::Address;
+use crate::error::Error;
 
 /// Whose waiting blocks get a multiprocessor first.
 pub(crate) enum Priority {

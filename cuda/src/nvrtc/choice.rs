@@ -6,8 +6,10 @@ use std::sync::{LazyLock, OnceLock};
 
 use libloading::Library;
 
-use super::library::Nvrtc;
-use crate::{Error, Version};
+use super::library::{Cubin, Nvrtc};
+use crate::driver::driver_version;
+use crate::error::Error;
+use crate::version::Version;
 
 const NAMES: [&str; 2] = ["libnvrtc.so.13", "libnvrtc.so.12"];
 
@@ -22,6 +24,16 @@ static INSTALLED: LazyLock<Vec<Nvrtc>> = LazyLock::new(|| {
 /// Names folders to search, in order, after the library path. Only the first call counts.
 pub fn search_also(folders: Vec<PathBuf>) {
     MORE_FOLDERS.get_or_init(|| folders);
+}
+
+/// Compiles for one architecture, such as 90 for `sm_90`, without the cache and whatever the driver.
+pub fn compile(source: &str, architecture: u32) -> Result<Cubin, Error> {
+    choose(None, Some(architecture))?.compile(source, architecture)
+}
+
+/// The version of the NVRTC that suits this machine's driver, or of the first that is found if there is no driver.
+pub fn version() -> Result<Version, Error> {
+    Ok(choose(driver_version().ok(), None)?.version)
 }
 
 fn in_folder(folder: &Path) -> impl Iterator<Item = Nvrtc> {

@@ -6,8 +6,10 @@ use std::ptr::{null, null_mut};
 
 use libloading::Library;
 
+use crate::cache;
+use crate::error::Error;
 use crate::log::log;
-use crate::{Error, Version, cache};
+use crate::version::Version;
 
 type Program = *mut c_void;
 

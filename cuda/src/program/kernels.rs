@@ -1,6 +1,7 @@
 //! Strings the stages' statements together into the two kernels.
 
 use super::stages::Code;
+use super::text::{NAMES, Text};
 use attick_models::Plan;
 use attick_models::plan::{Kind, Span, Stage};
 
@@ -8,11 +9,6 @@ use attick_models::plan::{Kind, Span, Stage};
 const MAX_HELD_PACKS: usize = 24;
 /// A stage is quicker than a load from L2, so fetching starts this many stages ahead.
 const STAGES_AHEAD: usize = 2;
-
-const NAMES: &str = "const int worker = tick.worker;
-const uint4* weights = arguments.weights;
-const float* vectors = tick.vectors;
-float *turns = shared_memory() + TURNS_AT, *spare = shared_memory() + SPARE_AT;";
 
 /// The source of both kernels, and the number of a burst's parts.
 pub(super) fn write(plan: &Plan, code: &Code, blocks: usize, counts_cycles: bool) -> (String, u32) {
@@ -29,47 +25,6 @@ pub(super) fn write(plan: &Plan, code: &Code, blocks: usize, counts_cycles: bool
     }
     writer.lines("}");
     (writer.text.source, writer.parts)
-}
-
-/// Source that is indented by its braces.
-#[derive(Default)]
-pub(super) struct Text {
-    source: String,
-    depth: usize,
-    counts_cycles: bool,
-}
-
-impl Text {
-    pub fn lines(&mut self, lines: &str) {
-        for line in lines.lines() {
-            self.depth -= usize::from(line.starts_with('}'));
-            self.source.extend(["  ".repeat(self.depth).as_str(), line, "\n"]);
-            self.depth += usize::from(line.ends_with('{'));
-        }
-    }
-
-    /// Starts the resident kernel in a frame, and declares what the stages' statements refer to but their row.
-    pub fn open(&mut self, frame: &str) {
-        self.lines(&format!("{frame} tick(arguments);\nif (!tick.open(arguments)) return;\n{NAMES}"));
-    }
-
-    /// Starts a stage of the resident kernel. Its part of the cycles comes after that of taking the order in.
-    pub fn stage(&mut self, index: usize) {
-        self.lines(&format!("// Stage {index}"));
-        if self.counts_cycles {
-            self.lines(&format!("mark_cycles({});", index + 1));
-        }
-    }
-
-    /// Ends an order of the resident kernel with the statement that answers it.
-    pub fn answer(&mut self, statement: &str) {
-        match self.counts_cycles {
-            true => self.lines(&format!(
-                "mark_cycles(COUNTED_PARTS);\n{statement}\nadd_up_cycles(tick.lease.board);"
-            )),
-            false => self.lines(statement),
-        }
-    }
 }
 
 struct Writer<'a> {

@@ -1,6 +1,6 @@
 //! How a block's threads share out a matrix, and the order in which they read it. See linear.cuh.
 
-use super::THREADS;
+use crate::protocol::THREADS;
 use attick_models::Precision;
 use attick_models::plan::Matrix;
 use half::{bf16, f16};

@@ -4,7 +4,8 @@ use super::expressions::{
     activated, binary, finish, for_each, is_aligned, literal, number, plus, reduction, start,
 };
 use super::matrix::{self, PACK_BYTES, Tiling};
-use super::{Rings, THREADS};
+use super::rings::Rings;
+use crate::protocol::THREADS;
 use attick_models::Plan;
 use attick_models::graph::{Cell, Reduce};
 use attick_models::plan::{

@@ -1,8 +1,8 @@
 //! The resident kernel of a window plan: which block takes which row, and where the blocks have to meet.
 
-use super::kernels::Text;
 use super::stages::Code;
-use crate::mailbox::Command;
+use super::text::Text;
+use crate::protocol::Command;
 use attick_models::Plan;
 use attick_models::plan::{ALIGN, General, Kind, Stage, Window};
 use std::ops::Range;

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::{LazyLock, Mutex, MutexGuard};
 use std::time::Duration;
 
-use crate::Setup;
+use crate::setup::Setup;
 
 /// What a waiting thread sleeps between looks, which leaves the cores to the emulator.
 pub const PAUSE: Duration = Duration::from_micros(100);
@@ -15,7 +15,7 @@ pub static SWITCH: Switch = Switch { condition: AtomicU32::new(0), rounds_under_
 /// The multiprocessors that work other than attick's holds.
 pub static OCCUPIED: AtomicUsize = AtomicUsize::new(0);
 static RESIDENT: AtomicUsize = AtomicUsize::new(0);
-static TALLY: LazyLock<Mutex<Tally>> = LazyLock::new(Mutex::default);
+static COUNTS: LazyLock<Mutex<Counts>> = LazyLock::new(Mutex::default);
 
 /// As `Condition` in emulation.h.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +51,7 @@ impl Switch {
 /// What has happened on the card so far.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
-pub struct Tally {
+pub struct Counts {
     /// Resident kernels that have started.
     pub leases: usize,
     /// Resident kernels that came too late: the last had ended with none queued, or waiting to be.
@@ -66,8 +66,8 @@ pub struct Tally {
     pub compiler: [u32; 2],
 }
 
-pub fn tally() -> MutexGuard<'static, Tally> {
-    TALLY.lock().unwrap()
+pub fn counts() -> MutexGuard<'static, Counts> {
+    COUNTS.lock().unwrap()
 }
 
 pub fn wait_until(mut is_done: impl FnMut() -> bool) {

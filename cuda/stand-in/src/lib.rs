@@ -11,8 +11,10 @@ mod compiler;
 mod emulator;
 mod queue;
 mod rules;
+mod setup;
 mod testing;
 
-pub use card::{Condition, Tally};
+pub use card::{Condition, Counts};
+pub use setup::Setup;
 pub use testing::controls::Controls;
-pub use testing::setup::{Installed, Setup};
+pub use testing::install::Installed;

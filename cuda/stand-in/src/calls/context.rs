@@ -10,8 +10,8 @@ use cudarc::driver::sys::CUdevice_attribute as Attribute;
 use cudarc::driver::sys::CUresult::{self, *};
 use cudarc::driver::sys::CUstreamCaptureMode::{self, *};
 
-use super::streams::STREAMS;
-use crate::card::{SETUP, SWITCH, tally};
+use super::handles::STREAMS;
+use crate::card::{SETUP, SWITCH, counts};
 use crate::rules::{broken, rule};
 
 const PRIMARY_CONTEXT: usize = 0xc0;
@@ -53,7 +53,7 @@ pub fn expect_context() {
 /// Waits for all that is queued now, as freeing memory and loading a module do on a card.
 pub fn wait_for_device() {
     let _lock = SETUP.holds_context_lock.then(|| CONTEXT_LOCK.lock().unwrap());
-    tally().device_waits += 1;
+    counts().device_waits += 1;
     let last_jobs: Vec<_> = STREAMS.all().into_iter().map(|queue| (queue.last_job(), queue)).collect();
     for (job, queue) in last_jobs {
         queue.wait_for(job);

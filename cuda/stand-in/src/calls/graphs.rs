@@ -6,8 +6,8 @@ use std::sync::Mutex;
 use cudarc::driver::sys::CUDA_KERNEL_NODE_PARAMS;
 use cudarc::driver::sys::CUresult::{self, *};
 
-use super::Handles;
 use super::context::{expect_context, in_context};
+use super::handles::Handles;
 use super::launches::{Dimensions, Launch, submit};
 use crate::rules::rule;
 

@@ -9,9 +9,9 @@ use cudarc::driver::sys::CUlaunchConfig;
 use cudarc::driver::sys::CUresult::{self, *};
 
 use super::context::{in_context, pass_lock};
+use super::handles::STREAMS;
 use super::modules::{FUNCTIONS, Function};
-use super::streams::STREAMS;
-use crate::card::{Condition, Hold, SETUP, SWITCH, tally};
+use crate::card::{Condition, Hold, SETUP, SWITCH, counts};
 use crate::emulator::Grid;
 use crate::queue::Queue;
 use crate::rules::rule;
@@ -134,10 +134,10 @@ impl Launch {
             return self.run();
         }
         {
-            let mut tally = tally();
-            tally.leases += 1;
-            tally.gaps += usize::from(queue.has_run_dry.load(SeqCst));
-            tally.resident_blocks = self.blocks;
+            let mut counts = counts();
+            counts.leases += 1;
+            counts.gaps += usize::from(queue.has_run_dry.load(SeqCst));
+            counts.resident_blocks = self.blocks;
         }
         self.run();
         let has_successor = queue.launches_on_the_way.load(SeqCst) > 0 || queue.unfinished() > 1;

@@ -6,9 +6,8 @@ use cudarc::driver::sys::CU_MEMHOSTALLOC_DEVICEMAP;
 use cudarc::driver::sys::CUresult::{self, *};
 use memmap2::MmapMut;
 
-use super::Handles;
 use super::context::{expect_context, in_context, wait_for_device};
-use super::streams::STREAMS;
+use super::handles::{Handles, STREAMS};
 use crate::card::SETUP;
 use crate::rules::rule;
 

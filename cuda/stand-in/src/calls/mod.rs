@@ -1,57 +1,10 @@
-//! The driver's calls, under their own names, and the handles that they give out.
+//! The driver's calls, under their own names.
 #![allow(non_snake_case)]
 
 mod context;
 mod graphs;
+mod handles;
 mod launches;
 mod memory;
 mod modules;
 mod streams;
-
-use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
-
-use crate::card::tally;
-use crate::rules::broken;
-
-/// The live objects of one kind. No handle is given out twice, so the use of a released one shows.
-struct Handles<T> {
-    kind: &'static str,
-    live: Mutex<BTreeMap<usize, Arc<T>>>,
-}
-
-impl<T> Handles<T> {
-    const fn new(kind: &'static str) -> Self {
-        Self { kind, live: Mutex::new(BTreeMap::new()) }
-    }
-
-    fn add(&self, object: T) -> usize {
-        static NEXT: AtomicUsize = AtomicUsize::new(1);
-        self.add_as(NEXT.fetch_add(1, Relaxed), object)
-    }
-
-    fn add_as(&self, handle: usize, object: T) -> usize {
-        self.live.lock().unwrap().insert(handle, Arc::new(object));
-        tally().live_handles += 1;
-        handle
-    }
-
-    fn get(&self, handle: usize) -> Arc<T> {
-        self.expect_live(self.live.lock().unwrap().get(&handle).cloned())
-    }
-
-    fn remove(&self, handle: usize) -> Arc<T> {
-        let object = self.expect_live(self.live.lock().unwrap().remove(&handle));
-        tally().live_handles -= 1;
-        object
-    }
-
-    fn all(&self) -> Vec<Arc<T>> {
-        self.live.lock().unwrap().values().cloned().collect()
-    }
-
-    fn expect_live(&self, found: Option<Arc<T>>) -> Arc<T> {
-        found.unwrap_or_else(|| broken(format_args!("a {} must have been made, and not released", self.kind)))
-    }
-}

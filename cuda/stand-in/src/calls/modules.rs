@@ -8,9 +8,9 @@ use std::sync::{Arc, Mutex};
 use cudarc::driver::sys::CUfunction_attribute as Attribute;
 use cudarc::driver::sys::CUresult::{self, *};
 
-use super::Handles;
 use super::context::{expect_context, in_context, wait_for_device};
-use crate::card::{SETUP, tally};
+use super::handles::Handles;
+use crate::card::{SETUP, counts};
 use crate::compiler::Image;
 use crate::emulator::{Entry, Kernels};
 use crate::rules::{broken, rule};
@@ -51,7 +51,7 @@ unsafe extern "C" fn cuModuleLoadData(module: &mut usize, image: *const c_char) 
         }
         let kernels = Arc::new(Kernels::build(&image.source));
         wait_for_device();
-        tally().compiler = image.compiler;
+        counts().compiler = image.compiler;
         *module = MODULES.add(Module { kernels, functions: Mutex::default() });
         CUDA_SUCCESS
     })

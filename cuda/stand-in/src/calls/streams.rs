@@ -5,16 +5,14 @@ use std::ffi::{c_int, c_uint};
 use cudarc::driver::sys::CUresult::{self, *};
 use cudarc::driver::sys::CUstream_flags::CU_STREAM_NON_BLOCKING;
 
-use super::Handles;
 use super::context::{expect_context, in_context, pass_lock};
+use super::handles::STREAMS;
 use crate::card::{PAUSE, SWITCH};
 use crate::queue::Queue;
 use crate::rules::rule;
 
 const LOWEST_PRIORITY: c_int = 0;
 const HIGHEST_PRIORITY: c_int = -5;
-
-pub static STREAMS: Handles<Queue> = Handles::new("stream");
 
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxGetStreamPriorityRange(lowest: &mut c_int, highest: &mut c_int) -> CUresult {

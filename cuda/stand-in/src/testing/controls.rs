@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use libloading::Library;
 
-use crate::card::{self, Condition, Tally};
+use crate::card::{self, Condition, Counts};
 
 #[unsafe(no_mangle)]
 extern "C" fn stand_in_set(condition: Condition) {
@@ -19,8 +19,8 @@ extern "C" fn stand_in_occupy(multiprocessors: usize) {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn stand_in_tally() -> Tally {
-    *card::tally()
+extern "C" fn stand_in_counts() -> Counts {
+    *card::counts()
 }
 
 #[derive(Clone, Copy)]
@@ -54,14 +54,14 @@ impl Controls {
         (unsafe { self.function::<extern "C" fn(usize)>("stand_in_occupy") })(multiprocessors);
     }
 
-    pub fn tally(&self) -> Tally {
+    pub fn counts(&self) -> Counts {
         // SAFETY: it is declared above.
-        (unsafe { self.function::<extern "C" fn() -> Tally>("stand_in_tally") })()
+        (unsafe { self.function::<extern "C" fn() -> Counts>("stand_in_counts") })()
     }
 
     /// Waits until this many more resident kernels have started.
     pub fn wait_for_leases(&self, count: usize) {
-        let goal = self.tally().leases + count;
-        card::wait_until(|| self.tally().leases >= goal);
+        let goal = self.counts().leases + count;
+        card::wait_until(|| self.counts().leases >= goal);
     }
 }

@@ -1,7 +1,7 @@
 //! Every wait on the device: each has a deadline, and ends at once if the device is lost.
 
+use crate::error::{Error, Fault};
 use crate::log::log;
-use crate::{Error, Fault};
 use attick_process::Process;
 use quanta::{Clock, Instant};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,7 +10,7 @@ use std::time::Duration;
 /// Launches and copies queue behind other users of the card, so they get this many times a tick's deadline.
 const QUEUE_DEADLINES: u32 = 10;
 
-pub(crate) struct Watch {
+pub(crate) struct Watchdog {
     clock: Clock,
     deadline: Duration,
     process: Process,
@@ -20,13 +20,13 @@ pub(crate) struct Watch {
 }
 
 pub(crate) struct Wait<'a> {
-    watch: &'a Watch,
+    watchdog: &'a Watchdog,
     limit: Duration,
     /// When it first had to wait.
     start: Option<Instant>,
 }
 
-impl Watch {
+impl Watchdog {
     pub fn new(clock: Clock, deadline: Duration) -> Self {
         let process = Process::current();
         Self { clock, deadline, process, is_lost: false.into(), has_missed_deadline: false.into() }
@@ -34,11 +34,11 @@ impl Watch {
 
     #[inline]
     pub const fn tick_wait(&self) -> Wait<'_> {
-        Wait { watch: self, limit: self.deadline, start: None }
+        Wait { watchdog: self, limit: self.deadline, start: None }
     }
 
     pub const fn queue_wait(&self) -> Wait<'_> {
-        Wait { watch: self, limit: self.deadline.saturating_mul(QUEUE_DEADLINES), start: None }
+        Wait { watchdog: self, limit: self.deadline.saturating_mul(QUEUE_DEADLINES), start: None }
     }
 
     /// A forked child has no supervisor, no driver and perhaps not the mailbox's memory.
@@ -68,7 +68,7 @@ impl Watch {
 impl Wait<'_> {
     #[inline]
     pub fn is_over(&mut self) -> bool {
-        let now = self.watch.clock.now();
+        let now = self.watchdog.clock.now();
         now.saturating_duration_since(*self.start.get_or_insert(now)) >= self.limit
     }
 
@@ -81,9 +81,9 @@ impl Wait<'_> {
             if let Some(found) = look() {
                 return Ok(found);
             }
-            self.watch.check()?;
+            self.watchdog.check()?;
             if is_over {
-                self.watch.has_missed_deadline.store(true, Ordering::Relaxed);
+                self.watchdog.has_missed_deadline.store(true, Ordering::Relaxed);
                 return Err(Fault::Deadline);
             }
             is_over = self.is_over();

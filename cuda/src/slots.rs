@@ -6,12 +6,13 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::Error;
+use crate::error::Error;
 use crate::log::log;
-use crate::mailbox::{Control, Mailboxes, Slot};
+use crate::mailbox::{Mailboxes, Slot};
+use crate::protocol::Control;
 use crate::reservation::Reservation;
 
-pub(crate) struct Roster {
+pub(crate) struct Slots {
     /// It changes only under the lock.
     serving_teams: AtomicUsize,
     max_streams: usize,
@@ -36,7 +37,7 @@ impl Records {
     }
 }
 
-impl Roster {
+impl Slots {
     pub fn new(reservation: Reservation, max_streams: usize) -> Self {
         let records = Records { is_in_use: Vec::new(), given_back: Vec::new(), counts: vec![0], reservation };
         Self { serving_teams: 1.into(), max_streams, records: Mutex::new(records) }
