@@ -93,7 +93,7 @@ replay() {
 
 run_tests() {
   local name job jobs=() status=0
-  export ATTICK_TEST_SEEDS=3 ATTICK_TEST_NEEDS_GPU=1
+  export ATTICK_TEST_SEEDS=3 ATTICK_MAY_SKIP=nothing
   for name in "${TESTS[@]}"; do
     ./tests "$name::card::" --skip exported_models --test-threads 1 2>&1 | sed -u "s/^/$name: /" &
     jobs+=($!)

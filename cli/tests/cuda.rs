@@ -1,6 +1,5 @@
 //! The main job with `--device cuda`, through the real binary and its own driver code, on the stand-in driver.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -69,12 +68,8 @@ fn recording_in(folder: &TempDir) -> PathBuf {
 
 #[test]
 fn a_replay_of_a_real_feed_equals_the_cpus() {
-    let Some(data) = std::env::var_os("ATTICK_TEST_DATA") else {
-        // Past the test harness, which would hide it.
-        return writeln!(std::io::stderr(), "skipped a real feed on CUDA: ATTICK_TEST_DATA is not set")
-            .unwrap();
-    };
-    let feed = Path::new(&data).join("lobster/AAPL_2012-06-21_34200000_57600000_orderbook_10.csv");
+    let Some(data) = attick_testing::recordings() else { return };
+    let feed = data.join("lobster/AAPL_2012-06-21_34200000_57600000_orderbook_10.csv");
     let folder = tempfile::tempdir().unwrap();
     assert_replay_equals_the_cpus(&Setup::default(), &feed, 400, &[]);
     assert_replay_equals_the_cpus(&Setup::default(), &feed, 100, &["--model", &model_in(&folder)]);

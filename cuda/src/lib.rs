@@ -30,7 +30,9 @@ mod watchdog;
 
 pub use board::Cycles;
 pub use error::{Error, Fault};
-pub use inspect::{describe, source, source_with};
+#[cfg(feature = "testing")]
+pub use inspect::source_with;
+pub use inspect::{describe, source};
 pub use options::Options;
 pub use runner::Runner;
 pub use stream::Stream;

@@ -22,8 +22,10 @@ pub struct Options {
     /// How long a tick may take.
     pub deadline: Duration,
     /// What deadlines are measured on.
+    #[cfg(feature = "testing")]
     pub clock: Clock,
     /// Where the 32-bit sequence numbers of the mailbox, and of exchanges through L2, start.
+    #[cfg(feature = "testing")]
     pub first_sequence: u32,
 }
 
@@ -38,8 +40,24 @@ impl Options {
             counts_cycles: false,
             lease: Duration::from_millis(25),
             deadline: Duration::from_secs(1),
+            #[cfg(feature = "testing")]
             clock: Clock::new(),
+            #[cfg(feature = "testing")]
             first_sequence: 0,
+        }
+    }
+
+    pub(crate) fn clock(&self) -> Clock {
+        cfg_select! {
+            feature = "testing" => self.clock.clone(),
+            _ => Clock::new(),
+        }
+    }
+
+    pub(crate) const fn first_sequence(&self) -> u32 {
+        cfg_select! {
+            feature = "testing" => self.first_sequence,
+            _ => 0,
         }
     }
 }

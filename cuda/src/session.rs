@@ -72,7 +72,7 @@ impl Session {
 
         let max_teams = streams.min(MAX_TEAMS);
         // Every count and every stamp in a team's relay starts as if that exchange had just been made.
-        let team_relays = options.first_sequence.to_ne_bytes().repeat(max_teams * relay_bytes / 4);
+        let team_relays = options.first_sequence().to_ne_bytes().repeat(max_teams * relay_bytes / 4);
         let relays = [vec![0; 8 * board.words()], team_relays].concat();
         let vectors: &[u8] = bytemuck::cast_slice(&vectors);
         let states_bytes = streams * plan.workers * rings.bytes;
@@ -103,9 +103,9 @@ impl Session {
         let transfer_queue = Queue::new(&context, Priority::Lowest)?;
         let session = Self {
             plan,
-            watchdog: Watchdog::new(options.clock.clone(), options.deadline),
+            watchdog: Watchdog::new(options.clock(), options.deadline),
             // SAFETY: the memory is new, and lives as long as the session.
-            mailboxes: unsafe { Mailboxes::new(mail, mailbox, options.first_sequence) },
+            mailboxes: unsafe { Mailboxes::new(mail, mailbox, options.first_sequence()) },
             // A new lease goes ahead of others' blocks that are waiting.
             resident_queue: Queue::new(&context, Priority::Highest)?,
             resident,

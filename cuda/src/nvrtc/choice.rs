@@ -6,7 +6,7 @@ use std::sync::{LazyLock, OnceLock};
 
 use libloading::Library;
 
-use super::library::{Cubin, Nvrtc};
+use super::library::Nvrtc;
 use crate::driver::driver_version;
 use crate::error::Error;
 use crate::version::Version;
@@ -27,7 +27,8 @@ pub fn search_also(folders: Vec<PathBuf>) {
 }
 
 /// Compiles for one architecture, such as 90 for `sm_90`, without the cache and whatever the driver.
-pub fn compile(source: &str, architecture: u32) -> Result<Cubin, Error> {
+#[cfg(feature = "testing")]
+pub fn compile(source: &str, architecture: u32) -> Result<super::library::Cubin, Error> {
     choose(None, Some(architecture))?.compile(source, architecture)
 }
 

@@ -4,6 +4,8 @@ mod choice;
 mod library;
 
 pub(crate) use choice::choose;
-pub use choice::{compile, search_also, version};
+#[cfg(feature = "testing")]
+pub use choice::compile;
+pub use choice::{search_also, version};
 pub use library::Cubin;
 pub(crate) use library::Nvrtc;

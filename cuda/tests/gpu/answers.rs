@@ -1,11 +1,12 @@
 //! Every kind of stage and team gives the reference's answers.
 
-use crate::support::{CLUSTER, Case, Device, L2, TEAMS, TINY, eager, mixed_graph, options, skip};
+use crate::support::{CLUSTER, Case, Device, L2, TEAMS, TINY, eager, mixed_graph, options};
 use attick_cuda::{Link, Options, Runner, Stream, Team};
 use attick_models::graph::Op;
 use attick_models::testing::{Builder, Positions, Transformer, random_graph};
 use attick_models::{Graph, ModelFile, Plan, Precision};
 use attick_stand_in::Setup;
+use std::path::PathBuf;
 
 on_both!(
     random_models_on_one_block,
@@ -77,11 +78,12 @@ fn the_tested_models_have_every_kind_of_stage() {
 }
 
 /// Each file in the folder `ATTICK_TEST_MODELS`, against PyTorch's answer in it, on each kind of team in turn.
+/// Without a folder, the model that the engine embeds.
 fn exported_models(device: &Device) {
-    let Some(folder) = std::env::var_os("ATTICK_TEST_MODELS") else {
-        return skip("exported models", &"ATTICK_TEST_MODELS is not set");
-    };
+    let embedded = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../engine");
+    let folder = std::env::var_os("ATTICK_TEST_MODELS").map_or(embedded, PathBuf::from);
     let mut paths: Vec<_> = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "safetensors"));
     assert!(!paths.is_empty());
     paths.sort();
     for (path, team) in paths.iter().zip(TEAMS.into_iter().cycle()) {

@@ -1,9 +1,10 @@
 //! NVRTC takes the generated source, and the assembler keeps it in registers.
 
-use crate::support::{CLUSTER, L2, TEAMS, TINY, mixed_graph, skip};
+use crate::support::{CLUSTER, L2, TEAMS, TINY, mixed_graph};
 use attick_cuda::{Error, Link, Options, Runner, Team, nvrtc, source, source_with};
 use attick_models::Graph;
 use attick_models::testing::{Transformer, random_graph, random_window};
+use attick_testing::skip;
 
 fn source_for(graph: &Graph, half: bool, team: Option<Team>) -> String {
     source_with(graph, &Options { team, ..Options::new(half, 1) }).unwrap()
@@ -13,7 +14,7 @@ fn source_for(graph: &Graph, half: bool, team: Option<Team>) -> String {
 fn report(source: &str, architecture: u32) -> Option<String> {
     match nvrtc::compile(source, architecture) {
         Err(Error::Unavailable(why)) => {
-            skip("compiling with NVRTC", &why);
+            skip(&why);
             None
         }
         cubin => {
@@ -67,7 +68,7 @@ fn random_windows_compile() {
 #[test]
 fn a_mistake_in_the_source_is_one_line() {
     match nvrtc::compile("__device__ int broken = ;", 90).err().unwrap() {
-        Error::Unavailable(why) => skip("compiling with NVRTC", &why),
+        Error::Unavailable(why) => skip(&why),
         error => assert_eq!(
             error.to_string(),
             "the kernel did not compile: attick.cu(1): error: expected an expression"
@@ -89,10 +90,7 @@ fn new_weights_need_no_new_kernel() {
 
 #[test]
 fn without_a_gpu_the_error_says_what_is_missing() {
-    match Runner::new(&mixed_graph(), false, 1) {
-        Ok(_) => skip("the error for a missing GPU", &"there is one"),
-        Err(error) => {
-            assert!(matches!(&error, Error::Unavailable(why) if why.starts_with("expected ")), "{error}")
-        }
+    if let Err(error) = Runner::new(&mixed_graph(), false, 1) {
+        assert!(matches!(&error, Error::Unavailable(why) if why.starts_with("expected ")), "{error}");
     }
 }

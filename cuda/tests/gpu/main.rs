@@ -15,7 +15,7 @@ macro_rules! on_both {
         mod card {
             $(#[test]
             fn $test() {
-                crate::support::with_card(stringify!($test), super::$test);
+                crate::support::with_card(super::$test);
             })+
         }
     };

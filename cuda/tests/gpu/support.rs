@@ -5,7 +5,7 @@ use attick_models::graph::{Cell, Op, Sweep};
 use attick_models::testing::{Builder, Transformer};
 use attick_models::{Comparison, Graph, ModelFile, Plan, Split, compare, reference};
 use attick_stand_in::Controls;
-use std::io::Write;
+use attick_testing::skip_for_gpu;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -28,7 +28,7 @@ impl Device {
     pub fn runner(&self, graph: &Graph, options: &Options) -> Runner {
         match (Runner::with_options(graph, options), options.team, self) {
             (Err(Error::Limit(why)), Some(team), Self::Card) if why.contains("sm_90") => {
-                skip("a cluster", &why);
+                skip_for_gpu(&why);
                 let team = Some(Team { link: Link::L2, ..team });
                 self.runner(graph, &Options { team, ..options.clone() })
             }
@@ -57,21 +57,13 @@ pub fn wait_for_teams(runner: &Runner, teams: usize) {
     assert_eq!(runner.teams(), teams);
 }
 
-/// Writes past the test harness, which would hide it.
-pub fn skip(what: &str, why: &dyn std::fmt::Display) {
-    let _ = std::io::stderr().write_all(format!("skipped {what}: {why}\n").as_bytes());
-}
-
-/// One test at a time, since a card has room for only so many resident kernels. With `ATTICK_TEST_NEEDS_GPU`
-/// set, a missing card is a failure.
-pub fn with_card(name: &str, test: fn(&Device)) {
+/// One test at a time, since a card has room for only so many resident kernels.
+pub fn with_card(test: fn(&Device)) {
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     // Held through the test, so that the driver does not make a new context for each of its runners.
     match Runner::new(&mixed_graph(), false, 1) {
-        Err(Error::Unavailable(why)) if std::env::var_os("ATTICK_TEST_NEEDS_GPU").is_none() => {
-            skip(&format!("{name} on a card"), &why)
-        }
+        Err(Error::Unavailable(why)) => skip_for_gpu(&why),
         opened => {
             let _runner = opened.unwrap();
             test(&Device::Card);
