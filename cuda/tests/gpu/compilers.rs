@@ -12,7 +12,7 @@ fn assert_compiled_by(setup: Setup, compiler: [u32; 2]) {
     setup.run(|card| {
         let graph = mixed_graph();
         Case::new(&graph, 0, 3).check_steps(&mut Device::StandIn(card).stream(&graph, Team::ONE_BLOCK), 0..3);
-        assert_eq!(card.counts().compiler, compiler);
+        assert_eq!(card.tally().compiler, compiler);
         assert!(
             describe(&graph, false).unwrap().contains(&format!("NVRTC {}.{};", compiler[0], compiler[1]))
         );

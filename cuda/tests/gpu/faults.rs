@@ -134,7 +134,7 @@ fn a_lost_card_fails_everything_at_once_and_for_good(team: Team, ticks: usize) {
         assert!(matches!(runner.stream(), Err(Error::Fault(Fault::Lost))));
         assert_eq!(bench.fault(&mut stream, 1), Fault::Lost);
         drop((stream, runner));
-        assert_eq!(card.counts().live_handles, 0);
+        assert_eq!(card.tally().live_handles, 0);
     });
 }
 
@@ -150,10 +150,10 @@ fn a_card_that_is_lost_in_a_burst() {
 
 fn a_runner_on_a_stalled_card_can_be_dropped(card: Controls) {
     let (bench, runner) = Bench::new(CLUSTER, 1);
-    let handles = card.counts().live_handles;
+    let handles = card.tally().live_handles;
     card.set(Condition::Stalled);
     bench.while_time_passes(|| drop(runner));
-    assert_eq!(card.counts().live_handles, handles, "a running kernel's memory must not be freed");
+    assert_eq!(card.tally().live_handles, handles, "a running kernel's memory must not be freed");
 }
 
 fn a_runner_on_a_stalled_card_cannot_be_made(card: Controls) {

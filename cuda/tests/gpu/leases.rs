@@ -15,7 +15,7 @@ on_both!(
 /// With no lease at all the kernel leaves after each look at the mailbox, so every tick races its exit.
 fn a_tick_that_races_the_end_of_a_lease_is_taken_once(device: &Device) {
     let (graph, ticks) = (mixed_graph(), 40);
-    let launches = || if let Device::StandIn(card) = device { Some(card.counts().leases) } else { None };
+    let launches = || if let Device::StandIn(card) = device { Some(card.tally().leases) } else { None };
     for team in TEAMS {
         for lease in [Duration::ZERO, Duration::from_millis(4)] {
             let before = launches();
@@ -78,7 +78,7 @@ fn a_next_kernel_is_always_queued(card: Controls) {
     card.wait_for_leases(2);
     stream.reset();
     case.check_steps(&mut stream, 0..10);
-    let counts = card.counts();
+    let counts = card.tally();
     assert!(counts.device_waits >= 5 && counts.gaps == 0, "{counts:?}");
 }
 

@@ -63,7 +63,7 @@ fn a_team_with_no_room_gets_no_streams_and_holds_up_no_other() {
             let runner = Runner::with_options(&graph, &options(L2, 2)).unwrap();
             let mut both = streams(&runner, 2);
             card.wait_for_leases(6);
-            assert_eq!((card.counts().resident_blocks, runner.teams()), (6, 1));
+            assert_eq!((card.tally().resident_blocks, runner.teams()), (6, 1));
             both.iter_mut().for_each(|stream| case.check_steps(stream, 0..10));
         }
     });
@@ -78,7 +78,7 @@ fn one_stream_holds_one_team() {
             held.push(runner.stream().unwrap());
             wait_for_teams(&runner, teams);
             card.wait_for_leases(3);
-            assert_eq!(card.counts().resident_blocks, teams * CLUSTER.split.workers);
+            assert_eq!(card.tally().resident_blocks, teams * CLUSTER.split.workers);
         }
     });
 }
@@ -120,7 +120,7 @@ fn a_full_card_says_so() {
             other => panic!("{:?}", other.err()),
         };
         assert!(refusal(options(L2, 100_000)).starts_with("the GPU has no room for "));
-        assert_eq!(card.counts().live_handles, 0);
+        assert_eq!(card.tally().live_handles, 0);
         let _first = Runner::with_options(&mixed_graph(), &options(L2, 1)).unwrap();
         assert_eq!(
             refusal(options(L2, 1)),
@@ -137,9 +137,9 @@ fn dropping_the_last_handle_frees_everything_in_three_waits() {
             Runner::with_options(&graph, &Options { lease: Options::MAX_LEASE, ..options(CLUSTER, 1) });
         let mut stream = runner.unwrap().stream().unwrap();
         Case::new(&graph, 8, 5).check_steps(&mut stream, 0..5);
-        let before = card.counts();
+        let before = card.tally();
         drop(stream);
-        let after = card.counts();
+        let after = card.tally();
         assert!(before.live_handles > 0);
         assert_eq!((after.live_handles, after.device_waits - before.device_waits), (0, 3));
     });

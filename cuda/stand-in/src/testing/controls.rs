@@ -54,14 +54,14 @@ impl Controls {
         (unsafe { self.function::<extern "C" fn(usize)>("stand_in_occupy") })(multiprocessors);
     }
 
-    pub fn counts(&self) -> Counts {
+    pub fn tally(&self) -> Counts {
         // SAFETY: it is declared above.
         (unsafe { self.function::<extern "C" fn() -> Counts>("stand_in_counts") })()
     }
 
     /// Waits until this many more resident kernels have started.
     pub fn wait_for_leases(&self, count: usize) {
-        let goal = self.counts().leases + count;
-        card::wait_until(|| self.counts().leases >= goal);
+        let goal = self.tally().leases + count;
+        card::wait_until(|| self.tally().leases >= goal);
     }
 }
