@@ -213,30 +213,6 @@ typedef struct AttickStream AttickStream;
 // One reader of an engine's predictions. It can never delay the engine.
 typedef struct AttickSubscriber AttickSubscriber;
 
-// An engine's counts since it started.
-typedef struct {
-  // Indexed by `AttickStatus`.
-  uint64_t ticks[ATTICK_STATUSES];
-  // Events that a book refused, or whose symbol had been removed.
-  uint64_t refused_events;
-  // Times that ATTICK_ERROR_QUEUE_FULL was returned.
-  uint64_t queue_full;
-  uint64_t unknown_orders;
-  uint64_t duplicate_orders;
-  uint64_t oversized_reductions;
-  uint64_t gaps;
-  uint64_t crossed_books;
-  uint64_t time_reversals;
-  // Predictions recomputed on the reference, and those among them that were beyond the tolerance.
-  uint64_t shadow_checked;
-  uint64_t shadow_disagreements;
-  // From handing in an event to publishing its prediction.
-  uint64_t p50_ns;
-  uint64_t p99_ns;
-  uint64_t p999_ns;
-  uint64_t max_ns;
-} AttickCounters;
-
 // Where and how a model runs. All zeros means one CPU core in float32.
 typedef struct {
   // Cores that share each tick; 0 means 1.
@@ -282,6 +258,30 @@ typedef struct {
   // levels_needed is more is refused, at the start and in a swap.
   size_t feed_levels;
 } AttickConfig;
+
+// An engine's counts since it started.
+typedef struct {
+  // Indexed by `AttickStatus`.
+  uint64_t ticks[ATTICK_STATUSES];
+  // Events that a book refused, or whose symbol had been removed.
+  uint64_t refused_events;
+  // Times that ATTICK_ERROR_QUEUE_FULL was returned.
+  uint64_t queue_full;
+  uint64_t unknown_orders;
+  uint64_t duplicate_orders;
+  uint64_t oversized_reductions;
+  uint64_t gaps;
+  uint64_t crossed_books;
+  uint64_t time_reversals;
+  // Predictions recomputed on the reference, and those among them that were beyond the tolerance.
+  uint64_t shadow_checked;
+  uint64_t shadow_disagreements;
+  // From handing in an event to publishing its prediction.
+  uint64_t p50_ns;
+  uint64_t p99_ns;
+  uint64_t p999_ns;
+  uint64_t max_ns;
+} AttickCounters;
 
 // One change to one symbol's book.
 typedef struct {
@@ -340,6 +340,9 @@ extern "C" {
 // Why this thread's last failed call failed. The text lasts until its next failure.
 const char *attick_last_error(void);
 
+// Fills in the defaults. `size` is sizeof(AttickConfig).
+AttickCode attick_config_default(AttickConfig *config, size_t size);
+
 // Ids count from 0, and that of a removed symbol is not given out again.
 AttickCode attick_control_add_symbol(const AttickControl *control, const char *name, uint32_t *symbol);
 
@@ -375,13 +378,10 @@ AttickCode attick_control_swap_remaining(const AttickControl *control, size_t *s
 // A reader of the predictions, which starts with the next one.
 AttickCode attick_control_subscribe(const AttickControl *control, AttickSubscriber **subscriber);
 
-// `size` is sizeof(AttickCounters).
-AttickCode attick_control_counters(const AttickControl *control, AttickCounters *counters, size_t size);
-
 void attick_control_free(AttickControl *control);
 
-// Fills in the defaults. `size` is sizeof(AttickConfig).
-AttickCode attick_config_default(AttickConfig *config, size_t size);
+// `size` is sizeof(AttickCounters).
+AttickCode attick_control_counters(const AttickControl *control, AttickCounters *counters, size_t size);
 
 AttickCode attick_engine_new(const AttickModel *model, const AttickConfig *config, AttickEngine **engine);
 
@@ -440,6 +440,28 @@ AttickCode attick_model_output_name(const AttickModel *model,
 
 void attick_model_free(AttickModel *model);
 
+// The name of an `AttickStatus`, as in CSV files.
+const char *attick_status_name(uint8_t status);
+
+// Nanoseconds since the Unix epoch, on the clock of `published_ns`.
+int64_t attick_now_ns(void);
+
+// The name of the only symbol to which an engine will give the state. ATTICK_EMPTY for a state that fits any: a bare
+// stream's, or one from a file of format 1.
+AttickCode attick_state_symbol(const AttickState *saved,
+                               char *buffer,
+                               size_t buffer_bytes);
+
+// A copy of the state for another symbol, as when a ticker changes or a future rolls.
+AttickCode attick_state_renamed(const AttickState *saved, const char *name, AttickState **renamed);
+
+// Replaces the file in one step: after a failure or a crash it holds what it held before.
+AttickCode attick_state_write(const AttickState *saved, const char *file);
+
+AttickCode attick_state_read(const char *file, AttickState **saved);
+
+void attick_state_free(AttickState *saved);
+
 AttickCode attick_stream_new(const AttickModel *model, AttickOptions options, AttickStream **stream);
 
 // Runs one row or several, and stores a row of answers for each. The lengths count floats, and the two arrays
@@ -470,22 +492,6 @@ AttickCode attick_stream_save(AttickStream *stream, AttickState **saved);
 AttickCode attick_stream_restore(AttickStream *stream, const AttickState *saved);
 
 void attick_stream_free(AttickStream *stream);
-
-// The name of the only symbol to which an engine will give the state. ATTICK_EMPTY for a state that fits any: a bare
-// stream's, or one from a file of format 1.
-AttickCode attick_state_symbol(const AttickState *saved,
-                               char *buffer,
-                               size_t buffer_bytes);
-
-// A copy of the state for another symbol, as when a ticker changes or a future rolls.
-AttickCode attick_state_renamed(const AttickState *saved, const char *name, AttickState **renamed);
-
-// Replaces the file in one step: after a failure or a crash it holds what it held before.
-AttickCode attick_state_write(const AttickState *saved, const char *file);
-
-AttickCode attick_state_read(const char *file, AttickState **saved);
-
-void attick_state_free(AttickState *saved);
 
 // Reads the file through which another process publishes, starting with the next prediction.
 AttickCode attick_subscriber_open(const char *file, AttickSubscriber **subscriber);
@@ -526,12 +532,6 @@ AttickCode attick_subscriber_output_name(const AttickSubscriber *subscriber,
                                          size_t buffer_bytes);
 
 void attick_subscriber_free(AttickSubscriber *subscriber);
-
-// The name of an `AttickStatus`, as in CSV files.
-const char *attick_status_name(uint8_t status);
-
-// Nanoseconds since the Unix epoch, on the clock of `published_ns`.
-int64_t attick_now_ns(void);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -1,130 +1,24 @@
 //! The engine: the calls of the thread that hands in events.
 
-use std::ffi::c_char;
-use std::mem::{MaybeUninit, offset_of};
-use std::time::Duration;
+use std::mem::MaybeUninit;
 
 use attick::market::Kind;
-use attick::{Config, Engine, EngineError, Event, Shadow, TickError};
+use attick::{Engine, EngineError, Event, TickError};
 
-use crate::boundary::{
-    AttickCode, Exit, Fragile, array, call, free, give_handle, given, path, sized, store_sized,
-};
+use crate::boundary::{Fragile, call, free, give_handle};
+use crate::code::{AttickCode, Exit};
+use crate::config::{AttickConfig, CONFIG_SIZES};
 use crate::control::AttickControl;
-use crate::model::{AttickModel, AttickState};
-use crate::types::{AttickEvent, AttickOptions};
+use crate::event::AttickEvent;
+use crate::growing::sized;
+use crate::model::AttickModel;
+use crate::pointers::{array, given};
+use crate::state::AttickState;
 
 /// Takes market events for many symbols and publishes a prediction for every tick. Handing in an event or a row
 /// allocates nothing, takes no lock and makes no system call. In a forked child the calls of an engine and its
 /// controls fail, and freeing them changes nothing for the parent or for readers.
 pub struct AttickEngine(Fragile<Engine>);
-
-/// An engine's settings. Start from attick_config_default.
-#[repr(C)]
-pub struct AttickConfig {
-    /// sizeof(AttickConfig).
-    pub struct_size: usize,
-    /// 0 means as many as fit in 4 GiB, up to 1,024.
-    pub max_symbols: usize,
-    /// Resting orders, and slots for price levels, in each worker's books. 0 sizes them by max_symbols.
-    pub max_orders: usize,
-    pub max_levels: usize,
-    /// How many predictions a subscriber may fall behind before it misses some.
-    pub ring_capacity: usize,
-    /// A file through which other processes read the predictions, best in /dev/shm; or null.
-    pub publish: *const c_char,
-    /// A core for each worker thread. With none, events are handled on the caller's thread.
-    pub worker_cores: *const usize,
-    pub worker_count: usize,
-    /// How many events may wait for each worker.
-    pub queue_capacity: usize,
-    /// The most ticks that are worked off as one batch.
-    pub max_batch: usize,
-    /// The shadow check's rest between two samples, its tolerance, and its core or -1.
-    pub shadow_pause_ns: u64,
-    pub shadow_tolerance: f64,
-    pub shadow_core: i32,
-    pub options: AttickOptions,
-    /// Not zero to recompute samples of the predictions on the float64 reference, in a thread.
-    pub shadow: u8,
-    /// Not zero for a window model to answer only the newest of a symbol's waiting ticks.
-    pub newest_only: u8,
-    /// Not zero for a window model to start on its next answer as soon as one is published.
-    pub work_ahead: u8,
-    /// The levels on each side that the feed carries, or 0 if it carries the whole book. A model whose
-    /// levels_needed is more is refused, at the start and in a swap.
-    pub feed_levels: usize,
-}
-
-/// The sizes that the config has had. A program that was built with an earlier header gives an earlier one.
-const CONFIG_SIZES: [usize; 2] = [offset_of!(AttickConfig, feed_levels), size_of::<AttickConfig>()];
-
-/// Fills in the defaults. `size` is sizeof(AttickConfig).
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn attick_config_default(config: *mut AttickConfig, size: usize) -> AttickCode {
-    let defaults = AttickConfig { struct_size: size, ..AttickConfig::defaults() };
-    // SAFETY: the caller gives null or room of that size.
-    call(|| unsafe { store_sized(defaults, config, size, &CONFIG_SIZES, "config") })
-}
-
-impl AttickConfig {
-    fn defaults() -> Self {
-        let Config { ring_capacity, queue_capacity, max_batch, .. } = Config::default();
-        let shadow = Shadow::default();
-        Self {
-            struct_size: size_of::<Self>(),
-            max_symbols: 0,
-            max_orders: 0,
-            max_levels: 0,
-            ring_capacity,
-            publish: std::ptr::null(),
-            worker_cores: std::ptr::null(),
-            worker_count: 0,
-            queue_capacity,
-            max_batch,
-            shadow_pause_ns: shadow.pause.as_nanos() as u64,
-            shadow_tolerance: shadow.tolerance,
-            shadow_core: -1,
-            options: AttickOptions::default(),
-            shadow: 0,
-            newest_only: 0,
-            work_ahead: 1,
-            feed_levels: 0,
-        }
-    }
-
-    /// # Safety
-    /// `publish` is null or a string, and `worker_cores` is null or has `worker_count` items.
-    unsafe fn checked(&self) -> Result<Config, Exit> {
-        let chosen = |number: usize| (number > 0).then_some(number);
-        // SAFETY: the caller vouches for the string.
-        let publish = (!self.publish.is_null()).then(|| unsafe { path(self.publish, "publish") });
-        // SAFETY: the caller vouches for the array.
-        let cores =
-            chosen(self.worker_count).map(|count| unsafe { array(self.worker_cores, count, "worker_cores") });
-        Ok(Config {
-            options: self.options.checked()?,
-            max_symbols: chosen(self.max_symbols),
-            max_orders: chosen(self.max_orders),
-            max_levels: chosen(self.max_levels),
-            feed_levels: chosen(self.feed_levels),
-            prefault: true,
-            grow_books: false,
-            ring_capacity: self.ring_capacity,
-            publish: publish.transpose()?.map(Into::into),
-            worker_cores: cores.transpose()?.unwrap_or_default().into(),
-            queue_capacity: self.queue_capacity,
-            max_batch: self.max_batch,
-            newest_only: self.newest_only != 0,
-            work_ahead: self.work_ahead != 0,
-            shadow: (self.shadow != 0).then(|| Shadow {
-                pause: Duration::from_nanos(self.shadow_pause_ns),
-                tolerance: self.shadow_tolerance,
-                core: self.shadow_core.try_into().ok(),
-            }),
-        })
-    }
-}
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn attick_engine_new(

@@ -8,10 +8,19 @@
 )]
 
 mod boundary;
+mod code;
+mod config;
 mod control;
+mod counters;
 mod engine;
+pub mod event;
+mod growing;
 mod model;
-mod subscriber;
+pub mod options;
+mod pointers;
+pub mod prediction;
+mod state;
+mod stream;
+pub mod subscriber;
 #[cfg(test)]
 mod tests;
-pub mod types;

@@ -5,11 +5,14 @@ use std::mem::MaybeUninit;
 
 use attick::{Received, Subscriber, Writer};
 
-use crate::boundary::AttickCode::{AttickEmpty, AttickErrorSymbol, AttickMissed};
-use crate::boundary::{
-    AttickCode, Exit, call, copy_text, fail, free, give, give_handle, given, output_name, path, text,
-};
-use crate::types::AttickPrediction;
+use crate::boundary::{call, free, give, give_handle};
+use crate::code::AttickCode::{AttickEmpty, AttickErrorSymbol, AttickMissed};
+use crate::code::{AttickCode, Exit, fail};
+use crate::pointers::{copy_text, given, output_name, path, text};
+use crate::prediction::AttickPrediction;
+
+/// A buffer of this size holds any symbol's name.
+pub const ATTICK_NAME_BYTES: usize = 113;
 
 /// One reader of an engine's predictions. It can never delay the engine.
 pub struct AttickSubscriber(pub(crate) Subscriber);

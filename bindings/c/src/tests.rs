@@ -4,9 +4,14 @@ use attick::Status;
 use attick::market::{Kind, PRICE_SCALE, Side};
 use attick_models::testing::{model_file, random_window};
 
-use crate::boundary::{AttickCode, Exit, Fragile, attick_last_error, call};
-use crate::model::*;
-use crate::types::*;
+use crate::boundary::{Fragile, call};
+use crate::code::{AttickCode, Exit, attick_last_error};
+use crate::event::{AttickKind, AttickSide};
+use crate::model::AttickModel;
+use crate::options::AttickOptions;
+use crate::prediction::AttickStatus;
+use crate::stream::*;
+use crate::subscriber::ATTICK_NAME_BYTES;
 
 #[test]
 fn the_header_is_what_cbindgen_makes() {

@@ -1,0 +1,88 @@
+//! Market events. Fields that C fills are plain integers, since C may put anything there.
+
+use attick::Event;
+use attick::market::{Kind, Side};
+
+use crate::code::{Exit, wrong};
+
+/// What an event does. Fields that a kind does not name are ignored.
+/// cbindgen:prefix-with-name
+#[repr(u8)]
+pub enum AttickKind {
+    /// Leaves the book alone: a trade report, or a bare end of event.
+    Nothing = 0,
+    /// Rests order_id on side at price with size.
+    Add = 1,
+    /// Takes size from order_id.
+    Reduce = 2,
+    /// Sets the price and size of order_id on side. An unknown order is added.
+    Modify = 3,
+    /// Removes order_id.
+    Delete = 4,
+    /// Removes order_id, and rests new_order_id on the same side at price with size.
+    Replace = 5,
+    /// Sets the total size at price on side; 0 removes the level.
+    Level = 6,
+    /// Empties the book and ends a gap. A snapshot is a clear followed by its orders or levels.
+    Clear = 7,
+    /// Empties side.
+    ClearSide = 8,
+    /// Updates were lost: the book is not trusted until the next clear. An earlier halt is forgotten, since its
+    /// end may be among them. A full queue takes it all the same.
+    Gap = 9,
+    Halt = 10,
+    Resume = 11,
+    /// Forgets the symbol's book and history. So does any event stamped a second or more before the symbol's
+    /// last tick, which begins a new day.
+    Reset = 12,
+    /// Until the next clear, side is known only from its best level to price, as after a snapshot that was cut
+    /// to some depth. A tick is partial if the model reads levels beyond that.
+    KnownTo = 13,
+}
+
+/// cbindgen:prefix-with-name
+#[repr(u8)]
+pub enum AttickSide {
+    Bid = 0,
+    Ask = 1,
+}
+
+/// One change to one symbol's book.
+#[repr(C)]
+pub struct AttickEvent {
+    pub time_ns: i64,
+    pub order_id: u64,
+    pub new_order_id: u64,
+    /// In units of 1 / ATTICK_PRICE_SCALE.
+    pub price: i64,
+    pub size: f64,
+    pub symbol: u32,
+    /// An `AttickKind`.
+    pub kind: u8,
+    /// An `AttickSide`, for the kinds that name one.
+    pub side: u8,
+    /// Not zero if more of the same venue event follows. The last one makes the tick.
+    pub more: u8,
+}
+
+impl AttickEvent {
+    #[inline]
+    pub(crate) fn checked(&self) -> Result<Event, Exit> {
+        let &Self { time_ns, order_id, new_order_id, price, size, symbol, kind, side, more } = self;
+        let kind = Kind::from_code(kind).ok_or_else(|| wrong(format_args!("{kind} is not an AttickKind")))?;
+        let side = match Side::from_code(side) {
+            Some(side) => side,
+            None if reads_side(kind) => return Err(wrong(format_args!("{side} is not an AttickSide"))),
+            None => Side::Bid,
+        };
+        Ok(Event { time_ns, order_id, new_order_id, price, size, symbol, kind, side, last: more == 0 })
+    }
+}
+
+fn reads_side(kind: Kind) -> bool {
+    match kind {
+        Kind::Add | Kind::Modify | Kind::Level | Kind::ClearSide | Kind::KnownTo => true,
+        Kind::Nothing | Kind::Reduce | Kind::Delete | Kind::Replace => false,
+        Kind::Clear | Kind::Gap | Kind::Halt | Kind::Resume | Kind::Reset => false,
+    }
+}

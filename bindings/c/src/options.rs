@@ -1,0 +1,38 @@
+//! Where and how a model runs.
+
+use attick::{Device, Options};
+
+use crate::code::{Exit, wrong};
+
+/// cbindgen:prefix-with-name
+#[repr(u8)]
+pub enum AttickDevice {
+    Cpu = 0,
+    Cuda = 1,
+    Reference = 2,
+}
+
+/// Where and how a model runs. All zeros means one CPU core in float32.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct AttickOptions {
+    /// Cores that share each tick; 0 means 1.
+    pub threads: u32,
+    /// An `AttickDevice`.
+    pub device: u8,
+    /// Not zero for weights and cache in half precision.
+    pub half: u8,
+}
+
+impl AttickOptions {
+    pub(crate) fn checked(self) -> Result<Options, Exit> {
+        let device = [Device::Cpu, Device::Cuda, Device::Reference].get(usize::from(self.device)).copied();
+        let device = device.ok_or_else(|| wrong(format_args!("{} is not an AttickDevice", self.device)))?;
+        Ok(Options {
+            device,
+            threads: self.threads.max(1) as usize,
+            half: self.half != 0,
+            ..Options::default()
+        })
+    }
+}

@@ -1,0 +1,81 @@
+//! Predictions, and their statuses.
+
+use std::ffi::c_char;
+
+use attick::{Prediction, Status};
+
+/// The number of values of `AttickStatus`.
+pub const ATTICK_STATUSES: usize = 11;
+
+/// The state of a tick. Only the first three come with an answer.
+/// cbindgen:prefix-with-name
+#[repr(u8)]
+pub enum AttickStatus {
+    Ok = 0,
+    /// The book began with no snapshot, so resting orders may be missing.
+    Partial = 1,
+    /// The model has not seen enough ticks. There is no answer while a window is still filling.
+    Warming = 2,
+    /// The recipe's sampling leaves the tick out, or newest_only leaves it unanswered.
+    Skipped = 3,
+    /// An input is not finite.
+    Invalid = 4,
+    Crossed = 5,
+    OneSided = 6,
+    Halted = 7,
+    Gap = 8,
+    /// An output was not finite. The stream starts again.
+    Overflow = 9,
+    /// The device failed. The stream starts again.
+    Fault = 10,
+}
+
+/// The name of an `AttickStatus`, as in CSV files.
+#[unsafe(no_mangle)]
+pub extern "C" fn attick_status_name(status: u8) -> *const c_char {
+    const NAMES: [[u8; 16]; ATTICK_STATUSES] = {
+        let (mut names, mut index) = ([[0; 16]; ATTICK_STATUSES], 0);
+        while index < ATTICK_STATUSES {
+            let name = Status::ALL[index].name().as_bytes();
+            names[index].split_at_mut(name.len()).0.copy_from_slice(name);
+            index += 1;
+        }
+        names
+    };
+    const { &NAMES }.get(usize::from(status)).map_or(c"unknown".as_ptr(), |name| name.as_ptr().cast())
+}
+
+/// Nanoseconds since the Unix epoch, on the clock of `published_ns`.
+#[unsafe(no_mangle)]
+pub extern "C" fn attick_now_ns() -> i64 {
+    attick::predictions::now_ns()
+}
+
+/// What the engine publishes for every tick.
+#[repr(C)]
+pub struct AttickPrediction {
+    /// Counts the symbol's ticks from 0.
+    pub sequence: u64,
+    /// The event's time.
+    pub time_ns: i64,
+    pub published_ns: i64,
+    pub model_version: u64,
+    /// Valid until the next call on the subscriber. Null if the tick has no answer.
+    pub outputs: *const f32,
+    /// 0 if the tick has no answer.
+    pub output_count: usize,
+    pub symbol: u32,
+    /// An `AttickStatus`.
+    pub status: u8,
+}
+
+impl From<Prediction<'_>> for AttickPrediction {
+    #[inline]
+    fn from(prediction: Prediction) -> Self {
+        let Prediction { symbol, sequence, time_ns, published_ns, status, model_version, outputs, .. } =
+            prediction;
+        let (output_count, status) = (outputs.len(), status as u8);
+        let outputs = if outputs.is_empty() { std::ptr::null() } else { outputs.as_ptr() };
+        Self { sequence, time_ns, published_ns, model_version, outputs, output_count, symbol, status }
+    }
+}
