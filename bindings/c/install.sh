@@ -12,11 +12,25 @@ library=$(cargo build --manifest-path "$manifest" --profile "${2:-release}" --me
 [ -n "$library" ]
 version=$(cargo pkgid --manifest-path "$manifest" | sed 's/.*[#@]//')
 
+abi=$(sed -n 's/^#define ATTICK_ABI //p' "$here/include/attick.h")
+fill_in() { sed "s/@VERSION@/$version/; s/@ABI@/$abi/" "$here/$1.in" >"$prefix/lib/$2/$1"; }
+
+# Cargo's archive exports all of Rust's runtime and a copy of some of libm. Those would clash with another Rust library
+# and stand in for the program's own fmod. So it becomes one object, in which only attick_* is global. Its section
+# groups are dissolved, since a linker that dropped one as a repeat would take a local symbol with it.
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+wanted=$("${NM:-nm}" --dynamic --defined-only "$library.so" | sed -n 's/.* T \(attick_.*\)/--undefined=\1/p')
+"${LD:-ld}" --relocatable --gc-sections --force-group-allocation $wanted "$library.a" -o "$work/attick.o"
+"${OBJCOPY:-objcopy}" --wildcard --keep-global-symbol='attick_*' \
+    --remove-section=.llvmbc --remove-section=.llvmcmd "$work/attick.o"
+"${AR:-ar}" rcs "$work/libattick.a" "$work/attick.o"
+
 install -d "$prefix/include" "$prefix/lib/pkgconfig" "$prefix/lib/cmake/attick"
 install -m 644 "$here/include/attick.h" "$prefix/include"
-install -m 644 "$library.a" "$prefix/lib/libattick.a"
-install -m 755 "$library.so" "$prefix/lib/libattick.so.0"
-ln -sf libattick.so.0 "$prefix/lib/libattick.so"
-install -m 644 "$here/attickConfig.cmake" "$prefix/lib/cmake/attick"
-sed "s/@VERSION@/$version/" "$here/attickConfigVersion.cmake.in" >"$prefix/lib/cmake/attick/attickConfigVersion.cmake"
-sed "s/@VERSION@/$version/" "$here/attick.pc.in" >"$prefix/lib/pkgconfig/attick.pc"
+install -m 644 "$work/libattick.a" "$prefix/lib"
+install -m 755 "$library.so" "$prefix/lib/libattick.so.$abi"
+ln -sf "libattick.so.$abi" "$prefix/lib/libattick.so"
+fill_in attickConfig.cmake cmake/attick
+fill_in attickConfigVersion.cmake cmake/attick
+fill_in attick.pc pkgconfig

@@ -4,12 +4,24 @@
 // Results come through the last arguments. A null pointer is an error, except to a _free function.
 // Models, controls and states may be shared by threads; any other handle belongs to one thread at a time.
 // Handles may be freed in any order, also in a forked child.
+//
+// A program runs with any later library of the same ATTICK_ABI, which is the number in the soname. Within one ABI
+// nothing is removed, moved or given another meaning. Functions and enum values are added, and a struct that is
+// passed with its size may gain fields at its end. Any other change takes a new number. A library that is older
+// than the header refuses a struct that is too long for it.
 
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+// The release of this header. attick_version() gives that of the library.
+#define ATTICK_VERSION "0.1.1"
+#define ATTICK_VERSION_MAJOR 0
+#define ATTICK_VERSION_MINOR 1
+#define ATTICK_VERSION_PATCH 1
+#define ATTICK_ABI 0
 
 // Prices are whole billionths of a currency unit.
 #define ATTICK_PRICE_SCALE INT64_C(1000000000)
@@ -257,6 +269,8 @@ typedef struct {
   // The levels on each side that the feed carries, or 0 if it carries the whole book. A model whose
   // levels_needed is more is refused, at the start and in a swap.
   size_t feed_levels;
+  // Not zero to touch the books' memory at the start, so that no event waits for a page.
+  size_t prefault;
 } AttickConfig;
 
 // An engine's counts since it started.
@@ -281,6 +295,8 @@ typedef struct {
   uint64_t p99_ns;
   uint64_t p999_ns;
   uint64_t max_ns;
+  // Ticks whose mid is over 1.2 times their symbol's previous one, or the reverse.
+  uint64_t mid_jumps;
 } AttickCounters;
 
 // One change to one symbol's book.
@@ -308,7 +324,7 @@ typedef struct {
   // The ticks that a window model takes for each answer; 0 in stream mode.
   size_t window;
   uint64_t version;
-  // The number, from 1, of a stream's first tick that has all its history.
+  // The number, from 1, of a symbol's first tick that is not warming. It covers the recipe's scaler too.
   uint64_t warm_up;
   // Whether the model has a feature recipe. Without one it takes only rows.
   bool takes_events;
@@ -331,6 +347,18 @@ typedef struct {
   uint32_t symbol;
   // An `AttickStatus`.
   uint8_t status;
+  // When the event was received: the time that the caller gave, or else when it was handed in.
+  int64_t received_ns;
+  // The caller's own number for the event; from a decoder, the number of the venue's message.
+  uint64_t tag;
+  // Tells one run of an engine from the next: the time at which it was made.
+  uint64_t run;
+  // The best bid and ask, in units of 1 / ATTICK_PRICE_SCALE. An empty side is 0 at size 0, as are both for a
+  // ready row.
+  int64_t bid_price;
+  double bid_size;
+  int64_t ask_price;
+  double ask_size;
 } AttickPrediction;
 
 #ifdef __cplusplus
@@ -409,6 +437,13 @@ AttickCode attick_engine_push_row(AttickEngine *engine,
                                   const float *row,
                                   size_t row_length);
 
+// Like attick_engine_push_row, for a row from a book that may lack orders. Its tick is at best partial.
+AttickCode attick_engine_push_partial_row(AttickEngine *engine,
+                                          uint32_t symbol,
+                                          int64_t time_ns,
+                                          const float *row,
+                                          size_t row_length);
+
 // Publishes the ticks that wait, and takes in the controls' changes. Workers do both unasked.
 AttickCode attick_engine_flush(AttickEngine *engine);
 
@@ -431,7 +466,14 @@ AttickCode attick_model_from_bytes(const uint8_t *bytes, size_t byte_count, Atti
 // The small demonstration model, which reads only the top of the book.
 AttickCode attick_model_embedded(AttickModel **model);
 
-AttickCode attick_model_info(const AttickModel *model, AttickModelInfo *info);
+// Call it as attick_model_info, which is at the end of this file.
+AttickCode attick_model_info_sized(const AttickModel *model, AttickModelInfo *info, size_t info_size);
+
+// Gives ATTICK_EMPTY if the model's inputs have no names.
+AttickCode attick_model_input_name(const AttickModel *model, size_t index, char *buffer, size_t buffer_bytes);
+
+// What was given as metadata at export, as a JSON object.
+AttickCode attick_model_metadata(const AttickModel *model, char *buffer, size_t buffer_bytes);
 
 AttickCode attick_model_output_name(const AttickModel *model,
                                     size_t index,
@@ -462,7 +504,11 @@ AttickCode attick_state_read(const char *file, AttickState **saved);
 
 void attick_state_free(AttickState *saved);
 
-AttickCode attick_stream_new(const AttickModel *model, AttickOptions options, AttickStream **stream);
+// Call it as attick_stream_new, which is at the end of this file.
+AttickCode attick_stream_new_sized(const AttickModel *model,
+                                   const AttickOptions *options,
+                                   size_t options_size,
+                                   AttickStream **stream);
 
 // Runs one row or several, and stores a row of answers for each. The lengths count floats, and the two arrays
 // must not overlap. A row that is not finite is an error and changes no state. Allocates nothing.
@@ -497,16 +543,26 @@ void attick_stream_free(AttickStream *stream);
 AttickCode attick_subscriber_open(const char *file, AttickSubscriber **subscriber);
 
 // Gives ATTICK_OK and the next prediction, ATTICK_MISSED and how many were lost, or ATTICK_EMPTY. `missed` is 0
-// in the other cases. Allocates nothing, takes no lock and makes no system call.
-AttickCode attick_subscriber_poll(AttickSubscriber *subscriber,
-                                  AttickPrediction *prediction,
-                                  uint64_t *missed);
+// in the other cases. Allocates nothing, takes no lock and makes no system call. Call it as
+// attick_subscriber_poll, which is at the end of this file.
+AttickCode attick_subscriber_poll_sized(AttickSubscriber *subscriber,
+                                        AttickPrediction *prediction,
+                                        size_t prediction_size,
+                                        uint64_t *missed);
 
 // A symbol's newest prediction, however far behind the polls are. ATTICK_EMPTY if the symbol has been removed, or
-// has had no tick since it was added, reset or restored.
-AttickCode attick_subscriber_newest(AttickSubscriber *subscriber,
-                                    uint32_t symbol,
-                                    AttickPrediction *prediction);
+// has had no tick since it was added, reset or restored. Call it as attick_subscriber_newest, which is at the end
+// of this file.
+AttickCode attick_subscriber_newest_sized(AttickSubscriber *subscriber,
+                                          uint32_t symbol,
+                                          AttickPrediction *prediction,
+                                          size_t prediction_size);
+
+// Stores the ids of the symbols that the writer has now, as many as there is room for, and counts them all.
+AttickCode attick_subscriber_symbols(const AttickSubscriber *subscriber,
+                                     uint32_t *symbols,
+                                     size_t symbols_length,
+                                     size_t *count);
 
 // Goes back to the first prediction. Those that the ring no longer holds are reported as missed.
 AttickCode attick_subscriber_rewind(AttickSubscriber *subscriber);
@@ -533,6 +589,30 @@ AttickCode attick_subscriber_output_name(const AttickSubscriber *subscriber,
 
 void attick_subscriber_free(AttickSubscriber *subscriber);
 
+// The release of the library that is running, such as "0.1.1". ATTICK_VERSION is that of the header.
+const char *attick_version(void);
+
 #ifdef __cplusplus
 }  // extern "C"
 #endif  // __cplusplus
+
+// These pass the size that their struct has in this header.
+
+static inline AttickCode attick_model_info(const AttickModel *model, AttickModelInfo *info) {
+  return attick_model_info_sized(model, info, sizeof *info);
+}
+
+static inline AttickCode attick_stream_new(const AttickModel *model, AttickOptions options,
+                                           AttickStream **stream) {
+  return attick_stream_new_sized(model, &options, sizeof options, stream);
+}
+
+static inline AttickCode attick_subscriber_poll(AttickSubscriber *subscriber, AttickPrediction *prediction,
+                                                uint64_t *missed) {
+  return attick_subscriber_poll_sized(subscriber, prediction, sizeof *prediction, missed);
+}
+
+static inline AttickCode attick_subscriber_newest(AttickSubscriber *subscriber, uint32_t symbol,
+                                                  AttickPrediction *prediction) {
+  return attick_subscriber_newest_sized(subscriber, symbol, prediction, sizeof *prediction);
+}

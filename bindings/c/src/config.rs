@@ -8,7 +8,7 @@ use attick::{Config, Shadow};
 
 use crate::boundary::call;
 use crate::code::{AttickCode, Exit};
-use crate::growing::store_sized;
+use crate::growing::{self, Growing};
 use crate::options::AttickOptions;
 use crate::pointers::{array, path};
 
@@ -47,22 +47,25 @@ pub struct AttickConfig {
     /// The levels on each side that the feed carries, or 0 if it carries the whole book. A model whose
     /// levels_needed is more is refused, at the start and in a swap.
     pub feed_levels: usize,
+    /// Not zero to touch the books' memory at the start, so that no event waits for a page.
+    pub prefault: usize,
 }
 
-/// The sizes that the config has had. A program that was built with an earlier header gives an earlier one.
-pub(crate) const CONFIG_SIZES: [usize; 2] =
-    [offset_of!(AttickConfig, feed_levels), size_of::<AttickConfig>()];
+impl Growing for AttickConfig {
+    const NAME: &str = "config";
+    const EARLIER_SIZES: &[usize] = &[offset_of!(Self, feed_levels), offset_of!(Self, prefault)];
+}
 
 /// Fills in the defaults. `size` is sizeof(AttickConfig).
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn attick_config_default(config: *mut AttickConfig, size: usize) -> AttickCode {
     let defaults = AttickConfig { struct_size: size, ..AttickConfig::defaults() };
     // SAFETY: the caller gives null or room of that size.
-    call(|| unsafe { store_sized(defaults, config, size, &CONFIG_SIZES, "config") })
+    call(|| unsafe { growing::store(config, size, || Ok(defaults)) })
 }
 
 impl AttickConfig {
-    pub(crate) fn defaults() -> Self {
+    fn defaults() -> Self {
         let Config { ring_capacity, queue_capacity, max_batch, .. } = Config::default();
         let shadow = Shadow::default();
         Self {
@@ -84,12 +87,27 @@ impl AttickConfig {
             newest_only: 0,
             work_ahead: 1,
             feed_levels: 0,
+            prefault: 1,
         }
+    }
+
+    /// The settings in a caller's config, of whatever header.
+    ///
+    /// # Safety
+    /// `config` is null, or is filled in as its comments say.
+    pub(crate) unsafe fn read(config: *const Self) -> Result<Config, Exit> {
+        // SAFETY: a config starts with its size, and any bytes are valid for its fields.
+        let mut config = unsafe { growing::read_self_sized(config, Self::defaults()) }?;
+        if config.struct_size <= offset_of!(Self, prefault) {
+            config.options = config.options.without_padding();
+        }
+        // SAFETY: the caller vouches for the pointers in it.
+        unsafe { config.checked() }
     }
 
     /// # Safety
     /// `publish` is null or a string, and `worker_cores` is null or has `worker_count` items.
-    pub(crate) unsafe fn checked(&self) -> Result<Config, Exit> {
+    unsafe fn checked(&self) -> Result<Config, Exit> {
         let chosen = |number: usize| (number > 0).then_some(number);
         // SAFETY: the caller vouches for the string.
         let publish = (!self.publish.is_null()).then(|| unsafe { path(self.publish, "publish") });
@@ -102,8 +120,7 @@ impl AttickConfig {
             max_orders: chosen(self.max_orders),
             max_levels: chosen(self.max_levels),
             feed_levels: chosen(self.feed_levels),
-            prefault: true,
-            grow_books: false,
+            prefault: self.prefault != 0,
             ring_capacity: self.ring_capacity,
             publish: publish.transpose()?.map(Into::into),
             worker_cores: cores.transpose()?.unwrap_or_default().into(),
@@ -116,6 +133,7 @@ impl AttickConfig {
                 tolerance: self.shadow_tolerance,
                 core: self.shadow_core.try_into().ok(),
             }),
+            ..Config::default()
         })
     }
 }

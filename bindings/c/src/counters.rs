@@ -1,12 +1,13 @@
 //! An engine's counts.
 
-use attick::Status;
-use attick::market::Anomalies;
+use std::mem::offset_of;
+
+use attick::{Counters, Status};
 
 use crate::boundary::call;
 use crate::code::AttickCode;
 use crate::control::{AttickControl, inner};
-use crate::growing::store_sized;
+use crate::growing::{self, Growing};
 use crate::prediction::ATTICK_STATUSES;
 
 /// An engine's counts since it started.
@@ -32,6 +33,37 @@ pub struct AttickCounters {
     pub p99_ns: u64,
     pub p999_ns: u64,
     pub max_ns: u64,
+    /// Ticks whose mid is over 1.2 times their symbol's previous one, or the reverse.
+    pub mid_jumps: u64,
+}
+
+impl Growing for AttickCounters {
+    const NAME: &str = "set of counters";
+    const EARLIER_SIZES: &[usize] = &[offset_of!(Self, mid_jumps)];
+}
+
+impl From<Counters> for AttickCounters {
+    fn from(counters: Counters) -> Self {
+        let anomalies = counters.anomalies;
+        Self {
+            ticks: Status::ALL.map(|status| counters.ticks(status)),
+            refused_events: counters.refused_events,
+            queue_full: counters.queue_full,
+            unknown_orders: anomalies.unknown_orders,
+            duplicate_orders: anomalies.duplicate_orders,
+            oversized_reductions: anomalies.oversized_reductions,
+            gaps: anomalies.gaps,
+            crossed_books: anomalies.crossed_books,
+            time_reversals: anomalies.time_reversals,
+            shadow_checked: counters.shadow_checked,
+            shadow_disagreements: counters.shadow_disagreements,
+            p50_ns: counters.latency_ns(0.5),
+            p99_ns: counters.latency_ns(0.99),
+            p999_ns: counters.latency_ns(0.999),
+            max_ns: counters.max_latency_ns,
+            mid_jumps: anomalies.mid_jumps,
+        }
+    }
 }
 
 /// `size` is sizeof(AttickCounters).
@@ -41,35 +73,6 @@ pub unsafe extern "C" fn attick_control_counters(
     counters: *mut AttickCounters,
     size: usize,
 ) -> AttickCode {
-    call(|| {
-        let now = inner(control)?.counters();
-        let Anomalies {
-            unknown_orders,
-            duplicate_orders,
-            oversized_reductions,
-            gaps,
-            crossed_books,
-            time_reversals,
-            ..
-        } = now.anomalies;
-        let filled = AttickCounters {
-            ticks: Status::ALL.map(|status| now.ticks(status)),
-            refused_events: now.refused_events,
-            queue_full: now.queue_full,
-            unknown_orders,
-            duplicate_orders,
-            oversized_reductions,
-            gaps,
-            crossed_books,
-            time_reversals,
-            shadow_checked: now.shadow_checked,
-            shadow_disagreements: now.shadow_disagreements,
-            p50_ns: now.latency_ns(0.5),
-            p99_ns: now.latency_ns(0.99),
-            p999_ns: now.latency_ns(0.999),
-            max_ns: now.max_latency_ns,
-        };
-        // SAFETY: the caller gives null or room of that size.
-        unsafe { store_sized(filled, counters, size, &[size_of::<AttickCounters>()], "counters") }
-    })
+    // SAFETY: the caller gives null or room of that size.
+    call(|| unsafe { growing::store(counters, size, || Ok(inner(control)?.counters().into())) })
 }

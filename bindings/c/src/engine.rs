@@ -7,10 +7,9 @@ use attick::{Engine, EngineError, Event, TickError};
 
 use crate::boundary::{Fragile, call, free, give_handle};
 use crate::code::{AttickCode, Exit};
-use crate::config::{AttickConfig, CONFIG_SIZES};
+use crate::config::AttickConfig;
 use crate::control::AttickControl;
 use crate::event::AttickEvent;
-use crate::growing::sized;
 use crate::model::AttickModel;
 use crate::pointers::{array, given};
 use crate::state::AttickState;
@@ -27,10 +26,8 @@ pub unsafe extern "C" fn attick_engine_new(
     engine: Option<&mut MaybeUninit<*mut AttickEngine>>,
 ) -> AttickCode {
     give_handle(engine, || {
-        // SAFETY: the caller gives null or a config, for whose fields any bytes are valid.
-        let config = unsafe { sized(config, AttickConfig::defaults(), &CONFIG_SIZES, "config") }?;
-        // SAFETY: the caller fills it as its comments say.
-        let config = unsafe { config.checked() }?;
+        // SAFETY: the caller gives null or a config, filled in as its comments say.
+        let config = unsafe { AttickConfig::read(config) }?;
         Ok(AttickEngine(Fragile::new(Engine::new(&given(model, "model")?.0, config)?)))
     })
 }
@@ -112,6 +109,22 @@ pub unsafe extern "C" fn attick_engine_push_row(
         // SAFETY: the caller gives null or that many floats.
         let row = unsafe { array(row, row_length, "row") }?;
         given(engine, "engine")?.0.with(|engine| engine.push_row(symbol, time_ns, row))
+    })
+}
+
+/// Like attick_engine_push_row, for a row from a book that may lack orders. Its tick is at best partial.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn attick_engine_push_partial_row(
+    engine: Option<&mut AttickEngine>,
+    symbol: u32,
+    time_ns: i64,
+    row: *const f32,
+    row_length: usize,
+) -> AttickCode {
+    call(|| {
+        // SAFETY: the caller gives null or that many floats.
+        let row = unsafe { array(row, row_length, "row") }?;
+        given(engine, "engine")?.0.with(|engine| engine.push_partial_row(symbol, time_ns, row))
     })
 }
 

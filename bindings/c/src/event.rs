@@ -80,9 +80,5 @@ impl AttickEvent {
 }
 
 fn reads_side(kind: Kind) -> bool {
-    match kind {
-        Kind::Add | Kind::Modify | Kind::Level | Kind::ClearSide | Kind::KnownTo => true,
-        Kind::Nothing | Kind::Reduce | Kind::Delete | Kind::Replace => false,
-        Kind::Clear | Kind::Gap | Kind::Halt | Kind::Resume | Kind::Reset => false,
-    }
+    matches!(kind, Kind::Add | Kind::Modify | Kind::Level | Kind::ClearSide | Kind::KnownTo)
 }

@@ -24,3 +24,6 @@ mod stream;
 pub mod subscriber;
 #[cfg(test)]
 mod tests;
+/// cbindgen:ignore
+mod unsized_calls;
+mod version;

@@ -3,6 +3,7 @@
 use attick::{Device, Options};
 
 use crate::code::{Exit, wrong};
+use crate::growing::Growing;
 
 /// cbindgen:prefix-with-name
 #[repr(u8)]
@@ -24,7 +25,17 @@ pub struct AttickOptions {
     pub half: u8,
 }
 
+impl Growing for AttickOptions {
+    const NAME: &str = "set of options";
+    const EARLIER_SIZES: &[usize] = &[];
+}
+
 impl AttickOptions {
+    /// The options of a program in whose header the later fields were padding, which may hold anything.
+    pub(crate) fn without_padding(self) -> Self {
+        Self { threads: self.threads, device: self.device, half: self.half }
+    }
+
     pub(crate) fn checked(self) -> Result<Options, Exit> {
         let device = [Device::Cpu, Device::Cuda, Device::Reference].get(usize::from(self.device)).copied();
         let device = device.ok_or_else(|| wrong(format_args!("{} is not an AttickDevice", self.device)))?;

@@ -10,6 +10,7 @@ pub fn given<T>(pointer: Option<T>, name: &str) -> Result<T, Exit> {
     pointer.ok_or_else(|| wrong(format_args!("{name} is null")))
 }
 
+#[inline]
 pub fn check_array<T>(start: *const T, length: usize, name: &str) -> Result<(), Exit> {
     given((!start.is_null()).then_some(()), name)?;
     if !start.is_aligned() || length > isize::MAX as usize / size_of::<T>() {
@@ -70,7 +71,8 @@ pub unsafe fn copy_text(text: &str, buffer: *mut c_char, buffer_bytes: usize) ->
     Ok(())
 }
 
-pub fn output_name(names: &[String], index: usize) -> Result<&str, Exit> {
-    let beyond = || wrong(format_args!("expected an output below {}, found {index}", names.len()));
+/// `what` is such as "an output".
+pub fn name_at<'a>(names: &'a [String], index: usize, what: &str) -> Result<&'a str, Exit> {
+    let beyond = || wrong(format_args!("expected {what} below {}, found {index}", names.len()));
     names.get(index).map(String::as_str).ok_or_else(beyond)
 }

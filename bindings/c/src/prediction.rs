@@ -1,8 +1,11 @@
 //! Predictions, and their statuses.
 
 use std::ffi::c_char;
+use std::mem::offset_of;
 
 use attick::{Prediction, Status};
+
+use crate::growing::Growing;
 
 /// The number of values of `AttickStatus`.
 pub const ATTICK_STATUSES: usize = 11;
@@ -33,8 +36,11 @@ pub enum AttickStatus {
 /// The name of an `AttickStatus`, as in CSV files.
 #[unsafe(no_mangle)]
 pub extern "C" fn attick_status_name(status: u8) -> *const c_char {
-    const NAMES: [[u8; 16]; ATTICK_STATUSES] = {
-        let (mut names, mut index) = ([[0; 16]; ATTICK_STATUSES], 0);
+    /// The longest name, and its zero byte, fit in this.
+    const ROOM: usize = 16;
+    const NAMES: [[u8; ROOM]; ATTICK_STATUSES] = {
+        let mut names = [[0; ROOM]; ATTICK_STATUSES];
+        let mut index = 0;
         while index < ATTICK_STATUSES {
             let name = Status::ALL[index].name().as_bytes();
             names[index].split_at_mut(name.len()).0.copy_from_slice(name);
@@ -67,15 +73,45 @@ pub struct AttickPrediction {
     pub symbol: u32,
     /// An `AttickStatus`.
     pub status: u8,
+    /// When the event was received: the time that the caller gave, or else when it was handed in.
+    pub received_ns: i64,
+    /// The caller's own number for the event; from a decoder, the number of the venue's message.
+    pub tag: u64,
+    /// Tells one run of an engine from the next: the time at which it was made.
+    pub run: u64,
+    /// The best bid and ask, in units of 1 / ATTICK_PRICE_SCALE. An empty side is 0 at size 0, as are both for a
+    /// ready row.
+    pub bid_price: i64,
+    pub bid_size: f64,
+    pub ask_price: i64,
+    pub ask_size: f64,
+}
+
+impl Growing for AttickPrediction {
+    const NAME: &str = "prediction";
+    const EARLIER_SIZES: &[usize] = &[offset_of!(Self, received_ns)];
 }
 
 impl From<Prediction<'_>> for AttickPrediction {
     #[inline]
     fn from(prediction: Prediction) -> Self {
-        let Prediction { symbol, sequence, time_ns, published_ns, status, model_version, outputs, .. } =
-            prediction;
-        let (output_count, status) = (outputs.len(), status as u8);
-        let outputs = if outputs.is_empty() { std::ptr::null() } else { outputs.as_ptr() };
-        Self { sequence, time_ns, published_ns, model_version, outputs, output_count, symbol, status }
+        let Prediction { quote, outputs, .. } = prediction;
+        Self {
+            sequence: prediction.sequence,
+            time_ns: prediction.time_ns,
+            published_ns: prediction.published_ns,
+            model_version: prediction.model_version,
+            outputs: if outputs.is_empty() { std::ptr::null() } else { outputs.as_ptr() },
+            output_count: outputs.len(),
+            symbol: prediction.symbol,
+            status: prediction.status as u8,
+            received_ns: prediction.received_ns,
+            tag: prediction.tag,
+            run: prediction.run,
+            bid_price: quote.bid_price,
+            bid_size: quote.bid_size,
+            ask_price: quote.ask_price,
+            ask_size: quote.ask_size,
+        }
     }
 }

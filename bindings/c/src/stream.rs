@@ -6,6 +6,7 @@ use attick::{Model, SavedState, Stream, Workspace};
 
 use crate::boundary::{Fragile, call, free, give_handle};
 use crate::code::{AttickCode, Exit, wrong};
+use crate::growing;
 use crate::model::AttickModel;
 use crate::options::AttickOptions;
 use crate::pointers::{array, given, room};
@@ -17,14 +18,18 @@ pub struct AttickStream {
     state: Fragile<(Stream, Workspace)>,
 }
 
+/// Call it as attick_stream_new, which is at the end of this file.
 #[unsafe(no_mangle)]
-pub extern "C" fn attick_stream_new(
+pub unsafe extern "C" fn attick_stream_new_sized(
     model: Option<&AttickModel>,
-    options: AttickOptions,
+    options: *const AttickOptions,
+    options_size: usize,
     stream: Option<&mut MaybeUninit<*mut AttickStream>>,
 ) -> AttickCode {
     give_handle(stream, || {
         let model = given(model, "model")?.0.clone();
+        // SAFETY: the caller gives null or options of that size, for whose fields any bytes are valid.
+        let options = unsafe { growing::read(options, options_size, AttickOptions::default()) }?;
         let runner = model.runner(options.checked()?)?;
         Ok(AttickStream { model, state: Fragile::new((runner.stream()?, runner.workspace())) })
     })
@@ -43,13 +48,13 @@ pub unsafe extern "C" fn attick_stream_run(
 ) -> AttickCode {
     call(|| {
         let AttickStream { model, state } = given(stream, "stream")?;
-        let (inputs, outputs) = (model.inputs(), model.outputs());
+        let inputs = model.inputs();
         if rows_length == 0 || !rows_length.is_multiple_of(inputs) {
             return Err(wrong(format_args!("expected rows of {inputs} values, found {rows_length} values")));
         }
         // SAFETY: the caller gives null or that many floats.
         let rows = unsafe { array(rows, rows_length, "rows") }?;
-        let needed = (rows_length / inputs).saturating_mul(outputs);
+        let needed = (rows_length / inputs).saturating_mul(model.outputs());
         // An answer would change a row that has been checked and not yet run.
         let row_addresses = rows.as_ptr_range();
         if answers.cast_const() < row_addresses.end && row_addresses.start < answers.wrapping_add(needed) {
@@ -128,7 +133,8 @@ pub extern "C" fn attick_stream_restore(
     saved: Option<&AttickState>,
 ) -> AttickCode {
     call(|| {
-        let (AttickStream { model, state }, saved) = (given(stream, "stream")?, given(saved, "saved")?);
+        let AttickStream { model, state } = given(stream, "stream")?;
+        let saved = given(saved, "saved")?;
         state.with(|(stream, _)| saved.0.restore(model, stream))
     })
 }

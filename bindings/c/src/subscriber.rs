@@ -8,7 +8,8 @@ use attick::{Received, Subscriber, Writer};
 use crate::boundary::{call, free, give, give_handle};
 use crate::code::AttickCode::{AttickEmpty, AttickErrorSymbol, AttickMissed};
 use crate::code::{AttickCode, Exit, fail};
-use crate::pointers::{copy_text, given, output_name, path, text};
+use crate::growing;
+use crate::pointers::{copy_text, given, name_at, path, room, text};
 use crate::prediction::AttickPrediction;
 
 /// A buffer of this size holds any symbol's name.
@@ -41,14 +42,16 @@ pub unsafe extern "C" fn attick_subscriber_open(
 }
 
 /// Gives ATTICK_OK and the next prediction, ATTICK_MISSED and how many were lost, or ATTICK_EMPTY. `missed` is 0
-/// in the other cases. Allocates nothing, takes no lock and makes no system call.
+/// in the other cases. Allocates nothing, takes no lock and makes no system call. Call it as
+/// attick_subscriber_poll, which is at the end of this file.
 #[unsafe(no_mangle)]
-pub extern "C" fn attick_subscriber_poll(
+pub unsafe extern "C" fn attick_subscriber_poll_sized(
     subscriber: Option<&mut AttickSubscriber>,
-    prediction: Option<&mut MaybeUninit<AttickPrediction>>,
+    prediction: *mut AttickPrediction,
+    prediction_size: usize,
     missed: Option<&mut MaybeUninit<u64>>,
 ) -> AttickCode {
-    give(prediction, || {
+    let poll = || {
         let missed = given(missed, "missed")?.write(0);
         match given(subscriber, "subscriber")?.0.poll() {
             Received::Prediction(prediction) => Ok(prediction.into()),
@@ -58,19 +61,41 @@ pub extern "C" fn attick_subscriber_poll(
             }
             Received::Empty => Err(Exit(AttickEmpty)),
         }
-    })
+    };
+    // SAFETY: the caller gives null or room of that size.
+    call(|| unsafe { growing::store(prediction, prediction_size, poll) })
 }
 
 /// A symbol's newest prediction, however far behind the polls are. ATTICK_EMPTY if the symbol has been removed, or
-/// has had no tick since it was added, reset or restored.
+/// has had no tick since it was added, reset or restored. Call it as attick_subscriber_newest, which is at the end
+/// of this file.
 #[unsafe(no_mangle)]
-pub extern "C" fn attick_subscriber_newest(
+pub unsafe extern "C" fn attick_subscriber_newest_sized(
     subscriber: Option<&mut AttickSubscriber>,
     symbol: u32,
-    prediction: Option<&mut MaybeUninit<AttickPrediction>>,
+    prediction: *mut AttickPrediction,
+    prediction_size: usize,
 ) -> AttickCode {
-    give(prediction, || {
-        given(subscriber, "subscriber")?.0.newest(symbol).map(Into::into).ok_or(Exit(AttickEmpty))
+    let newest =
+        || given(subscriber, "subscriber")?.0.newest(symbol).map(Into::into).ok_or(Exit(AttickEmpty));
+    // SAFETY: the caller gives null or room of that size.
+    call(|| unsafe { growing::store(prediction, prediction_size, newest) })
+}
+
+/// Stores the ids of the symbols that the writer has now, as many as there is room for, and counts them all.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn attick_subscriber_symbols(
+    subscriber: Option<&AttickSubscriber>,
+    symbols: *mut u32,
+    symbols_length: usize,
+    count: Option<&mut MaybeUninit<usize>>,
+) -> AttickCode {
+    give(count, || {
+        let all: Vec<_> = given(subscriber, "subscriber")?.0.symbols().map(|(symbol, _)| symbol).collect();
+        let stored = all.len().min(symbols_length);
+        // SAFETY: the caller gives null or room for that many ids.
+        unsafe { room(symbols, symbols_length, stored, "symbols") }?.copy_from_slice(&all[..stored]);
+        Ok(all.len())
     })
 }
 
@@ -135,7 +160,7 @@ pub unsafe extern "C" fn attick_subscriber_output_name(
     buffer_bytes: usize,
 ) -> AttickCode {
     call(|| {
-        let name = output_name(given(subscriber, "subscriber")?.0.output_names(), index)?;
+        let name = name_at(given(subscriber, "subscriber")?.0.output_names(), index, "an output")?;
         // SAFETY: the caller gives null or a buffer of that size.
         unsafe { copy_text(name, buffer, buffer_bytes) }
     })

@@ -12,6 +12,7 @@ use crate::options::AttickOptions;
 use crate::prediction::AttickStatus;
 use crate::stream::*;
 use crate::subscriber::ATTICK_NAME_BYTES;
+use crate::unsized_calls::attick_stream_new;
 
 #[test]
 fn the_header_is_what_cbindgen_makes() {
@@ -38,7 +39,19 @@ fn the_constants_are_the_engines() {
     same!(AttickStatus, Status: Ok Partial Warming Skipped Invalid Crossed OneSided Halted Gap Overflow Fault);
     same!(AttickSide, Side: Bid Ask);
     assert_eq!(ATTICK_NAME_BYTES, attick::predictions::MAX_NAME_BYTES + 1);
-    assert!(include_str!("../cbindgen.toml").contains(&format!("ATTICK_PRICE_SCALE INT64_C({PRICE_SCALE})")));
+    let definitions = [
+        format!("PRICE_SCALE INT64_C({PRICE_SCALE})"),
+        format!("VERSION {:?}\n", env!("CARGO_PKG_VERSION")),
+        format!("VERSION_MAJOR {}\n", env!("CARGO_PKG_VERSION_MAJOR")),
+        format!("VERSION_MINOR {}\n", env!("CARGO_PKG_VERSION_MINOR")),
+        format!("VERSION_PATCH {}\n", env!("CARGO_PKG_VERSION_PATCH")),
+    ];
+    for definition in definitions {
+        assert!(
+            include_str!("../cbindgen.toml").contains(&format!("#define ATTICK_{definition}")),
+            "{definition}"
+        );
+    }
 }
 
 #[test]
@@ -58,7 +71,9 @@ fn a_panic_becomes_a_code_and_breaks_its_handle() {
 fn a_window_needs_its_static_inputs_and_is_empty_until_it_is_full() {
     let graph = (0..).map(random_window).find(|graph| graph.statics > 0 && graph.unanswered() > 1).unwrap();
     let model = attick::Model::from_file(&model_file(graph, None)).unwrap();
-    let (check, inputs, mut answer) = (&model.file().check, model.inputs(), vec![0.0; model.outputs()]);
+    let check = &model.file().check;
+    let inputs = model.inputs();
+    let mut answer = vec![0.0; model.outputs()];
     let mut handle = std::mem::MaybeUninit::uninit();
     attick_stream_new(Some(&AttickModel(model.clone())), AttickOptions::default(), Some(&mut handle));
     // SAFETY: the call has stored a new handle, which is a box.
@@ -67,8 +82,8 @@ fn a_window_needs_its_static_inputs_and_is_empty_until_it_is_full() {
     let mut run = |stream: &mut AttickStream, row: &[f32]| unsafe {
         attick_stream_run(Some(stream), row.as_ptr(), inputs, answer.as_mut_ptr(), answer.len())
     };
-    let (rows, statics): (Vec<_>, _) =
-        (check.input.chunks(inputs + model.statics()).collect(), model.stored_statics());
+    let rows: Vec<_> = check.input.chunks(inputs + model.statics()).collect();
+    let statics = model.stored_statics();
     assert_eq!(run(&mut stream, rows[0]), AttickCode::AttickErrorArgument);
     // SAFETY: the array is as long as is said.
     let code = unsafe { attick_stream_set_statics(Some(&mut stream), statics.as_ptr(), statics.len()) };

@@ -8,36 +8,40 @@
 #define AT(type, field, offset) _Static_assert(offsetof(type, field) == offset, #type "." #field)
 #define SIZE(type, bytes) _Static_assert(sizeof(type) == bytes, #type)
 
-// A change here breaks every program built against an earlier header.
+// An offset that changes breaks every program built against an earlier header. A size that grows does not, if the
+// earlier one stays among those that the library takes.
 SIZE(ATTICK_PRICE_SCALE, 8); SIZE(AttickCode, 4); SIZE(AttickWriter, 1);
 SIZE(AttickEvent, 48);
 AT(AttickEvent, time_ns, 0); AT(AttickEvent, order_id, 8); AT(AttickEvent, new_order_id, 16);
 AT(AttickEvent, price, 24); AT(AttickEvent, size, 32); AT(AttickEvent, symbol, 40);
 AT(AttickEvent, kind, 44); AT(AttickEvent, side, 45); AT(AttickEvent, more, 46);
-SIZE(AttickPrediction, 56);
+SIZE(AttickPrediction, 112);
 AT(AttickPrediction, sequence, 0); AT(AttickPrediction, time_ns, 8); AT(AttickPrediction, published_ns, 16);
 AT(AttickPrediction, model_version, 24); AT(AttickPrediction, outputs, 32); AT(AttickPrediction, output_count, 40);
-AT(AttickPrediction, symbol, 48); AT(AttickPrediction, status, 52);
+AT(AttickPrediction, symbol, 48); AT(AttickPrediction, status, 52); AT(AttickPrediction, received_ns, 56);
+AT(AttickPrediction, tag, 64); AT(AttickPrediction, run, 72); AT(AttickPrediction, bid_price, 80);
+AT(AttickPrediction, bid_size, 88); AT(AttickPrediction, ask_price, 96); AT(AttickPrediction, ask_size, 104);
 SIZE(AttickOptions, 8);
 AT(AttickOptions, threads, 0); AT(AttickOptions, device, 4); AT(AttickOptions, half, 5);
 SIZE(AttickModelInfo, 56);
 AT(AttickModelInfo, inputs, 0); AT(AttickModelInfo, outputs, 8); AT(AttickModelInfo, statics, 16);
 AT(AttickModelInfo, window, 24); AT(AttickModelInfo, version, 32); AT(AttickModelInfo, warm_up, 40);
 AT(AttickModelInfo, takes_events, 48); AT(AttickModelInfo, levels_needed, 52);
-SIZE(AttickConfig, 120);
+SIZE(AttickConfig, 128);
 AT(AttickConfig, struct_size, 0); AT(AttickConfig, max_symbols, 8); AT(AttickConfig, max_orders, 16);
 AT(AttickConfig, max_levels, 24); AT(AttickConfig, ring_capacity, 32); AT(AttickConfig, publish, 40);
 AT(AttickConfig, worker_cores, 48); AT(AttickConfig, worker_count, 56); AT(AttickConfig, queue_capacity, 64);
 AT(AttickConfig, max_batch, 72); AT(AttickConfig, shadow_pause_ns, 80); AT(AttickConfig, shadow_tolerance, 88);
 AT(AttickConfig, shadow_core, 96); AT(AttickConfig, options, 100); AT(AttickConfig, shadow, 108);
 AT(AttickConfig, newest_only, 109); AT(AttickConfig, work_ahead, 110); AT(AttickConfig, feed_levels, 112);
-SIZE(AttickCounters, 200);
+AT(AttickConfig, prefault, 120);
+SIZE(AttickCounters, 208);
 AT(AttickCounters, ticks, 0); AT(AttickCounters, refused_events, 88); AT(AttickCounters, queue_full, 96);
 AT(AttickCounters, unknown_orders, 104); AT(AttickCounters, duplicate_orders, 112);
 AT(AttickCounters, oversized_reductions, 120); AT(AttickCounters, gaps, 128); AT(AttickCounters, crossed_books, 136);
 AT(AttickCounters, time_reversals, 144); AT(AttickCounters, shadow_checked, 152);
 AT(AttickCounters, shadow_disagreements, 160); AT(AttickCounters, p50_ns, 168); AT(AttickCounters, p99_ns, 176);
-AT(AttickCounters, p999_ns, 184); AT(AttickCounters, max_ns, 192);
+AT(AttickCounters, p999_ns, 184); AT(AttickCounters, max_ns, 192); AT(AttickCounters, mid_jumps, 200);
 
 enum { ROOM = 64 };
 
@@ -64,6 +68,13 @@ static void test_models(void) {
     OK(attick_model_output_name(model, 0, name, sizeof name));
     FAILS(ARGUMENT, attick_model_output_name(model, 0, name, strlen(name)), "expected room");
     CHECK(!strcmp(attick_status_name(ATTICK_STATUS_ONE_SIDED), "one_sided"));
+    CHECK(!strcmp(attick_version(), ATTICK_VERSION));
+    OK(attick_model_input_name(model, info.inputs - 1, name, sizeof name));
+    FAILS(ARGUMENT, attick_model_input_name(model, info.inputs, name, sizeof name), "expected an input below");
+    char metadata[4096];
+    OK(attick_model_metadata(model, metadata, sizeof metadata));
+    CHECK(metadata[0] == '{');
+    FAILS(ARGUMENT, attick_model_info_sized(model, &info, sizeof info + 8), "newer libattick");
     CHECK(!strcmp(attick_status_name(200), "unknown"));
 }
 
@@ -237,6 +248,33 @@ static void test_an_engine_through_a_file(void) {
     attick_state_free(saved), attick_control_free(control), attick_subscriber_free(subscriber);
 }
 
+static void test_warm_up_and_partial_rows(void) {
+    AttickConfig config;
+    AttickEngine *engine;
+    AttickControl *control;
+    AttickSubscriber *subscriber;
+    AttickPrediction newest;
+    uint32_t symbol, listed[2];
+    size_t count;
+    OK(attick_config_default(&config, sizeof config));
+    config.max_symbols = 2, config.prefault = 0;
+    OK(attick_engine_new(model, &config, &engine));
+    OK(attick_engine_control(engine, &control));
+    OK(attick_control_add_symbol(control, "FIRST", &symbol));
+    OK(attick_control_add_symbol(control, "SECOND", &symbol));
+    OK(attick_control_subscribe(control, &subscriber));
+    OK(attick_subscriber_symbols(subscriber, listed, 1, &count));
+    OK(attick_subscriber_symbols(subscriber, listed, count, &count));
+    CHECK(count == 2 && listed[1] == symbol);
+    for (uint64_t tick = 1; tick <= info.warm_up; tick++) {
+        OK(attick_engine_push_partial_row(engine, symbol, 0, row, info.inputs));
+        OK(attick_engine_flush(engine));
+        OK(attick_subscriber_newest(subscriber, symbol, &newest));
+        CHECK(newest.status == (tick < info.warm_up ? ATTICK_STATUS_WARMING : ATTICK_STATUS_PARTIAL));
+    }
+    attick_engine_free(engine), attick_control_free(control), attick_subscriber_free(subscriber);
+}
+
 int main(void) {
     OK(attick_model_embedded(&model));
     OK(attick_model_info(model, &info));
@@ -247,6 +285,7 @@ int main(void) {
     test_configs();
     test_null_handles();
     test_an_engine_through_a_file();
+    test_warm_up_and_partial_rows();
     attick_model_free(model);
     return 0;
 }
