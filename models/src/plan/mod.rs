@@ -6,159 +6,23 @@
 
 mod buffers;
 mod display;
-mod fold;
 mod limits;
-mod lower;
 mod matrix;
-mod split;
+mod planner;
+mod program;
+mod ring;
 mod stage;
 mod state;
-mod values;
+mod stream;
 mod window;
 
 pub use matrix::{Matrix, Reader};
-pub use split::Split;
+pub use program::{ALIGN, Category, Plan};
+pub use ring::Ring;
 pub use stage::{
     Attention, Conv, Elementwise, Exchange, FullAttention, General, Kind, Linear, Norm, Operand, Rnn, Shards,
     Span, Stage,
 };
-pub use state::{Place, Ring, State};
+pub use state::{Place, State};
+pub use stream::Split;
 pub use window::{Recent, Savings, Window, Work};
-
-use crate::{Error, Graph, Mode, Precision};
-use rand::{Rng, SeedableRng};
-use std::collections::HashSet;
-
-/// Buffers start at multiples of this many numbers: a cache line, and the widest vector.
-pub const ALIGN: usize = 16;
-
-#[derive(Clone, Debug)]
-pub struct Plan {
-    pub stages: Vec<Stage>,
-    pub rings: Vec<Ring>,
-    /// Where every worker puts the tick before the first stage.
-    pub input: Span,
-    /// Where every worker finds the answer after the last.
-    pub output: Span,
-    /// The scratch of one tick, a multiple of [`ALIGN`]. No span is in its first or last `ALIGN` numbers,
-    /// so a device may read that far outside any span.
-    pub row_len: usize,
-    /// At most as many as the split offered.
-    pub workers: usize,
-    /// Input columns that index an embedding, or hold a piece of the [`time`](crate::time).
-    pub categories: Vec<Category>,
-    /// The ticks that an answer sees through attention and convolution, counting the current one.
-    pub reach: u64,
-    pub window: Option<Window>,
-    owners: Vec<state::Owner>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Category {
-    pub column: usize,
-    pub entries: usize,
-}
-
-impl Category {
-    /// The entry that `value` picks, if there is one.
-    #[inline]
-    pub fn entry(value: f32, entries: usize) -> Option<usize> {
-        (value > -1.0 && (value as usize) < entries).then_some(value as usize)
-    }
-}
-
-impl Plan {
-    /// Plans a graph, or names the operation that its mode cannot run. A window takes one worker.
-    pub fn new(graph: &Graph, split: Split) -> Result<Self, Error> {
-        if graph.mode == Mode::Window {
-            return Self::of_window(graph, Savings::ALL);
-        }
-        let mut values = values::Values::new(graph)?;
-        fold::fold(&mut values);
-        let mut plan = lower::lower(&values, split)?;
-        buffers::share_row(&mut plan);
-        Ok(plan)
-    }
-
-    /// The same plan with its float32 matrices, keys and values stored as float16.
-    pub fn into_half(mut self) -> Result<Self, Error> {
-        for stage in &mut self.stages {
-            let matrices = match &mut stage.kind {
-                Kind::Linear(linear) => &mut linear.weights.0[..],
-                Kind::Rnn(rnn) => std::slice::from_mut(&mut rnn.weights),
-                Kind::Attention(attention) => {
-                    self.rings[attention.key_ring].precision = Precision::F16;
-                    self.rings[attention.value_ring].precision = Precision::F16;
-                    continue;
-                }
-                _ => continue,
-            };
-            for matrix in matrices.iter_mut().filter(|matrix| matrix.precision == Precision::F32) {
-                let limit = half::f16::MAX.to_f32();
-                if let Some(weight) =
-                    matrix.values().data.into_iter().find(|weight| weight.abs() > limit.into())
-                {
-                    return Err(Error::Model(format!(
-                        "half precision needs weights within ±{limit}, found {}",
-                        weight as f32
-                    )));
-                }
-                matrix.precision = Precision::F16;
-            }
-        }
-        Ok(self)
-    }
-
-    /// The ticks on which an answer depends; `None` if recurrent state carries all of them.
-    pub fn memory(&self) -> Option<u64> {
-        let is_recurrent = self.stages.iter().any(|stage| matches!(stage.kind, Kind::Rnn(_)));
-        (self.window.is_some() || !is_recurrent).then_some(self.reach)
-    }
-
-    /// The input column at which each time-aware attention finds the time.
-    pub fn time_columns(&self) -> impl Iterator<Item = usize> {
-        self.stages.iter().filter_map(|stage| match &stage.kind {
-            Kind::Attention(attention) => Some(attention.time?.offset - self.input.offset),
-            _ => None,
-        })
-    }
-
-    /// The size of all matrices, each counted once however many workers and stages read it.
-    pub fn weight_bytes(&self) -> usize {
-        let mut counted = HashSet::new();
-        let matrices = self.stages.iter().flat_map(|stage| stage.kind.matrices());
-        matrices.filter(|matrix| counted.insert(matrix.identity())).map(Matrix::bytes).sum()
-    }
-
-    /// The size of one stream's rings, over all workers.
-    pub fn ring_bytes(&self) -> usize {
-        self.rings.iter().map(|ring| ring.bytes() * ring.workers).sum()
-    }
-
-    /// All that one stream keeps between ticks: its rings and, for a window, its scratch and its last ticks.
-    pub fn stream_bytes(&self) -> usize {
-        let lasting = self.window.as_ref().map_or(0, |window| self.row_len + window.ticks * self.input.len);
-        self.ring_bytes() + lasting * size_of::<f32>()
-    }
-
-    /// Seeded rows with mean 0 and variance 1, valid entries in categorical columns, and static ones that stay.
-    pub fn random_rows(&self, seed: u64, ticks: usize) -> Vec<f32> {
-        let mut random = rand_pcg::Pcg64Mcg::seed_from_u64(seed);
-        let bound = 3f32.sqrt();
-        let mut rows: Vec<f32> =
-            (0..ticks * self.input.len).map(|_| random.random_range(-bound..bound)).collect();
-        for row in rows.chunks_mut(self.input.len) {
-            for category in &self.categories {
-                row[category.column] = random.random_range(0..category.entries) as f32;
-            }
-        }
-        let statics = self.window.as_ref().map_or(0, |window| window.statics);
-        for end in (1..ticks).map(|tick| (tick + 1) * self.input.len) {
-            rows.copy_within(self.input.len - statics..self.input.len, end - statics);
-        }
-        rows
-    }
-}
-
-#[cfg(test)]
-mod tests;

@@ -4,7 +4,7 @@ use super::layout::Layout;
 use super::tables::{Cell, TICK, TICKS, Tables, require_room, require_total_room};
 use crate::graph::Op;
 use crate::plan::limits::{require_few_operations, require_few_weights};
-use crate::plan::state::Owner;
+use crate::plan::ring::Owner;
 use crate::plan::{Category, General, Kind, Matrix, Ring, Rnn, Shards, Span};
 use crate::{Constant, Error, Graph, Precision, Tensor, reference};
 use std::borrow::Cow;

@@ -3,8 +3,8 @@
 //! Each worker makes some of the inputs (whole heads, or columns of a hidden layer) and multiplies them by
 //! its rows of the matrix. One exchange then adds up the parts. Everything else is repeated by all.
 
-use super::ALIGN;
 use super::values::{Cell, Rule, Values};
+use crate::plan::program::ALIGN;
 use std::collections::BTreeSet;
 
 /// The workers on offer: CPU cores or GPU blocks.

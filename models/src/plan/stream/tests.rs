@@ -1,5 +1,5 @@
-use super::*;
 use crate::graph::{Op, Sweep};
+use crate::plan::*;
 use crate::testing::{Builder, Transformer};
 
 const EAGER: Split = Split { workers: 8, min_bytes: 32 << 10 };

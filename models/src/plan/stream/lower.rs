@@ -2,11 +2,12 @@
 //! just what it needs. That one mechanism drops unused columns, folds reordering into weights, joins
 //! products that share an input, and gives each worker its own heads.
 
-use super::matrix::{Column, flush};
-use super::state::Owner;
 use super::values::{self, Cell, Rule, Value, Values};
-use super::*;
 use crate::graph::{Binary, Unary};
+use crate::plan::matrix::{Column, flush};
+use crate::plan::ring::Owner;
+use crate::plan::*;
+use crate::{Error, Precision};
 use std::collections::{BTreeMap, HashMap};
 
 /// A longer chain is cut, which bounds the recursion.
@@ -15,7 +16,7 @@ const MAX_CHAIN: usize = 32;
 /// The cells that each worker wants side by side.
 type Demand = Shards<Vec<Cell>>;
 
-pub(super) fn lower(values: &Values, split: Split) -> Result<Plan, Error> {
+pub fn lower(values: &Values, split: Split) -> Result<Plan, Error> {
     let reads = values.reads();
     let is_needed = |id: usize| reads[id].iter().any(|&count| count > 0);
     let (mut is_whole, mut chains, mut reaches) = (Vec::new(), Vec::new(), Vec::new());
@@ -52,7 +53,7 @@ pub(super) fn lower(values: &Values, split: Split) -> Result<Plan, Error> {
     }
     let output = lowering.place(&Shards::shared(values.output.clone()));
     let Lowering { mut stages, mut rings, .. } = lowering;
-    super::limits::require_few_stages(&stages)?;
+    crate::plan::limits::require_few_stages(&stages)?;
     let workers = stages.iter().map(|stage| stage.workers).max().unwrap_or(1);
     let counts = stages
         .iter_mut()

@@ -1,11 +1,11 @@
 //! A stream graph seen one tick at a time: flat values, each reading lists of other values' columns.
 //! Reshapes, permutations and slices dissolve into those lists, so they cost nothing at run time.
 
-use super::limits::{require_few_operations, require_few_weights};
-use super::matrix::row_len;
-use super::state::Owner;
 use crate::error::require;
 use crate::graph::{self, Binary, NodeId, Op, Reduce, Sweep, Unary};
+use crate::plan::limits::{require_few_operations, require_few_weights};
+use crate::plan::matrix::row_len;
+use crate::plan::ring::Owner;
 use crate::{Constant, Error, Graph, Tensor};
 
 /// Limits that bound the planner's and the devices' memory before any is taken.
@@ -15,13 +15,13 @@ const MAX_REMEMBERED: usize = 1 << 28;
 
 /// One column of one value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Cell {
+pub struct Cell {
     pub value: usize,
     pub column: usize,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Value {
+pub struct Value {
     pub rule: Rule,
     pub inputs: Vec<Vec<Cell>>,
     pub width: usize,
@@ -30,7 +30,7 @@ pub(super) struct Value {
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Rule {
+pub enum Rule {
     Input,
     /// Numbers that do not depend on the tick.
     Fixed(Vec<f64>),
@@ -75,7 +75,7 @@ pub(super) enum Rule {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Attention {
+pub struct Attention {
     pub heads: usize,
     pub key_heads: usize,
     pub scale: f64,
@@ -87,14 +87,14 @@ pub(super) struct Attention {
 
 /// How a query or a key turns: see [`Attention::rope`](super::Attention::rope).
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Turn {
+pub struct Turn {
     pub steps: Vec<u64>,
     /// The input columns that hold the time, if it takes the place of the position.
     pub time: Option<Vec<Cell>>,
 }
 
 /// In order of dependence. Value 0 is the input.
-pub(super) struct Values {
+pub struct Values {
     pub list: Vec<Value>,
     pub output: Vec<Cell>,
     pub owners: Vec<Owner>,

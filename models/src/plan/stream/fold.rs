@@ -1,15 +1,15 @@
 //! Exact algebra that leaves a tick less to do.
 
-use super::matrix::row_len;
 use super::values::{Cell, Rule, Value, Values};
 use crate::graph::Binary;
+use crate::plan::matrix::row_len;
 use crate::reference::row_times_matrix;
 use crate::{Constant, Precision, Tensor};
 
 /// Bounds the time that loading spends on merging two products.
 const MAX_MERGE_MULTIPLICATIONS: usize = 1 << 26;
 
-pub(super) fn fold(values: &mut Values) {
+pub fn fold(values: &mut Values) {
     let mut reads = values.reads();
     // Where each folded value's columns are now.
     let mut moved: Vec<Option<Vec<Cell>>> = vec![None; values.list.len()];
