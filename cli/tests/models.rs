@@ -16,57 +16,46 @@ fn saved(bytes: &[u8]) -> NamedTempFile {
 }
 
 /// The exit code, and standard output followed by standard error.
-fn attick(args: &str, model: &[u8], fault: &str) -> (i32, String) {
+fn attick(args: &str, model: &[u8]) -> (i32, String) {
     let file = saved(model);
     let mut command = Command::new(env!("CARGO_BIN_EXE_attick"));
-    let output =
-        command.args(args.split(' ')).arg(file.path()).env("ATTICK_PLANTED_FAULT", fault).output().unwrap();
+    let output = command.args(args.split(' ')).arg(file.path()).output().unwrap();
     (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
 }
 
 #[test]
 fn verify_passes_a_right_device_over_the_warm_up_and_1000_ticks() {
-    let (code, text) = attick("verify --model", &small().to_bytes(), "");
+    let (code, text) = attick("verify --model", &small().to_bytes());
     assert_eq!((code, text.matches("ok ").count(), text.matches("1127 ticks").count()), (0, 3, 2), "{text}");
-}
-
-#[test]
-fn verify_fails_on_a_wrong_cache_or_kernel() {
-    for fault in ["cache", "kernel"] {
-        let (code, text) = attick("verify --model", &small().to_bytes(), fault);
-        assert!(
-            code == 1 && text.contains("FAILED cpu steps") && text.contains("FAILED cpu bursts"),
-            "{fault}: {text}"
-        );
-    }
 }
 
 #[test]
 fn verify_fails_on_a_wrong_stored_answer_and_bench_does_not_time_it() {
     let mut file = small();
     file.check.answer[5] += 0.01;
-    let (code, text) = attick("verify --device reference --model", &file.to_bytes(), "");
+    let (code, text) = attick("verify --device reference --model", &file.to_bytes());
     assert!(code == 1 && text.contains("tick 1, output 2"), "{text}");
-    let (code, text) = attick("bench --model", &file.to_bytes(), "");
+    let (code, text) = attick("bench --model", &file.to_bytes());
     assert!(code == 1 && text.contains("not timed"), "{text}");
 }
 
 #[test]
 fn verify_reports_the_error_of_half_precision() {
-    let (code, text) = attick("verify --half --model", &small().to_bytes(), "");
+    let (code, text) = attick("verify --half --model", &small().to_bytes());
     assert!(code == 1 && text.contains("worst error"), "{text}");
-    assert_eq!(attick("verify --half --tolerance 0.05 --model", &small().to_bytes(), "").0, 0);
+    assert!(text.contains("FAILED cpu steps") && text.contains("FAILED cpu bursts"), "{text}");
+    assert_eq!(attick("verify --half --tolerance 0.05 --model", &small().to_bytes()).0, 0);
 }
 
 #[test]
 fn verify_refuses_to_check_nothing() {
-    let (code, text) = attick("verify --ticks 0 --model", &small().to_bytes(), "");
+    let (code, text) = attick("verify --ticks 0 --model", &small().to_bytes());
     assert!(code == 1 && text.contains("found none to check"), "{text}");
 }
 
 #[test]
 fn inspect_shows_the_warm_up_and_the_plan() {
-    let (code, text) = attick("inspect", &small().to_bytes(), "");
+    let (code, text) = attick("inspect", &small().to_bytes());
     assert_eq!(code, 0, "{text}");
     for expected in
         ["warm-up   127 ticks", "the cache is 32.8 kB", "attention, 4 heads of 8, 4 key heads, band 64, rope"]
@@ -79,7 +68,7 @@ fn inspect_shows_the_warm_up_and_the_plan() {
 fn inspect_shows_input_names_and_metadata_as_text() {
     let input_names = (0..40).map(|input| format!("x{input}")).collect();
     let metadata = serde_json::from_str(r#"{"trained": "\u001b[2J\u009b", "epochs": 3}"#).unwrap();
-    let (code, text) = attick("inspect", &ModelFile { input_names, metadata, ..small() }.to_bytes(), "");
+    let (code, text) = attick("inspect", &ModelFile { input_names, metadata, ..small() }.to_bytes());
     assert!(
         code == 0 && text.contains(r#"names     ["x0", "x1","#) && text.contains(r#""epochs":3"#),
         "{text}"
@@ -103,7 +92,7 @@ fn input_names_must_be_distinct_and_agree_with_the_recipe() {
 
 #[test]
 fn bench_gives_ordered_percentiles_and_a_floor() {
-    let (code, text) = attick("bench --seconds 0 --json --model", &small().to_bytes(), "");
+    let (code, text) = attick("bench --seconds 0 --json --model", &small().to_bytes());
     assert_eq!(code, 0, "{text}");
     let json: serde_json::Value = serde_json::from_str(&text).unwrap();
     let times = ["p50_ns", "p99_ns", "p999_ns", "max_ns"].map(|key| json[key].as_u64().unwrap());
@@ -123,7 +112,7 @@ fn a_bad_model_gets_one_line_that_names_the_file_and_the_cause() {
         (&wrong_recipe, "expected 40 columns from the feature recipe, found 8"),
     ];
     for (bytes, cause) in cases {
-        let (code, text) = attick("inspect", bytes, "");
+        let (code, text) = attick("inspect", bytes);
         assert!(
             code == 1 && text.lines().count() == 1 && text.contains(".tmp") && text.contains(cause),
             "{text}"

@@ -1,7 +1,10 @@
 //! Banded attention over a ring of keys and a ring of values, both with ticks across the lanes.
+//!
+//! A vector holds one column of several ticks, so any head size fills it and a score needs no sum across lanes.
+//! A tick reads each ring once, from end to end: all heads' scores, then their weights, then the values.
 
 use super::cache::{Cache, Cursor};
-use super::frame::{Frame, Kernel, vectors};
+use super::frame::{Frame, Half, Kernel, Run, vectors};
 use super::memory::{LINE_BYTES, PREFETCH_BYTES, Packed, Packer};
 use super::ring::RingLayout;
 use super::rope::Rope;
@@ -11,6 +14,7 @@ use attick_models::time;
 use std::cell::Cell;
 use std::f32::consts::LOG2_E;
 use std::io;
+use std::ops::Range;
 
 pub struct Attention<E> {
     query: Span,
@@ -22,6 +26,8 @@ pub struct Attention<E> {
     /// Scores are in powers of 2.
     scale: f32,
     rope: Option<Rope>,
+    /// The bytes of the state that hold the angles of the next position.
+    angles: Range<usize>,
     time: Option<Span>,
     /// Each head's bias from the oldest age to the newest, twice, so that any turn of the ring is one run.
     bias: Option<Packed<f32>>,
@@ -55,10 +61,12 @@ impl<E: Stored> Attention<E> {
         output: Span,
         worker: usize,
         [keys, values]: [RingLayout; 2],
+        reserve_floats: impl FnOnce(usize) -> Range<usize>,
     ) -> io::Result<Self> {
         let &plan::Attention { query, key, value, heads, band, .. } = stage;
         let rope = (!stage.rope.is_empty())
-            .then(|| Rope::new::<T>(packer, &stage.rope, stage.head_width(), query.len));
+            .then(|| Rope::new::<T>(packer, &stage.rope, stage.head_width(), query.len))
+            .transpose()?;
         let bias = stage.bias.as_ref().map(|bias| {
             let twice =
                 bias.of(worker).chunks(band).flat_map(|ages| ages.iter().rev().chain(ages.iter().rev()));
@@ -72,7 +80,8 @@ impl<E: Stored> Attention<E> {
             heads,
             band,
             scale: stage.scale * LOG2_E,
-            rope: rope.transpose()?,
+            angles: reserve_floats(rope.as_ref().map_or(0, Rope::angles_len)),
+            rope,
             time: stage.time,
             bias: bias.transpose()?,
             keys: Cache::new::<T>(keys, stage, stage.head_width()),
@@ -87,10 +96,24 @@ impl<E: Stored> Attention<E> {
 
     /// Each step runs for all heads before the next, so that the heads' waits overlap.
     #[inline(always)]
-    fn attend<T: Target>(&self, target: T, frame: &mut Frame, row: usize) {
-        let (rows, position) = (frame.rows, frame.position + row as u64);
+    fn attend<T: Target>(&self, target: T, frame: &mut Frame, run: &Run, row: usize) {
+        let &mut Frame { rows, half, spare, .. } = frame;
+        let position = run.position + (row - run.first_row) as u64;
+        let state = frame.state(run);
+        let angles =
+            Cell::from_mut(bytemuck::cast_slice_mut(&mut state[self.angles.clone()])).as_slice_of_cells();
+        if let Some(rope) = self.rope.as_ref().filter(|_| half != Half::Tick) {
+            let elapsed = self.time.map_or(position, |span| {
+                let pieces = &rows.at(row, span)[..3];
+                time::join([pieces[0].get(), pieces[1].get(), pieces[2].get()])
+            });
+            rope.find_angles(target, elapsed, angles);
+        }
+        if half == Half::Ahead {
+            return;
+        }
         let cursor = &Cursor::new(target, position, self.band);
-        let (query, spare) = frame.spare.split_at(padded(self.query.len));
+        let (query, spare) = spare.split_at(padded(self.query.len));
         let (turned_key, heads) = spare.split_at(padded(self.key.len));
         let key = if let Some(rope) = &self.rope {
             let before = |span: Span| rows.at(row, Span { offset: span.offset - 1, ..span });
@@ -98,11 +121,7 @@ impl<E: Stored> Attention<E> {
                 (before(self.query), query, self.query.len, self.scale),
                 (before(self.key), turned_key, self.key.len, 1.0),
             ];
-            let elapsed = self.time.map_or(position, |span| {
-                let pieces = &rows.at(row, span)[..3];
-                time::join([pieces[0].get(), pieces[1].get(), pieces[2].get()])
-            });
-            rope.turn(target, elapsed, &parts);
+            rope.turn(target, angles, &parts);
             turned_key
         } else {
             for at in vectors::<T>(self.query.len) {
@@ -117,7 +136,7 @@ impl<E: Stored> Attention<E> {
             let bias = self.bias.as_ref().map(|bias| &bias[(2 * index + 1) * self.band - 1 - cursor.slot..]);
             start_scores(target, cursor, head(index).1, bias);
         }
-        let keys = self.keys.ring(frame.rings);
+        let keys = self.keys.ring(state);
         for_strips!(target, self.keys, |strip, WIDTH| {
             score::<T, E, WIDTH>(
                 target,
@@ -129,8 +148,9 @@ impl<E: Stored> Attention<E> {
         for index in 0..self.heads {
             exponentiate(target, head(index));
         }
-        let (values, value, output) =
-            (self.values.ring(frame.rings), rows.at(row, self.value), rows.at(row, self.output));
+        let values = self.values.ring(state);
+        let value = rows.at(row, self.value);
+        let output = rows.at(row, self.output);
         for_strips!(target, self.values, |strip, WIDTH| {
             mix::<T, E, WIDTH>(
                 target,
@@ -145,13 +165,13 @@ impl<E: Stored> Attention<E> {
 impl<T: Target, E: Stored> Kernel<T> for Attention<E> {
     #[inline(always)]
     fn run(&self, target: T, frame: &mut Frame) {
-        let mut row = 0;
-        while row < frame.count {
-            target.enter(
-                #[inline(always)]
-                || self.attend(target, frame, row),
-            );
-            row += 1;
+        for run in frame.runs {
+            for row in run.row_range() {
+                target.enter(
+                    #[inline(always)]
+                    || self.attend(target, frame, run, row),
+                );
+            }
         }
     }
 }
@@ -209,7 +229,8 @@ fn score<T: Target, E: Stored, const WIDTH: usize>(
 /// Turns scores into weights, and the peaks into each lane's total weight.
 #[inline(always)]
 fn exponentiate<T: Target>(target: T, (peaks, scores): Head) {
-    let (peak, mut total) = (target.load(peaks, 0).peak(), target.splat(0.0));
+    let peak = target.load(peaks, 0).peak();
+    let mut total = target.splat(0.0);
     for scores in scores.chunks_exact(T::LANES) {
         let weights = (target.load(scores, 0) - peak).exp2_below_one();
         weights.store(scores, 0);

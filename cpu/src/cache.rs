@@ -29,7 +29,8 @@ impl<E: Stored> Cache<E> {
         let (mut strips, group) = (<[Vec<Strip>; 4]>::default(), stage.heads / stage.key_heads);
         let mut at = 0;
         while at < stage.key_heads * head_width {
-            let (first_head, width) = (at / head_width * group, strip_width(head_width - at % head_width));
+            let first_head = at / head_width * group;
+            let width = strip_width(head_width - at % head_width);
             strips[width.ilog2() as usize].extend((first_head..first_head + group).map(|head| Strip {
                 start: at * stage.band.next_multiple_of(T::LANES),
                 inserts: (head == first_head).then_some(at),
@@ -47,8 +48,8 @@ impl<E: Stored> Cache<E> {
     }
 
     #[inline(always)]
-    pub fn ring<'a>(&self, rings: &'a mut [u8]) -> &'a mut [E] {
-        self.layout.elements(rings)
+    pub fn ring<'a>(&self, state: &'a mut [u8]) -> &'a mut [E] {
+        self.layout.elements(state)
     }
 }
 
@@ -68,8 +69,10 @@ pub struct Cursor<T: Target> {
 impl<T: Target> Cursor<T> {
     #[inline(always)]
     pub fn new(target: T, position: u64, band: usize) -> Self {
-        let (slot, count) = ((position % band as u64) as usize, position.min(band as u64 - 1) as usize + 1);
-        let (tiles, tile_start) = (count.div_ceil(T::LANES), slot - slot % T::LANES);
+        let slot = (position % band as u64) as usize;
+        let count = position.min(band as u64 - 1) as usize + 1;
+        let tiles = count.div_ceil(T::LANES);
+        let tile_start = slot - slot % T::LANES;
         let zero = target.splat(0.0);
         let new = target.first(slot - tile_start).choose(zero, target.first(slot - tile_start + 1));
         let kept = new.choose(zero, target.first(count - tile_start));
@@ -87,7 +90,10 @@ impl<T: Target> Cursor<T> {
         strip: &Strip,
         numbers: &[Cell<f32>],
     ) -> &'a [E] {
-        let (target, new, kept, tile_len) = (self.target, self.new, self.kept, WIDTH * T::LANES);
+        let target = self.target;
+        let new = self.new;
+        let kept = self.kept;
+        let tile_len = WIDTH * T::LANES;
         let tiles = &mut ring[strip.start..][..self.tiles * tile_len];
         if let Some(first) = strip.inserts {
             let tile = &mut tiles[self.slot / T::LANES * tile_len..][..tile_len];

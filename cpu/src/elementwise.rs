@@ -81,14 +81,17 @@ impl Elementwise {
 impl<T: Target> Kernel<T> for Elementwise {
     #[inline(always)]
     fn run(&self, target: T, frame: &mut Frame) {
-        let (rows, count, len) = (frame.rows, frame.count, self.output.len.next_multiple_of(T::LANES));
+        let rows = frame.rows;
+        let count = frame.count;
+        let len = self.output.len.next_multiple_of(T::LANES);
         let output = rows.from(self.output);
         match &self.form {
             Form::Unary(function, input) => {
                 activate(target, *function, rows.from(*input), output, count, len)
             }
             Form::Binary(function, activation, [left, right]) => {
-                let (activated, mut left) = (Operand::Row(self.output), left);
+                let activated = Operand::Row(self.output);
+                let mut left = left;
                 if let (Some(activation), Operand::Row(input)) = (activation, left) {
                     activate(target, *activation, rows.from(*input), output, count, len);
                     left = &activated;
@@ -96,7 +99,8 @@ impl<T: Target> Kernel<T> for Elementwise {
                 macro_rules! each {
                     ($function:expr) => {
                         for row in 0..count {
-                            let (left, right) = (left.line(rows, row, len), right.line(rows, row, len));
+                            let left = left.line(rows, row, len);
+                            let right = right.line(rows, row, len);
                             let output = &output.row(row)[..len];
                             for at in vectors::<T>(len) {
                                 binary($function, left.load(target, at), right.load(target, at))
@@ -121,8 +125,8 @@ impl<T: Target> Kernel<T> for Elementwise {
                             .line(rows, row, len)
                             .load(target, at)
                             .map(|x| if x != 0.0 { ALL_BITS } else { 0.0 });
-                        let (chosen, otherwise) =
-                            (chosen.line(rows, row, len), otherwise.line(rows, row, len));
+                        let chosen = chosen.line(rows, row, len);
+                        let otherwise = otherwise.line(rows, row, len);
                         mask.choose(chosen.load(target, at), otherwise.load(target, at))
                             .store(output.row(row), at);
                     }
@@ -140,7 +144,8 @@ pub fn activate<T: Target>(target: T, function: Unary, input: Rows, output: Rows
                 #[inline(always)]
                 || {
                     for row in 0..count {
-                        let (input, output) = (input.row(row), output.row(row));
+                        let input = input.row(row);
+                        let output = output.row(row);
                         for at in vectors::<T>(len) {
                             let $x = target.load(input, at);
                             $y.store(output, at);

@@ -1,7 +1,6 @@
 //! Where the threads of one tick meet to add up their parts.
 
-use super::BURST_ROWS;
-use super::frame::{Frame, Kernel, vectors};
+use super::frame::{BURST_ROWS, Frame, Kernel, vectors};
 use super::simd::{MAX_LANES, Target};
 use attick_models::Plan;
 use attick_models::plan::{self, Kind, Span};

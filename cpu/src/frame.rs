@@ -3,20 +3,86 @@
 use super::simd::Target;
 use attick_models::plan::Span;
 use std::cell::Cell;
+use std::ops::Range;
+use std::ptr::NonNull;
 
-/// One worker's view of a run of ticks.
+/// The rows that share one reading of a weight.
+pub const TILE_ROWS: usize = 6;
+/// The rows that run together: enough to pay for reading the weights, few enough to stay in cache.
+pub const BURST_ROWS: usize = 8 * TILE_ROWS;
+
+/// One worker's view of a batch. A stage with no state takes `count` rows; one with state goes through `runs`.
 pub struct Frame<'a> {
     pub rows: Scratch<'a>,
-    /// The rows that the stage takes.
     pub count: usize,
-    /// The position of the first row.
-    pub position: u64,
-    pub rings: &'a mut [u8],
+    pub runs: &'a [Run],
+    pub half: Half,
+    /// Whether this is only a rehearsal, which a long product cuts short.
+    pub is_brief: bool,
     /// Room that a kernel may use as it likes while it runs.
     pub spare: &'a [Cell<f32>],
+    /// This worker's bytes among a stream's states.
+    own_state: Range<usize>,
 }
 
-/// They are cells because a stage reads and writes parts of the same row.
+/// Which part of its work a stage does: see [`Ahead`](attick_models::plan::Ahead).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Half {
+    Both,
+    Ahead,
+    Tick,
+}
+
+/// Neighbouring rows that are consecutive ticks of one stream.
+#[derive(Clone, Copy)]
+pub struct Run {
+    /// All workers' states. It is a pointer because one stream may have several runs.
+    states: NonNull<[u8]>,
+    /// Of the first row.
+    pub position: u64,
+    pub first_row: usize,
+    pub rows: usize,
+}
+
+// SAFETY: the states are reached only through `Frame::state`, which gives each worker a part of its own.
+unsafe impl Sync for Run {}
+// SAFETY: as above.
+unsafe impl Send for Run {}
+
+impl Run {
+    /// # Safety
+    /// While any frame uses the run, `states` is alive and is touched only through frames, one for each worker.
+    #[inline(always)]
+    pub unsafe fn new(states: impl Into<NonNull<[u8]>>, position: u64, rows: Range<usize>) -> Self {
+        Self { states: states.into(), position, first_row: rows.start, rows: rows.len() }
+    }
+
+    #[inline(always)]
+    pub const fn row_range(&self) -> Range<usize> {
+        self.first_row..self.first_row + self.rows
+    }
+}
+
+impl<'a> Frame<'a> {
+    /// The runs cover consecutive rows from row 0 on.
+    #[inline(always)]
+    pub fn new(runs: &'a [Run], own_state: Range<usize>, rows: Scratch<'a>, spare: &'a [Cell<f32>]) -> Self {
+        let count = runs.last().map_or(0, |run| run.row_range().end);
+        Self { rows, count, runs, half: Half::Both, is_brief: false, spare, own_state }
+    }
+
+    /// What this worker keeps for a run's stream.
+    #[inline(always)]
+    pub fn state(&mut self, run: &Run) -> &mut [u8] {
+        assert!(self.own_state.end <= run.states.len());
+        // SAFETY: the part starts within the states.
+        let start = unsafe { run.states.cast::<u8>().add(self.own_state.start) };
+        // SAFETY: by `Run::new` only this frame touches the part, and it stays borrowed as long as the slice.
+        unsafe { NonNull::slice_from_raw_parts(start, self.own_state.len()).as_mut() }
+    }
+}
+
+/// All rows of scratch. They are cells because a stage reads and writes parts of the same row.
 #[derive(Clone, Copy)]
 pub struct Scratch<'a>(pub &'a [Cell<f32>]);
 
@@ -125,7 +191,7 @@ pub const fn widest<T: Target>() -> usize {
 
 /// Divides `vectors` into as few runs of up to `widest` as it can, of nearly equal lengths.
 #[inline(always)]
-pub fn even_runs(vectors: usize, widest: usize) -> impl Iterator<Item = std::ops::Range<usize>> {
+pub fn even_runs(vectors: usize, widest: usize) -> impl Iterator<Item = Range<usize>> {
     let runs = vectors.div_ceil(widest);
     (0..runs).map(move |run| (run * vectors).div_ceil(runs)..((run + 1) * vectors).div_ceil(runs))
 }

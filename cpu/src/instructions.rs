@@ -1,5 +1,6 @@
 //! The choice of instruction set, made once when a model is packed.
 
+use super::builder::build;
 use super::exchange::Board;
 use super::program::Program;
 use attick_models::Plan;
@@ -62,12 +63,12 @@ impl Instructions {
     pub(super) fn program(self, plan: &Plan, worker: usize, board: &Arc<Board>) -> io::Result<Program> {
         match self {
             #[cfg(target_arch = "x86_64")]
-            Self::Avx512(target) => Program::new(target, plan, worker, board),
+            Self::Avx512(target) => build(target, plan, worker, board),
             #[cfg(target_arch = "x86_64")]
-            Self::Avx2(target) => Program::new(target, plan, worker, board),
+            Self::Avx2(target) => build(target, plan, worker, board),
             #[cfg(target_arch = "aarch64")]
-            Self::Neon(target) => Program::new(target, plan, worker, board),
-            Self::Portable(target) => Program::new(target, plan, worker, board),
+            Self::Neon(target) => build(target, plan, worker, board),
+            Self::Portable(target) => build(target, plan, worker, board),
         }
     }
 }

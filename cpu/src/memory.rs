@@ -22,6 +22,12 @@ pub enum Memory {
     Huge { mapping: MmapMut, range: std::ops::Range<usize> },
 }
 
+impl Default for Memory {
+    fn default() -> Self {
+        Self::Heap(Vec::new())
+    }
+}
+
 impl Memory {
     pub fn new(bytes: usize) -> io::Result<Self> {
         if bytes < HUGE_PAGE_BYTES {
@@ -48,6 +54,23 @@ impl Memory {
             Self::Huge { mapping, range } => &mut mapping[range.clone()],
         }
     }
+
+    #[inline]
+    pub fn view(&self) -> &[u8] {
+        match self {
+            Self::Heap(lines) => bytemuck::cast_slice(lines),
+            Self::Huge { mapping, range } => &mapping[range.clone()],
+        }
+    }
+}
+
+/// Brings `bytes` into the nearest cache. Unlike a prefetch, a read is never dropped.
+#[inline]
+pub fn touch(bytes: &[u8]) {
+    for line in bytes.chunks(LINE_BYTES) {
+        // SAFETY: it is a byte of the slice.
+        unsafe { line.as_ptr().read_volatile() };
+    }
 }
 
 pub const STACK_BYTES: usize = 32 << 10;
@@ -68,6 +91,7 @@ pub struct Packer {
     memory: Arc<Memory>,
     free: NonNull<[u8]>,
     expected_bytes: usize,
+    placed: Vec<Packed<u8>>,
 }
 
 /// Numbers that a [`Packer`] has placed.
@@ -89,6 +113,13 @@ impl<E> Packed<E> {
     }
 }
 
+impl Packed<u8> {
+    /// The same bytes, in pieces of up to `most`.
+    pub fn pieces(&self, most: usize) -> impl Iterator<Item = Self> {
+        self.chunks(most).map(|piece| Self { elements: piece.into(), _memory: self._memory.clone() })
+    }
+}
+
 impl<E> std::ops::Deref for Packed<E> {
     type Target = [E];
 
@@ -101,7 +132,12 @@ impl<E> std::ops::Deref for Packed<E> {
 
 impl Packer {
     pub fn new(expected_bytes: usize) -> Self {
-        Self { memory: Arc::new(Memory::Heap(Vec::new())), free: NonNull::from(&mut [][..]), expected_bytes }
+        Self { memory: Arc::default(), free: NonNull::from(&mut [][..]), expected_bytes, placed: Vec::new() }
+    }
+
+    /// The bytes of all that it has placed since the last call.
+    pub fn take_placed(&mut self) -> Vec<Packed<u8>> {
+        std::mem::take(&mut self.placed)
     }
 
     /// Places `len` elements, which `fill` finds zeroed.
@@ -119,6 +155,9 @@ impl Packer {
         let elements = &mut bytemuck::cast_slice_mut(taken)[..len];
         fill(elements);
         self.free = free.into();
+        let elements = &*elements;
+        self.placed
+            .push(Packed { elements: bytemuck::cast_slice(elements).into(), _memory: self.memory.clone() });
         Ok(Packed { elements: elements.into(), _memory: self.memory.clone() })
     }
 

@@ -21,7 +21,8 @@ const AT_ONCE: usize = 4;
 impl<T: Target> Kernel<T> for Norm {
     #[inline(always)]
     fn run(&self, target: T, frame: &mut Frame) {
-        let (input, output) = (frame.rows.from(self.input), frame.rows.from(self.output));
+        let input = frame.rows.from(self.input);
+        let output = frame.rows.from(self.output);
         if frame.count == 1 {
             return self.groups::<T, 1>(target, input, output);
         }
@@ -57,8 +58,10 @@ impl Norm {
     fn group<T: Target, const ROWS: usize>(&self, target: T, input: Rows, output: Rows, start: usize) {
         let share = 1.0 / self.group as f32;
         let last = (self.group - 1) / T::LANES * T::LANES;
-        let (len, tail) = (last + T::LANES, target.first(self.group - last));
-        let (input, output) = (input.block(ROWS, len), output.block(ROWS, len));
+        let len = last + T::LANES;
+        let tail = target.first(self.group - last);
+        let input = input.block(ROWS, len);
+        let output = output.block(ROWS, len);
         let (mut means, mut scales) = ([target.splat(0.0); ROWS], [target.splat(0.0); ROWS]);
         if self.centered {
             // Summing distances from the first number keeps the digits of prices, and gives a constant row
@@ -93,11 +96,13 @@ impl Norm {
             // The root and the quotient run side by side, and an overflow comes out as NaN, not as 0.
             scales[row] = target.splat(variance.sqrt() * (1.0 / variance));
         }
-        let (gain, shift) = (&self.gain[start..][..len], &self.shift[start..][..len]);
+        let gain = &self.gain[start..][..len];
+        let shift = &self.shift[start..][..len];
         // Only the last of several groups has to spare what follows it: the next group overwrites the others' junk.
         let room = self.output.len.next_multiple_of(MAX_LANES) - start;
         for at in vectors::<T>(len) {
-            let (gain, shift) = (target.load(gain, at), target.load(shift, at));
+            let gain = target.load(gain, at);
+            let shift = target.load(shift, at);
             for row in 0..ROWS {
                 let scaled = (target.load(input.row(row), at) - means[row]) * gain;
                 scaled.mul_add(scales[row], shift).store_first(output.row(row), at, room - at);

@@ -1,29 +1,39 @@
 //! Rows times a packed matrix: broadcast and multiply-add, with no sums across lanes.
 
-use super::frame::{Rows, even_runs, widest, with_vectors};
+use super::frame::{Rows, TILE_ROWS, even_runs, widest, with_vectors};
 use super::memory::{LINE_BYTES, PREFETCH_BYTES, Packed, Packer};
 use super::simd::{Stored, Target, Vector};
 use attick_models::plan::Matrix;
+use std::cell::Cell;
 use std::io;
+use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 
 /// The widest panel, in vectors: enough independent sums to keep two multiply-add units busy.
 pub const PANEL: usize = 8;
-/// The rows that share one reading of a weight.
-pub const TILE_ROWS: usize = 6;
 /// Consecutive inputs' weights go to this many stripes in turn.
 pub const STRIPES: usize = 4;
 
-/// A matrix as panels of columns, and a bias.
+/// The inputs that a rehearsal takes.
+const BRIEF_INPUTS: usize = 16;
+
+/// A packed matrix and its bias. `T` is the instruction set whose vectors it was laid out for.
+pub trait Multiply<T: Target>: Clone + Send + Sync + 'static {
+    fn multiply(&self, target: T, operands: &Operands, count: usize);
+}
+
+/// A matrix as panels of columns.
 #[derive(Clone)]
-pub struct Product<E>(Arc<[Panel<E>]>);
+pub struct Product<T, E>(Arc<[Panel<E>]>, PhantomData<T>);
 
 struct Panel<E> {
     inputs: usize,
     column: usize,
     vectors: usize,
     bias: Packed<f32>,
+    /// Empty unless the weights are whole numbers.
+    scales: Packed<f32>,
     /// Input `i` has its vectors side by side in stripe `i % STRIPES`, from `i / STRIPES * stride` on. The
     /// stripes are woven into one run of memory, which caches deliver fastest, or lie in four long runs,
     /// as main memory prefers.
@@ -39,28 +49,56 @@ pub struct Operands<'a> {
     pub residual: Option<Rows<'a>>,
     pub output: Rows<'a>,
     pub floor: f32,
+    pub spare: &'a [Cell<f32>],
+    /// Whether to take the panels from the last to the first.
+    pub is_backwards: bool,
+    /// Whether to stop after a few weights, as a rehearsal does.
+    pub is_brief: bool,
 }
 
-impl<E: Stored> Product<E> {
+impl<'a> Operands<'a> {
+    #[inline(always)]
+    pub const fn new(input: Rows<'a>, output: Rows<'a>, spare: &'a [Cell<f32>]) -> Self {
+        Self {
+            input,
+            residual: None,
+            output,
+            floor: f32::NEG_INFINITY,
+            spare,
+            is_backwards: false,
+            is_brief: false,
+        }
+    }
+}
+
+impl<T: Target, E: Stored> Product<T, E> {
     /// The weights go to `packer`, or are dealt out to `stripes` if there are any.
-    pub fn new<T: Target>(
+    pub fn new(
         packer: &mut Packer,
         stripes: &mut [Packer],
         panel_vectors: usize,
         matrix: &Matrix,
         bias: &[f32],
     ) -> io::Result<Self> {
-        let (inputs, runs) = (matrix.rows(), stripes.len().max(1));
+        let inputs = matrix.rows();
+        let runs = stripes.len().max(1);
+        let all_scales = if E::IS_SCALED { matrix.scales() } else { vec![1.0; bias.len()] };
         let panel = |(column, bias): (usize, &[f32])| {
             let mut reader = matrix.reader(column..column + bias.len());
-            let (len, bias) = (bias.len().next_multiple_of(T::LANES), packer.pack(bias)?);
+            let column_scales = &all_scales[column..][..bias.len()];
+            let scales = packer.pack(if E::IS_SCALED { column_scales } else { &[] })?;
+            let len = bias.len().next_multiple_of(T::LANES);
+            let bias = packer.pack(bias)?;
             let stride = len * STRIPES / runs;
             let mut pack = |run: usize| {
                 stripes.get_mut(run).unwrap_or(packer).pack_with(
                     stride * inputs.div_ceil(STRIPES),
                     |weights| {
                         for (line, input) in weights.chunks_mut(len).zip((run..inputs).step_by(runs)) {
-                            line.iter_mut().zip(reader.row(input)).for_each(|(to, x)| *to = E::round(x));
+                            for ((to, x), scale) in line.iter_mut().zip(reader.row(input)).zip(column_scales)
+                            {
+                                *to = E::round(if E::IS_SCALED { x / scale } else { x });
+                            }
                         }
                     },
                 )
@@ -69,7 +107,17 @@ impl<E: Stored> Product<E> {
             let stripes = std::array::from_fn(|stripe| packed[stripe % runs].skip(stripe / runs * len));
             // Fetching ahead by hand only gets in the way of main memory.
             let prefetch_bytes = if runs == 1 { PREFETCH_BYTES } else { 0 };
-            Ok(Panel { inputs, column, vectors: len / T::LANES, bias, stripes, runs, stride, prefetch_bytes })
+            Ok(Panel {
+                inputs,
+                column,
+                vectors: len / T::LANES,
+                bias,
+                scales,
+                stripes,
+                runs,
+                stride,
+                prefetch_bytes,
+            })
         };
         let columns = |run: Range<usize>| {
             (run.start * T::LANES, &bias[run.start * T::LANES..bias.len().min(run.end * T::LANES)])
@@ -78,12 +126,16 @@ impl<E: Stored> Product<E> {
             .map(columns)
             .map(panel)
             .collect::<io::Result<_>>()
-            .map(Self)
+            .map(|panels| Self(panels, PhantomData))
     }
+}
 
+impl<T: Target, E: Stored> Multiply<T> for Product<T, E> {
     #[inline(always)]
-    pub fn multiply<T: Target>(&self, target: T, operands: &Operands, count: usize) {
-        for panel in self.0.iter() {
+    fn multiply(&self, target: T, operands: &Operands, count: usize) {
+        let panels = &self.0[..if operands.is_brief { 1 } else { self.0.len() }];
+        for turn in 0..panels.len() {
+            let panel = &panels[if operands.is_backwards { panels.len() - 1 - turn } else { turn }];
             if count > 1 {
                 panel.rows(target, operands, count);
             } else {
@@ -98,14 +150,16 @@ impl<E: Stored> Panel<E> {
     /// One row by the whole panel, reading the stripes together.
     #[inline(always)]
     fn row<T: Target, const VECTORS: usize>(&self, target: T, operands: &Operands) {
-        let (rounds, rest) = operands.input.cells[..self.inputs].as_chunks::<STRIPES>();
+        let inputs = if operands.is_brief { self.inputs.min(BRIEF_INPUTS) } else { self.inputs };
+        let (rounds, rest) = operands.input.cells[..inputs].as_chunks::<STRIPES>();
         // A narrow panel keeps several sums of each output, so that it does not wait for each in turn.
         let parts = (PANEL / VECTORS.next_power_of_two()).min(STRIPES);
         let mut sums = [[target.splat(-0.0); VECTORS]; STRIPES];
         macro_rules! add {
             ($round:expr, $inputs:expr, $($stripe:literal)*) => {$(
                 if let Some(x) = $inputs.get($stripe) {
-                    let (x, sums) = (target.splat(x.get()), &mut sums[$stripe % parts]);
+                    let x = target.splat(x.get());
+                    let sums = &mut sums[$stripe % parts];
                     let weights = self.stripes[$stripe].as_ptr().wrapping_add($round * self.stride);
                     for vector in 0..VECTORS {
                         // SAFETY: the stripe holds `VECTORS` vectors for each of its inputs.
@@ -163,8 +217,8 @@ impl<E: Stored> Panel<E> {
         let turn = first_row.div_ceil(TILE_ROWS) % VECTORS;
         let ahead_bytes = (self.stripes[0].len() + turn * T::LANES) * size_of::<E>();
         for run in 0..self.runs {
-            let (mut weights, mut index) =
-                (self.stripes[run].as_ptr().wrapping_add(first_vector * T::LANES), run);
+            let mut weights = self.stripes[run].as_ptr().wrapping_add(first_vector * T::LANES);
+            let mut index = run;
             while index < self.inputs {
                 target.prefetch_far(weights, ahead_bytes);
                 let mut line = [target.splat(0.0); VECTORS];
@@ -195,13 +249,20 @@ impl<E: Stored> Panel<E> {
         first_vector: usize,
         mut sums: [[Vector<T>; VECTORS]; ROWS],
     ) {
-        let (first, len) = (first_vector * T::LANES, VECTORS * T::LANES);
+        let first = first_vector * T::LANES;
+        let len = VECTORS * T::LANES;
         let block = |rows| Rows::after(rows, first_row, self.column + first).block(ROWS, len);
-        let (bias, output, floor) = (&self.bias[first..][..len], block(operands.output), operands.floor);
+        let bias = &self.bias[first..][..len];
+        let output = block(operands.output);
+        let floor = operands.floor;
         for vector in 0..VECTORS {
             let bias = target.load(bias, vector * T::LANES);
             for row in 0..ROWS {
-                sums[row][vector] = sums[row][vector] + bias;
+                sums[row][vector] = if E::IS_SCALED {
+                    sums[row][vector].mul_add(target.load(&self.scales, first + vector * T::LANES), bias)
+                } else {
+                    sums[row][vector] + bias
+                };
             }
         }
         if let Some(residual) = operands.residual.map(block) {

@@ -5,6 +5,7 @@ use super::simd::MAX_LANES;
 use attick_models::Precision;
 use attick_models::plan::Ring;
 use half::f16;
+use std::ops::Range;
 
 /// The most columns of a head that attention holds in registers at once.
 const WIDEST_STRIP: usize = 8;
@@ -46,37 +47,58 @@ impl RingLayout {
     }
 
     #[inline(always)]
-    pub fn elements<'a, E: bytemuck::Pod>(&self, rings: &'a mut [u8]) -> &'a mut [E] {
-        bytemuck::cast_slice_mut(&mut rings[self.start..self.end])
+    pub fn elements<'a, E: bytemuck::Pod>(&self, state: &'a mut [u8]) -> &'a mut [E] {
+        bytemuck::cast_slice_mut(&mut state[self.start..self.end])
     }
 
-    pub fn read(&self, rings: &mut [u8], slot: usize, column: usize) -> f32 {
-        match self.precision {
-            Precision::F16 => self.elements::<f16>(rings)[self.index(slot, column)].to_f32(),
-            _ => self.elements(rings)[self.index(slot, column)],
+    #[inline(always)]
+    pub const fn bytes(&self) -> Range<usize> {
+        self.start..self.end
+    }
+
+    /// Copies one slot out.
+    pub fn read(&self, state: &[u8], slot: usize, numbers: &mut [f32]) {
+        let bytes = &state[self.bytes()];
+        if self.precision == Precision::F16 {
+            let elements: &[f16] = bytemuck::cast_slice(bytes);
+            self.visit(slot, |column, index| numbers[column] = elements[index].to_f32());
+        } else {
+            let elements: &[f32] = bytemuck::cast_slice(bytes);
+            self.visit(slot, |column, index| numbers[column] = elements[index]);
         }
     }
 
-    pub fn write(&self, rings: &mut [u8], slot: usize, column: usize, x: f32) {
-        match self.precision {
-            Precision::F16 => self.elements(rings)[self.index(slot, column)] = f16::from_f32(x),
-            _ => self.elements(rings)[self.index(slot, column)] = x,
+    pub fn write(&self, state: &mut [u8], slot: usize, numbers: &[f32]) {
+        if self.precision == Precision::F16 {
+            let elements = self.elements(state);
+            self.visit(slot, |column, index| elements[index] = f16::from_f32(numbers[column]));
+        } else {
+            let elements = self.elements(state);
+            self.visit(slot, |column, index| elements[index] = numbers[column]);
         }
     }
 
-    fn index(&self, slot: usize, column: usize) -> usize {
+    /// Calls `visit` with each column of a slot, and its index among the ring's elements.
+    #[inline(always)]
+    fn visit(&self, slot: usize, mut visit: impl FnMut(usize, usize)) {
         match self.order {
             Order::Rows { run } => {
-                (slot * self.width + column) / run * run.next_multiple_of(MAX_LANES) + column % run
+                let stride = run.next_multiple_of(MAX_LANES);
+                for part in 0..self.width / run {
+                    let start = (slot * (self.width / run) + part) * stride;
+                    (0..run).for_each(|column| visit(part * run + column, start + column));
+                }
             }
             Order::Tiles { head_width, lanes, tiles } => {
-                let head_end = (column / head_width + 1) * head_width;
-                let mut strip = head_end - head_width;
-                while strip + strip_width(head_end - strip) <= column {
-                    strip += strip_width(head_end - strip);
+                let tile = slot / lanes;
+                let lane = slot % lanes;
+                let mut strip = 0;
+                while strip < self.width {
+                    let width = strip_width(head_width - strip % head_width);
+                    let start = (strip * tiles + tile * width) * lanes + lane;
+                    (0..width).for_each(|column| visit(strip + column, start + column * lanes));
+                    strip += width;
                 }
-                (strip * tiles + slot / lanes * strip_width(head_end - strip) + column - strip) * lanes
-                    + slot % lanes
             }
         }
     }

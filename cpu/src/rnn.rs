@@ -1,100 +1,80 @@
 //! Steps of an LSTM or a GRU.
+//!
+//! A step has two halves. The first multiplies the last output by the weights, needs no tick, and leaves its
+//! gates in the stream's state. The second adds the gates that came from the input, and makes the new output.
 
 use super::activations::{sigmoid, tanh};
-use super::frame::{Frame, Kernel, vectors};
-use super::memory::{Packed, Packer};
+use super::frame::{Frame, Half, Kernel, Rows, Run, vectors};
+use super::product::{Multiply, Operands};
 use super::ring::RingLayout;
-use super::simd::{MAX_LANES, Stored, Target, Vector};
+use super::simd::{MAX_LANES, Target, Vector};
 use attick_models::graph;
-use attick_models::plan::{self, Span};
+use attick_models::plan::Span;
 use std::cell::Cell;
-use std::io;
+use std::ops::Range;
 
-#[derive(Clone)]
-pub struct Rnn<E> {
+pub struct Rnn<P> {
+    pub cell: graph::Cell,
     pub restarts: bool,
     pub gates: Span,
     pub output: Span,
-    cell: graph::Cell,
-    /// A panel for each vector of units, in which each input has a vector for each gate. So one panel's
-    /// gates are complete, and their functions run, while the next panel is read.
-    weights: Packed<E>,
-    /// As one input of each panel.
-    bias: Packed<f32>,
-    ring: RingLayout,
+    pub product: P,
+    pub ring: RingLayout,
+    /// The bytes of the state that hold the first half's gates, and a vector more.
+    pub own_gates: Range<usize>,
 }
 
-impl<E: Stored> Rnn<E> {
-    pub fn new<T: Target>(
-        packer: &mut Packer,
-        stage: &plan::Rnn,
-        output: Span,
-        ring: RingLayout,
-    ) -> io::Result<Self> {
-        let (width, line) = (output.len, stage.cell.gates() * T::LANES);
-        let column = |panel: usize, at: usize| {
-            let unit = panel * T::LANES + at % T::LANES;
-            (unit < width).then_some(at % line / T::LANES * width + unit)
-        };
-        let bias_len = width.div_ceil(T::LANES) * line;
-        let bias: Vec<_> =
-            (0..bias_len).map(|at| column(at / line, at).map_or(0.0, |at| stage.bias[at])).collect();
-        let weights = packer.pack_with(bias_len * width, |weights| {
-            for (at, weight) in weights.iter_mut().enumerate() {
-                let (panel, input) = (at / line / width, at / line % width);
-                *weight = E::round(column(panel, at).map_or(0.0, |column| stage.weights.get(input, column)));
-            }
-        })?;
-        let &plan::Rnn { restarts, gates, cell, .. } = stage;
-        Ok(Self { restarts, gates, output, cell, weights, bias: packer.pack(&bias)?, ring })
-    }
-
-    /// `next` takes the gates from the input and from the state, and a vector of the last output and of memory.
+impl<P> Rnn<P> {
+    /// `next` takes a vector of each gate from the input and from the state, the last output, an LSTM's memory,
+    /// and the first unit of the vector. It gives the new output.
     #[inline(always)]
     #[expect(clippy::needless_range_loop, reason = "plain loops over constants unroll into registers")]
     fn steps<T: Target, const GATES: usize>(
         &self,
         target: T,
         frame: &mut Frame,
+        run: &Run,
         next: impl Fn([[Vector<T>; GATES]; 2], &[Cell<f32>], &[Cell<f32>], usize) -> Vector<T>,
-    ) {
-        let (width, line) = (self.output.len, GATES * T::LANES);
-        let state: &mut [f32] = self.ring.elements(frame.rings);
-        if frame.position == 0 || self.restarts {
-            state.fill(0.0);
+    ) where
+        P: Multiply<T>,
+    {
+        let &mut Frame { rows, half, spare, .. } = frame;
+        let width = self.output.len;
+        let state = Cell::from_mut(bytemuck::cast_slice_mut::<u8, f32>(frame.state(run))).as_slice_of_cells();
+        let floats =
+            |bytes: Range<usize>| &state[bytes.start / size_of::<f32>()..bytes.end / size_of::<f32>()];
+        let ring = floats(self.ring.bytes());
+        let own_gates = floats(self.own_gates.clone());
+        if run.position == 0 || self.restarts {
+            ring.iter().for_each(|number| number.set(0.0));
         }
-        let (kept, memory) =
-            Cell::from_mut(state).as_slice_of_cells().split_at(width.next_multiple_of(MAX_LANES));
-        let (panels, mut hidden) = (width.div_ceil(T::LANES), kept);
-        for row in 0..frame.count {
-            let (gates, output) = (frame.rows.at(row, self.gates), frame.rows.at(row, self.output));
-            for turn in 0..panels {
-                // Back and forth, so that a step starts with the panels that the nearest cache still holds.
-                let panel = if row % 2 == 0 { turn } else { panels - 1 - turn };
-                let weights = &self.weights[panel * width * line..][..width * line];
-                // Even and odd inputs have sums of their own, so that none waits for the last.
-                let mut sums = [[target.splat(0.0); GATES]; 2];
-                let (pairs, odd) = hidden[..width].as_chunks::<2>();
-                for (pair, weights) in pairs.iter().zip(weights.chunks_exact(2 * line)) {
-                    for at in 0..2 * GATES {
-                        let sum = &mut sums[at / GATES][at % GATES];
-                        *sum = target
-                            .splat(pair[at / GATES].get())
-                            .mul_add(target.load(weights, at * T::LANES), *sum);
-                    }
-                }
+        let (kept, memory) = ring.split_at(width.next_multiple_of(MAX_LANES));
+        let mut hidden = kept;
+        for row in run.row_range() {
+            if half != Half::Tick {
+                let [input, output] = [hidden, own_gates].map(|cells| Rows { cells, stride: 0 });
+                // Back and forth, so that a step starts with the weights that the nearest cache still holds.
+                let is_backwards = (run.position + (row - run.first_row) as u64) % 2 == 1;
+                self.product.multiply(
+                    target,
+                    &Operands { is_backwards, ..Operands::new(input, output, spare) },
+                    1,
+                );
+            }
+            if half == Half::Ahead {
+                return;
+            }
+            let gates = rows.at(row, self.gates);
+            let output = rows.at(row, self.output);
+            for at in vectors::<T>(width) {
                 // Past the width, lanes would otherwise carry the next gate's numbers from tick to tick.
-                let (at, used) = (panel * T::LANES, target.first(width - panel * T::LANES));
+                let used = target.first(width - at);
+                let mut both = [[target.splat(0.0); GATES]; 2];
                 for gate in 0..GATES {
-                    let mut rest = target.load(&self.bias, panel * line + gate * T::LANES);
-                    if let [last] = odd {
-                        let weights = target.load(weights, (width - 1) * line + gate * T::LANES);
-                        rest = target.splat(last.get()).mul_add(weights, rest);
-                    }
-                    sums[1][gate] = sums[0][gate] + (sums[1][gate] + rest);
-                    sums[0][gate] = used & target.load(gates, gate * width + at);
+                    both[0][gate] = used & target.load(gates, gate * width + at);
+                    both[1][gate] = used & target.load(own_gates, gate * width + at);
                 }
-                next(sums, hidden, memory, at).store(output, at);
+                next(both, hidden, memory, at).store(output, at);
             }
             hidden = output;
         }
@@ -104,33 +84,37 @@ impl<E: Stored> Rnn<E> {
     }
 }
 
-impl<T: Target, E: Stored> Kernel<T> for Rnn<E> {
+impl<T: Target, P: Multiply<T>> Kernel<T> for Rnn<P> {
     #[inline(always)]
     fn run(&self, target: T, frame: &mut Frame) {
-        match self.cell {
-            graph::Cell::Lstm => self.steps::<T, 4>(
-                target,
-                frame,
-                #[inline(always)]
-                |[input, state], _, memory, at| {
-                    let added = sigmoid(target, input[0] + state[0]) * tanh(target, input[2] + state[2]);
-                    let remembered =
-                        sigmoid(target, input[1] + state[1]).mul_add(target.load(memory, at), added);
-                    remembered.store(memory, at);
-                    sigmoid(target, input[3] + state[3]) * tanh(target, remembered)
-                },
-            ),
-            graph::Cell::Gru => self.steps::<T, 3>(
-                target,
-                frame,
-                #[inline(always)]
-                |[input, state], hidden, _, at| {
-                    let candidate =
-                        tanh(target, sigmoid(target, input[0] + state[0]).mul_add(state[2], input[2]));
-                    sigmoid(target, input[1] + state[1])
-                        .mul_add(target.load(hidden, at) - candidate, candidate)
-                },
-            ),
+        for run in frame.runs {
+            match self.cell {
+                graph::Cell::Lstm => self.steps::<T, 4>(
+                    target,
+                    frame,
+                    run,
+                    #[inline(always)]
+                    |[input, state], _, memory, at| {
+                        let added = sigmoid(target, input[0] + state[0]) * tanh(target, input[2] + state[2]);
+                        let remembered =
+                            sigmoid(target, input[1] + state[1]).mul_add(target.load(memory, at), added);
+                        remembered.store(memory, at);
+                        sigmoid(target, input[3] + state[3]) * tanh(target, remembered)
+                    },
+                ),
+                graph::Cell::Gru => self.steps::<T, 3>(
+                    target,
+                    frame,
+                    run,
+                    #[inline(always)]
+                    |[input, state], hidden, _, at| {
+                        let candidate =
+                            tanh(target, sigmoid(target, input[0] + state[0]).mul_add(state[2], input[2]));
+                        sigmoid(target, input[1] + state[1])
+                            .mul_add(target.load(hidden, at) - candidate, candidate)
+                    },
+                ),
+            }
         }
     }
 }

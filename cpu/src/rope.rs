@@ -1,4 +1,7 @@
-//! Rotary positions.
+//! Rotary positions: each pair of a head's columns turns by an angle that grows with the position.
+//!
+//! Every lane computes `x * cos + partner * sin`, where the first of a pair has its angle negated. A lane that
+//! does not turn has an angle of 0 and no partner.
 
 use super::frame::vectors;
 use super::memory::{Packed, Packer};
@@ -36,7 +39,6 @@ impl Rope {
                 .map(|column| if column / 2 < steps.len() && column % 2 == side { ALL_BITS } else { 0.0 })
                 .collect::<Vec<_>>()
         };
-        // Turning the first of a pair backwards gives both the form x * cos + partner * sin.
         let step = |column: usize| {
             steps
                 .get(column / 2)
@@ -52,18 +54,34 @@ impl Rope {
         })
     }
 
+    /// The numbers that [`Self::find_angles`] writes.
+    pub fn angles_len(&self) -> usize {
+        2 * self.steps.len()
+    }
+
+    /// Writes the cosine of each lane's angle at `position`, and then each sine.
     #[inline(always)]
-    pub fn turn<T: Target>(&self, target: T, position: u64, parts: &[Part; 2]) {
+    pub fn find_angles<T: Target>(&self, target: T, position: u64, angles: &[Cell<f32>]) {
         const RADIANS_PER_UNIT: f32 = std::f32::consts::TAU / (1u64 << 32) as f32;
         for first in vectors::<T>(self.steps.len()) {
             let steps = &self.steps[first..][..T::LANES];
             let phase = target.lanes(|lane| (position.wrapping_mul(steps[lane]) >> 32) as i32 as f32);
             let angle = phase * target.splat(RADIANS_PER_UNIT);
-            let (cos, sin) = (angle.apply(Cos::new()), angle.apply(Sin::new()));
-            let (follows, precedes) =
-                (target.load(&self.partner_follows, first), target.load(&self.partner_precedes, first));
+            angle.apply(Cos::new()).store(angles, first);
+            angle.apply(Sin::new()).store(angles, self.steps.len() + first);
+        }
+    }
+
+    #[inline(always)]
+    pub fn turn<T: Target>(&self, target: T, angles: &[Cell<f32>], parts: &[Part; 2]) {
+        for first in vectors::<T>(self.steps.len()) {
+            let cos = target.load(angles, first);
+            let sin = target.load(angles, self.steps.len() + first);
+            let follows = target.load(&self.partner_follows, first);
+            let precedes = target.load(&self.partner_precedes, first);
             for &(from, to, len, scale) in parts {
-                let (cos, sin) = (cos * target.splat(scale), sin * target.splat(scale));
+                let cos = cos * target.splat(scale);
+                let sin = sin * target.splat(scale);
                 let mut at = first;
                 while at < len {
                     let from = &from[at..][..T::LANES + 2];

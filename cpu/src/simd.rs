@@ -176,7 +176,8 @@ impl<T: Target> Vector<T> {
 
     #[inline(always)]
     pub fn zip(self, other: Self, function: impl Fn(f32, f32) -> f32) -> Self {
-        let (a, b) = (self.0.to_array(), other.0.to_array());
+        let a = self.0.to_array();
+        let b = other.0.to_array();
         self.1.lanes(|lane| function(a[lane], b[lane]))
     }
 
@@ -275,6 +276,9 @@ pub trait Element: Sized {
 
 /// An element of a matrix or a cache.
 pub trait Stored: Element + bytemuck::Pod + Send + Sync {
+    /// Whether it is a whole number, which its column's scale turns into a weight.
+    const IS_SCALED: bool = false;
+
     fn round(x: f32) -> Self;
 
     #[inline(always)]
@@ -329,6 +333,23 @@ impl Element for bf16 {
         let halves = unsafe { low_half::<T, i16>(from.cast()) };
         let widened = target.i16().extend_low(target.i16().load(&halves));
         Vector(target.i32().shift_left::<16>(widened).reinterpret_cast(), target)
+    }
+}
+
+impl Element for i8 {
+    #[inline(always)]
+    unsafe fn read<T: Target>(target: T, from: *const Self) -> Vector<T> {
+        // SAFETY: the caller's promise.
+        let whole = unsafe { std::slice::from_raw_parts(from, T::LANES) };
+        target.lanes(|lane| whole[lane].into())
+    }
+}
+
+impl Stored for i8 {
+    const IS_SCALED: bool = true;
+
+    fn round(x: f32) -> Self {
+        x.round() as Self
     }
 }
 

@@ -1,8 +1,10 @@
 use super::*;
+use attick_models::device::{DeviceBatch, DeviceStream, Run};
 use attick_models::graph::{Op, Unary};
 use attick_models::plan::Savings;
 use attick_models::testing::{Builder, Transformer, random_graph, random_window};
-use attick_models::{Graph, compare, reference};
+use attick_models::{Accuracy, Graph, Plan, Split, compare, reference};
+use std::sync::Arc;
 
 fn fresh(plan: Plan, instructions: Instructions) -> Stream {
     Stream::new(Arc::new(Cpu::new(plan, instructions).unwrap())).unwrap()
@@ -17,28 +19,27 @@ fn stream(plan: Plan, instructions: Instructions) -> Stream {
 }
 
 fn steps(stream: &mut Stream, rows: &[f32]) -> Vec<f32> {
-    let (inputs, outputs) = (stream.cpu.plan.input.len, stream.cpu.plan.output.len);
+    let inputs = stream.cpu.plan.input.len;
+    let outputs = stream.cpu.plan.output.len;
     let mut answers = vec![f32::NAN; rows.len() / inputs * outputs];
     for (row, answer) in rows.chunks(inputs).zip(answers.chunks_mut(outputs)) {
-        if stream.window.is_some() {
-            stream.slide(row, Some(answer))
-        } else {
-            stream.step(row, answer).unwrap()
-        }
+        stream.step(row, answer).unwrap();
     }
     answers
 }
 
 /// In bursts of 1, 2, 4, 7, 11... rows.
 fn bursts(stream: &mut Stream, mut rows: &[f32]) -> Vec<f32> {
-    let (inputs, outputs) = (stream.cpu.plan.input.len, stream.cpu.plan.output.len);
-    let mut scratch = Memory::new(stream.burst_scratch_bytes()).unwrap();
+    let inputs = stream.cpu.plan.input.len;
+    let outputs = stream.cpu.plan.output.len;
+    let mut scratch = Memory::new(stream.cpu.burst_scratch_bytes()).unwrap();
     scratch.bytes().fill(0xff);
-    let (mut answers, mut size) = (Vec::new(), 1);
+    let mut answers = Vec::new();
+    let mut size = 1;
     while !rows.is_empty() {
         let burst = rows.split_off(..rows.len().min(size * inputs)).unwrap();
         let mut answered = vec![f32::NAN; burst.len() / inputs * outputs];
-        stream.run(burst, &mut answered, scratch.bytes()).unwrap();
+        stream.run_with(scratch.bytes(), burst, &mut answered).unwrap();
         answers.extend(answered);
         size += size / 2 + 1;
     }
@@ -85,8 +86,97 @@ fn steps_and_bursts_equal_the_reference_on_every_instruction_set() {
         for instructions in Instructions::available() {
             let mut stream = stream(case.plan.clone(), instructions);
             case.check(&steps(&mut stream, &case.rows), (seed, instructions.name(), "steps"));
-            stream.position = 0;
+            stream.reset();
             case.check(&bursts(&mut stream, &case.rows), (seed, instructions.name(), "bursts after a reset"));
+        }
+    }
+}
+
+/// Each tick after the work ahead of it, and a slice of keeping warm.
+fn spaced(stream: &mut Stream, rows: &[f32]) -> Vec<f32> {
+    let mut warmer = Warmer::new(stream.cpu.clone()).unwrap();
+    let ticks = rows.chunks(stream.cpu.plan.input.len).flat_map(|row| {
+        stream.work_ahead().unwrap();
+        warmer.slice(Some(stream));
+        steps(stream, row)
+    });
+    ticks.collect()
+}
+
+fn bits(numbers: &[f32]) -> Vec<u32> {
+    numbers.iter().map(|number| number.to_bits()).collect()
+}
+
+#[test]
+fn work_ahead_and_keeping_warm_change_no_bit() {
+    let mut keeping = 0;
+    for seed in 0..150 {
+        let workers = if seed % 10 == 0 { 2 } else { 1 };
+        let plan = Plan::new(&random_graph(seed), Split { workers, min_bytes: 0 }).unwrap();
+        let rows = plan.random_rows(1, 40);
+        keeping += usize::from(!plan.kept.is_empty());
+        let mut stream = stream(plan, best());
+        let want = steps(&mut stream, &rows);
+        // Work that was done for the old position must not count after the reset.
+        stream.work_ahead().unwrap();
+        stream.reset();
+        assert_eq!(bits(&steps(&mut stream, &rows)), bits(&want), "{seed}");
+        stream.reset();
+        assert_eq!(bits(&spaced(&mut stream, &rows)), bits(&want), "{seed}\n{}", stream.cpu.plan);
+    }
+    assert!(keeping > 10, "{keeping}");
+}
+
+/// Each of three streams' answers to `rows`, taken in mixed batches of growing sizes after a false start.
+fn batched(cpu: &Arc<Cpu>, rows: &[f32]) -> [Vec<f32>; 3] {
+    let ticks: Vec<_> = rows.chunks(cpu.plan.input.len).collect();
+    let mut streams = [(); 3].map(|()| Stream::new(cpu.clone()).unwrap());
+    steps(&mut streams[1], ticks[5]);
+    let mut batch = Batch::new(cpu.clone(), 200).unwrap();
+    let mut answers = [(); 3].map(|()| Vec::new());
+    let mut taken = [0; 3];
+    let mut turn = 0;
+    for size in [3, 1, 3, 2, 7, 3, 13, 60].into_iter().chain(std::iter::repeat(110)) {
+        let mut runs = Vec::new();
+        let mut row = 2;
+        while row < 2 + size && taken.iter().any(|&count| count < ticks.len()) {
+            turn += 1;
+            let stream = turn % 3;
+            let count = (if size > 3 { 1 + turn % 5 } else { 1 }).min(ticks.len() - taken[stream]);
+            runs.extend((count > 0).then_some(Run {
+                stream,
+                position: taken[stream] as u64,
+                first_row: row,
+                rows: count,
+            }));
+            for _ in 0..count {
+                batch.input_mut(row).copy_from_slice(ticks[taken[stream]]);
+                taken[stream] += 1;
+                row += 1;
+            }
+        }
+        if runs.is_empty() {
+            break;
+        }
+        streams.iter_mut().for_each(|stream| stream.work_ahead().unwrap());
+        batch.run(&runs, &mut streams[..]).unwrap();
+        for run in runs {
+            assert_eq!(batch.input(run.first_row), ticks[run.position as usize]);
+            (0..run.rows).for_each(|row| answers[run.stream].extend(batch.answer(run.first_row + row)));
+        }
+    }
+    assert!(streams.iter().all(|stream| stream.position() == ticks.len() as u64));
+    answers
+}
+
+#[test]
+fn batches_of_mixed_streams_equal_the_reference() {
+    for seed in 600..680 {
+        let case = Case::new(random_graph(seed), 70);
+        let cpu = Arc::new(Cpu::new(case.split(if seed % 10 == 0 { 2 } else { 1 }), best()).unwrap());
+        for answers in batched(&cpu, &case.rows) {
+            assert_eq!(answers.len(), case.want.len());
+            case.check(&answers, seed);
         }
     }
 }
@@ -116,29 +206,30 @@ fn windows_equal_the_reference_with_each_saving_on_and_off() {
 fn a_window_answers_alike_after_work_ahead_skips_a_reset_and_a_restore() {
     for seed in 400..600 {
         let graph = random_window(seed);
-        let (filling, inputs) = (graph.unanswered(), graph.inputs());
+        let filling = graph.unanswered();
+        let inputs = graph.inputs();
         let case = Case::new(graph, filling + 12);
         let mut first = stream(case.plan.clone(), best());
         steps(&mut first, &case.plan.random_rows(2, 3));
-        first.work_ahead();
-        first.position = 0;
+        first.work_ahead().unwrap();
+        first.reset();
         let (early, late) = case.rows.split_at((filling + seed as usize % 4) * inputs);
         for (tick, row) in early.chunks(inputs).enumerate() {
             if tick % 3 == 0 {
-                first.work_ahead();
+                first.work_ahead().unwrap();
             }
             first.slide(row, None);
         }
         let mut second = stream(case.plan.clone(), best());
-        second.restore(&first.state()).unwrap();
+        second.restore(&first.state().unwrap()).unwrap();
         case.check(&steps(&mut second, late), (seed, "restored"));
         let spaced = late.chunks(inputs).flat_map(|row| {
-            first.work_ahead();
-            first.work_ahead();
+            first.work_ahead().unwrap();
+            first.work_ahead().unwrap();
             steps(&mut first, row)
         });
         case.check(&spaced.collect::<Vec<_>>(), (seed, "spaced"));
-        assert_eq!(first.state(), second.state());
+        assert_eq!(first.state().unwrap(), second.state().unwrap());
     }
 }
 
@@ -167,7 +258,7 @@ fn threads_equal_the_reference_and_state_moves_between_splits() {
         let (early, late) = case.rows.split_at((1 + seed as usize % 60) * case.plan.input.len);
         let mut first = stream(case.split(2 + seed as usize % 3), best());
         let mut answers = steps(&mut first, early);
-        let state = first.state();
+        let state = first.state().unwrap();
         split_plans += usize::from(first.cpu.plan.workers > 1);
         drop(first);
         let mut second = fresh(case.split(2), Instructions::available().last().unwrap());
@@ -191,7 +282,10 @@ fn models_packed_for_far_memory_equal_the_reference() {
 fn half_precision_is_near_the_reference_but_not_equal_to_it() {
     let case = Case::new(Transformer::SMALL.graph(0), Case::TICKS);
     for instructions in Instructions::available() {
-        let got = steps(&mut stream(case.plan.clone().into_half().unwrap(), instructions), &case.rows);
+        let got = steps(
+            &mut stream(case.plan.clone().with_accuracy(Accuracy::Half).unwrap(), instructions),
+            &case.rows,
+        );
         let error = compare(&got, &case.want, 3).relative_error();
         assert!((1e-4..2e-2).contains(&error), "{}: {error}", instructions.name());
     }

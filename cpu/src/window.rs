@@ -1,20 +1,20 @@
 //! The life of a window stream: work ahead of the tick, work on it, and ticks that get no answer.
 
-use super::Stream;
+use super::stream::Stream;
 use attick_models::plan::Recent;
 use attick_models::{Error, State};
 use std::ops::Range;
 
 impl Stream {
-    /// Does whatever does not depend on the next tick, unless that is done. A stream model has no such work.
-    pub fn work_ahead(&mut self) {
+    /// Does whatever does not depend on the next tick, unless that is done.
+    pub(super) fn work_ahead_of_window(&mut self) {
         if self.window.as_mut().is_some_and(|recent| recent.starts_ahead(self.position)) {
             self.run_stages(0..self.ahead(), true);
         }
     }
 
     /// Takes a tick of a window model. Without room for an answer it does only what later answers need.
-    pub fn slide(&mut self, row: &[f32], answer: Option<&mut [f32]>) {
+    pub(super) fn slide(&mut self, row: &[f32], answer: Option<&mut [f32]>) {
         let (ahead, plan) = (self.ahead(), &self.cpu.plan);
         let (input, output, stages) = (plan.input.range(), plan.output.range(), plan.stages.len());
         let position = self.position;

@@ -7,6 +7,7 @@
 mod board;
 mod cache;
 mod card;
+mod device;
 mod driver;
 mod error;
 mod inspect;

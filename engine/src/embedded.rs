@@ -1,6 +1,6 @@
 //! The model that commands use when given none.
 
-use crate::Model;
+use crate::model::Model;
 
 impl Model {
     /// A small demonstration, trained on the simulator by `examples/train_demo.py`. It reads only the top of

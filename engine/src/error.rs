@@ -1,3 +1,5 @@
+//! What can go wrong with a model, and with a tick.
+
 use std::path::PathBuf;
 
 /// Why a model cannot be loaded or prepared, or a state saved or restored.
@@ -33,7 +35,7 @@ pub enum StepError {
     Statics { expected: usize, found: usize },
     #[error("static input {index} is {found}, which is not finite or not one of its categories")]
     Static { index: usize, found: f32 },
-    #[error("the workspace was made by the runner of a smaller model")]
+    #[error("the workspace or batch was made by another runner, and does not fit the stream")]
     Workspace,
     /// The stream keeps failing until it is reset.
     #[error(transparent)]

@@ -1,8 +1,11 @@
 //! A loaded model.
 
-use crate::{Device, Error, Options, Runner, Stream};
-use attick_models::{Comparison, Metadata, ModelFile, Plan, Split, compare, reference};
-use std::collections::HashMap;
+use crate::definition::Definition;
+use crate::error::Error;
+use crate::options::{Device, Options};
+use crate::runner::Runner;
+use crate::stream::Stream;
+use attick_models::{Comparison, Metadata, ModelFile, Plan, compare, reference};
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -15,17 +18,6 @@ pub struct Model {
     pub(crate) definition: Arc<Definition>,
     /// Those of [`Model::shared_runner`].
     runners: Arc<Mutex<Vec<(Options, Runner)>>>,
-}
-
-pub(crate) struct Definition {
-    pub file: ModelFile,
-    pub plan: Plan,
-    /// The plan's input columns, less the static ones.
-    pub inputs: usize,
-    /// Those of the file, or else of its recipe. Empty if it has neither.
-    pub input_names: Vec<String>,
-    pub unanswered: usize,
-    pub version: u64,
 }
 
 impl Model {
@@ -46,40 +38,7 @@ impl Model {
     }
 
     fn new((file, version): (ModelFile, u64)) -> Result<Self, attick_models::Error> {
-        let plan = Plan::new(&file.graph, Split::NONE)?;
-        let (columns, outputs) = (plan.input.len, plan.output.len);
-        let (inputs, unanswered) = (columns - file.graph.statics, file.graph.unanswered());
-        let expect = |what: &str, expected: usize, found: usize| match expected == found {
-            true => Ok(()),
-            false => Err(attick_models::Error::Model(format!("expected {expected} {what}, found {found}"))),
-        };
-        expect("output names", outputs, file.output_names.len())?;
-        let ticks = (file.check.input.len() / columns).max(unanswered + 1);
-        expect("numbers in the stored input", ticks * columns, file.check.input.len())?;
-        expect("numbers in the stored answer", (ticks - unanswered) * outputs, file.check.answer.len())?;
-        if !file.input_names.is_empty() {
-            expect("input names", inputs, file.input_names.len())?;
-        }
-        let mut recipe_names = Vec::new();
-        if let Some(recipe) = &file.recipe {
-            let recipe = attick_market::Recipe::from_json(recipe)
-                .map_err(|error| attick_models::Error::Model(error.to_string()))?;
-            expect("columns from the feature recipe", inputs, recipe.width())?;
-            if let Some(column) = plan.time_columns().find(|&column| recipe.time_at() != Some(column)) {
-                return Err(attick_models::Error::Model(format!(
-                    "the model reads the time from column {column} on, which in the feature recipe is {}. \
-                     Put \"time\" there in `columns`",
-                    recipe.column_names()[column]
-                )));
-            }
-            recipe_names = recipe.column_names();
-        }
-        check_input_names(&file.input_names, &recipe_names).map_err(attick_models::Error::Model)?;
-        let input_names = if file.input_names.is_empty() { recipe_names } else { file.input_names.clone() };
-        Ok(Self {
-            definition: Arc::new(Definition { file, plan, inputs, input_names, unanswered, version }),
-            runners: Arc::default(),
-        })
+        Ok(Self { definition: Arc::new(Definition::new(file, version)?), runners: Arc::default() })
     }
 
     /// The numbers in one row of input.
@@ -183,7 +142,8 @@ impl Model {
 
     /// Steps a new stream through the input stored at export, and compares with PyTorch's stored answer.
     pub fn check(&self, runner: &Runner) -> Result<Comparison, Error> {
-        let (check, mut stream) = (&self.file().check, runner.stream_with(self.stored_statics())?);
+        let check = &self.file().check;
+        let mut stream = runner.stream_with(self.stored_statics())?;
         let answers = stream.step_through(&self.without_statics(&check.input))?;
         Ok(compare(&answers[self.unanswered() * self.outputs()..], &check.answer, self.outputs()))
     }
@@ -228,28 +188,6 @@ impl Model {
     pub fn stream(&self, device: Device) -> Result<Stream, Error> {
         self.shared_stream(Options { device, ..Options::default() })
     }
-}
-
-/// Each name must tell one input from the others, and none may contradict the recipe.
-fn check_input_names(names: &[String], recipe_names: &[String]) -> Result<(), String> {
-    let mut positions = HashMap::new();
-    for (position, name) in names.iter().enumerate() {
-        if name.trim().is_empty() {
-            return Err(format!("expected a name for each input, found none for input {position}"));
-        }
-        if positions.insert(name, position).is_some() {
-            return Err(format!("expected distinct input names, found {name:?} twice"));
-        }
-    }
-    for (made_at, name) in recipe_names.iter().enumerate() {
-        if let Some(named_at) = positions.get(name).filter(|&&named_at| named_at != made_at) {
-            return Err(format!(
-                "expected the input names in the recipe's order, found {name:?} as input {named_at}, \
-                 where the recipe makes it as input {made_at}"
-            ));
-        }
-    }
-    Ok(())
 }
 
 impl std::fmt::Debug for Model {

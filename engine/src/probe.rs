@@ -1,6 +1,7 @@
 //! Looks inside a model: keeps the rows that still matter, and asks the reference for attention weights.
 
-use crate::{Error, Model};
+use crate::error::Error;
+use crate::model::Model;
 use attick_models::reference::{self, AttentionWeights};
 use std::collections::VecDeque;
 
@@ -20,7 +21,8 @@ impl AttentionProbe {
     /// earlier rows, so it then keeps them all.
     pub fn new(model: &Model, statics: &[f32], queries: usize) -> Result<Self, Error> {
         if statics.len() != model.statics() {
-            let (expected, found) = (model.statics(), statics.len());
+            let expected = model.statics();
+            let found = statics.len();
             return Err(Error::Unsupported(format!("expected {expected} static inputs, found {found}")));
         }
         let ticks = match (model.window(), model.memory()) {
@@ -51,7 +53,8 @@ impl AttentionProbe {
 
     /// Each layer's weights at the last tick, in the order of the graph. See [`reference::attention`].
     pub fn weights(&mut self) -> Result<Vec<AttentionWeights>, Error> {
-        let (inputs, needed) = (self.model.inputs(), self.model.window().unwrap_or(1));
+        let inputs = self.model.inputs();
+        let needed = self.model.window().unwrap_or(1);
         if self.limit == 0 {
             return Ok(Vec::new());
         }

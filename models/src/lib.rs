@@ -3,6 +3,7 @@
 pub mod atomic_file;
 mod compare;
 mod constant;
+pub mod device;
 mod error;
 mod file;
 pub mod graph;
@@ -19,5 +20,5 @@ pub use constant::{Constant, Precision};
 pub use error::Error;
 pub use file::{Check, ColumnStatistics, Metadata, ModelFile};
 pub use graph::{Graph, Mode};
-pub use plan::{Plan, Split, State};
+pub use plan::{Accuracy, Plan, Split, State};
 pub use tensor::Tensor;

@@ -1,14 +1,16 @@
-//! What only a window model has: static inputs, ticks with no answer, and work to do ahead.
+//! What only a window model has: static inputs, and ticks with no answer.
 
-use super::{Backend, Stream};
-use crate::StepError;
+use super::backend::{Backend, on_device};
+use super::ticks::Stream;
+use crate::error::StepError;
 use attick_models::Mode;
+use attick_models::device::DeviceStream;
 
 impl Stream {
     /// Gives the inputs that are the same in every tick, which a model that has some needs before its first.
     /// The stream starts again.
     pub fn set_statics(&mut self, statics: &[f32]) -> Result<(), StepError> {
-        self.accept_statics(statics)?;
+        self.model.accept_statics(statics)?;
         self.keep_statics(statics);
         self.reset();
         Ok(())
@@ -31,7 +33,7 @@ impl Stream {
     }
 
     #[inline]
-    pub(super) fn is_window(&self) -> bool {
+    pub(crate) fn is_window(&self) -> bool {
         self.model.file.graph.mode == Mode::Window
     }
 
@@ -44,32 +46,15 @@ impl Stream {
         self.slide(row, false)
     }
 
-    /// Does the part of a window model's next answer that does not depend on the next tick. Call it once an
-    /// answer has gone out; otherwise the next `step` does it first. A second call does nothing.
-    pub fn work_ahead(&mut self) -> Result<(), StepError> {
-        if !self.is_window() || self.lacks_statics || self.position() < self.model.unanswered as u64 {
-            return Ok(());
-        }
-        match &mut self.backend {
-            Backend::Cpu(stream) => stream.work_ahead(),
-            Backend::Cuda(stream) => stream.work_ahead()?,
-            Backend::Reference(_) => {}
-        }
-        Ok(())
-    }
-
     /// Moves a window on by an accepted row.
     pub(super) fn slide(&mut self, row: &[f32], wants_answer: bool) -> Result<(), StepError> {
         let answers = wants_answer && self.position() >= self.model.unanswered as u64;
         self.wide_row[..row.len()].copy_from_slice(row);
-        let (row, answer) = (&self.wide_row[..], &mut self.answer[..]);
-        match &mut self.backend {
-            Backend::Cpu(stream) => stream.slide(row, answers.then_some(answer)),
-            Backend::Cuda(stream) if answers => stream.step(row, answer)?,
-            Backend::Cuda(stream) => stream.skip(row)?,
-            Backend::Reference(history) => history.slide(&self.model, row, answers.then_some(answer)),
-        }
-        if !answers {
+        let row = &self.wide_row[..];
+        if answers {
+            on_device!(&mut self.backend, |stream| DeviceStream::step(stream, row, &mut self.answer)?);
+        } else {
+            on_device!(&mut self.backend, |stream| DeviceStream::skip(stream, row)?);
             self.answer.fill(f32::NAN);
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! Lets buffers that are never needed together share scratch, so that a tick stays in the nearest cache.
 
-use super::{ALIGN, Plan, Span, Stage};
+use super::program::{ALIGN, Plan};
+use super::stage::{Span, Stage};
 use std::ops::Range;
 
 pub(super) struct Buffer {
@@ -10,16 +11,10 @@ pub(super) struct Buffer {
     pub lasts: bool,
 }
 
-/// Takes a stream plan whose buffers lie end to end, the input and then each stage's output.
-pub(super) fn share_row(plan: &mut Plan) {
-    let spans = [plan.input].into_iter().chain(plan.stages.iter().map(|stage| stage.output));
-    let buffers: Vec<_> = spans.map(|span| Buffer { range: span.range(), lasts: false }).collect();
-    share(plan, &buffers);
-    let row_len = plan.row_len;
-    spans_mut(plan).for_each(|span| span.stride = row_len);
-}
-
 /// Moves each span with the buffer that it starts in, and sets the length of scratch.
+///
+/// A buffer lives from the first stage that touches it to the last. In the order of their births, each takes the
+/// first gap that is large enough among those still alive.
 pub(super) fn share(plan: &mut Plan, buffers: &[Buffer]) {
     let buffer_of = |span: &Span| buffers.partition_point(|buffer| buffer.range.start <= span.offset) - 1;
     // The input is written at step 0, and stage i runs at step i + 1.
@@ -27,7 +22,8 @@ pub(super) fn share(plan: &mut Plan, buffers: &[Buffer]) {
         buffers.iter().map(|buffer| if buffer.lasts { (0, usize::MAX) } else { (usize::MAX, 0) }).collect();
     let mut touch = |span: &Span, step: usize| {
         let (first, last) = &mut lives[buffer_of(span)];
-        (*first, *last) = (step.min(*first), step.max(*last));
+        *first = step.min(*first);
+        *last = step.max(*last);
     };
     touch(&plan.input, 0);
     for (stage, step) in plan.stages.iter_mut().zip(1..) {
@@ -37,14 +33,17 @@ pub(super) fn share(plan: &mut Plan, buffers: &[Buffer]) {
 
     let mut order: Vec<_> = (0..buffers.len()).collect();
     order.sort_by_key(|&buffer| lives[buffer].0);
-    let (mut offsets, mut live) = (vec![0; buffers.len()], Vec::<(Range<usize>, usize)>::new());
+    let mut offsets = vec![0; buffers.len()];
+    let mut live = Vec::<(Range<usize>, usize)>::new();
     for buffer in order {
         let (first, last) = lives[buffer];
         live.retain(|&(_, until)| until >= first);
         let len = buffers[buffer].range.len().next_multiple_of(ALIGN);
-        let (mut offset, mut before) = (ALIGN, 0);
+        let mut offset = ALIGN;
+        let mut before = 0;
         while let Some((taken, _)) = live.get(before).filter(|(taken, _)| taken.start < offset + len) {
-            (offset, before) = (taken.end, before + 1);
+            offset = taken.end;
+            before += 1;
         }
         live.insert(before, (offset..offset + len, last));
         offsets[buffer] = offset;
@@ -56,8 +55,8 @@ pub(super) fn share(plan: &mut Plan, buffers: &[Buffer]) {
     }
 }
 
-fn spans_mut(plan: &mut Plan) -> impl Iterator<Item = &mut Span> {
+pub(super) fn spans_mut(plan: &mut Plan) -> impl Iterator<Item = &mut Span> {
     let stages = plan.stages.iter_mut().flat_map(Stage::spans_mut);
     let constants = plan.window.iter_mut().flat_map(|window| &mut window.constants).map(|(span, _)| span);
-    stages.chain(constants).chain([&mut plan.input, &mut plan.output])
+    stages.chain(constants).chain(&mut plan.kept).chain([&mut plan.input, &mut plan.output])
 }

@@ -1,6 +1,8 @@
 //! A plan as text, a line a stage.
 
-use super::{Elementwise, General, Kind, Plan, Span, Work};
+use super::program::Plan;
+use super::stage::{Ahead, Elementwise, General, Kind, Span};
+use super::window::Work;
 use std::fmt::{Display, Formatter, Result};
 
 impl Display for Span {
@@ -28,7 +30,12 @@ impl Display for Plan {
             if stage.rows > 1 {
                 write!(f, " on {} rows", stage.rows)?;
             }
-            writeln!(f, "{}", if index < ahead { ", ahead" } else { "" })?;
+            let when = match stage.ahead {
+                Ahead::Nothing if index >= ahead => "",
+                Ahead::Nothing | Ahead::Whole => ", ahead",
+                Ahead::Part => ", partly ahead",
+            };
+            writeln!(f, "{when}")?;
         }
         write!(f, "     {:>10} is the output", self.output)
     }
@@ -57,7 +64,7 @@ fn describe(kind: &Kind) -> String {
         Kind::Linear(linear) => {
             let weights = linear.weights.of(0);
             let extras = with(linear.residual.is_some(), "residual") + &then(linear.activation);
-            format!("linear {}x{} {:?}{extras}", weights.rows(), weights.columns(), weights.precision)
+            format!("linear {}x{} {}{extras}", weights.rows(), weights.columns(), weights.encoding)
         }
         Kind::Norm(norm) => format!("{} norm of {}", if norm.centered { "layer" } else { "rms" }, norm.group),
         Kind::Attention(attention) => format!(

@@ -1,6 +1,6 @@
 //! The limits that hold in both modes.
 
-use super::Stage;
+use super::stage::Stage;
 use crate::error::require;
 use crate::{Error, Graph};
 

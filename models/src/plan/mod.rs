@@ -4,10 +4,13 @@
 //! row and a burst is several, and what outlives a tick is in rings. In a [`Window`] plan one tick takes
 //! many rows, and scratch lasts from tick to tick.
 
+mod accuracy;
 mod buffers;
+mod dependence;
 mod display;
 mod limits;
 mod matrix;
+mod merge;
 mod planner;
 mod program;
 mod ring;
@@ -16,13 +19,14 @@ mod state;
 mod stream;
 mod window;
 
-pub use matrix::{Matrix, Reader};
+pub use dependence::Dependence;
+pub use matrix::{Accuracy, Encoding, Matrix, Reader};
 pub use program::{ALIGN, Category, Plan};
 pub use ring::Ring;
 pub use stage::{
-    Attention, Conv, Elementwise, Exchange, FullAttention, General, Kind, Linear, Norm, Operand, Rnn, Shards,
-    Span, Stage,
+    Ahead, Attention, Conv, Elementwise, Exchange, FullAttention, General, Kind, Linear, Norm, Operand, Rnn,
+    Shards, Span, Stage,
 };
-pub use state::{Place, State};
+pub use state::{Place, Slot, State};
 pub use stream::Split;
 pub use window::{Recent, Savings, Window, Work};

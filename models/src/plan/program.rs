@@ -1,8 +1,9 @@
 //! The plan itself: its stages, its rings and its sizes.
 
-use super::matrix::Matrix;
+use super::dependence::Dependence;
+use super::matrix::{Accuracy, Matrix};
 use super::ring::{Owner, Ring};
-use super::stage::{Kind, Span, Stage};
+use super::stage::{Ahead, Kind, Span, Stage};
 use super::window::Window;
 use crate::{Error, Precision};
 use rand::{Rng, SeedableRng};
@@ -11,6 +12,7 @@ use std::collections::HashSet;
 /// Buffers start at multiples of this many numbers: a cache line, and the widest vector.
 pub const ALIGN: usize = 16;
 
+/// All that a device needs to run a model.
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub stages: Vec<Stage>,
@@ -19,6 +21,9 @@ pub struct Plan {
     pub input: Span,
     /// Where every worker finds the answer after the last.
     pub output: Span,
+    /// In a stream plan, the results of [work ahead](Ahead) that the tick reads. They share their place in the
+    /// row with nothing else, and nor does the input.
+    pub kept: Vec<Span>,
     /// The scratch of one tick, a multiple of [`ALIGN`]. No span is in its first or last `ALIGN` numbers,
     /// so a device may read that far outside any span.
     pub row_len: usize,
@@ -28,10 +33,12 @@ pub struct Plan {
     pub categories: Vec<Category>,
     /// The ticks that an answer sees through attention and convolution, counting the current one.
     pub reach: u64,
+    pub accuracy: Accuracy,
     pub window: Option<Window>,
     pub(super) owners: Vec<Owner>,
 }
 
+/// An input column whose value picks one of `entries`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Category {
     pub column: usize,
@@ -48,38 +55,24 @@ impl Category {
 
 impl Plan {
     /// The same plan with its float32 matrices, keys and values stored as float16.
-    pub fn into_half(mut self) -> Result<Self, Error> {
-        for stage in &mut self.stages {
-            let matrices = match &mut stage.kind {
-                Kind::Linear(linear) => &mut linear.weights.0[..],
-                Kind::Rnn(rnn) => std::slice::from_mut(&mut rnn.weights),
-                Kind::Attention(attention) => {
-                    self.rings[attention.key_ring].precision = Precision::F16;
-                    self.rings[attention.value_ring].precision = Precision::F16;
-                    continue;
-                }
-                _ => continue,
-            };
-            for matrix in matrices.iter_mut().filter(|matrix| matrix.precision == Precision::F32) {
-                let limit = half::f16::MAX.to_f32();
-                if let Some(weight) =
-                    matrix.values().data.into_iter().find(|weight| weight.abs() > limit.into())
-                {
-                    return Err(Error::Model(format!(
-                        "half precision needs weights within ±{limit}, found {}",
-                        weight as f32
-                    )));
-                }
-                matrix.precision = Precision::F16;
-            }
+    pub fn into_half(self) -> Result<Self, Error> {
+        let mut plan = self.with_accuracy(Accuracy::Half)?;
+        let matrices = plan.stages.iter_mut().flat_map(|stage| stage.kind.matrices_mut());
+        for matrix in matrices.filter(|matrix| matrix.precision == Precision::F32) {
+            matrix.precision = Precision::F16;
         }
-        Ok(self)
+        Ok(plan)
+    }
+
+    /// Whether any work can be done before a tick comes.
+    pub fn works_ahead(&self) -> bool {
+        self.window.is_some() || self.stages.iter().any(|stage| stage.ahead != Ahead::Nothing)
     }
 
     /// The ticks on which an answer depends; `None` if recurrent state carries all of them.
     pub fn memory(&self) -> Option<u64> {
-        let is_recurrent = self.stages.iter().any(|stage| matches!(stage.kind, Kind::Rnn(_)));
-        (self.window.is_some() || !is_recurrent).then_some(self.reach)
+        let forgets = self.stages.iter().all(|stage| stage.kind.dependence() != Dependence::LastResult);
+        (self.window.is_some() || forgets).then_some(self.reach)
     }
 
     /// The input column at which each time-aware attention finds the time.

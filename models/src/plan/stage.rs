@@ -1,6 +1,6 @@
 //! The stages of a plan: all that a device has to know how to run.
 
-use super::Matrix;
+use super::matrix::Matrix;
 use crate::graph::{Binary, Cell, Reduce, Unary};
 
 /// Neighbouring numbers of scratch for each row of a stage.
@@ -72,6 +72,23 @@ pub struct Stage {
     pub kind: Kind,
     /// Whether later ticks need its work, so that it has to run even for a tick that gets no answer.
     pub feeds_later: bool,
+    /// In a stream plan, how much of it can run before the tick comes.
+    pub ahead: Ahead,
+}
+
+/// How much of a stage depends only on the stream's state and position.
+///
+/// Running all of every stage in order is always right. A device with time to spare may instead run the `Whole`
+/// stages and the first halves, in order, and leave the rest until the tick comes. It then has to keep
+/// [`Plan::kept`](super::Plan::kept) in between.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ahead {
+    Nothing,
+    /// The first half of an [`Rnn`] multiplies its last output by its weights and adds its bias. That of an
+    /// [`Attention`] finds the cosines and sines of the position. The device keeps those where it likes. The
+    /// first half of a [`Conv`] writes every tap but the last.
+    Part,
+    Whole,
 }
 
 #[derive(Clone, Debug)]
@@ -345,6 +362,14 @@ impl Kind {
             Self::Linear(linear) => &linear.weights.0,
             Self::Rnn(rnn) => std::slice::from_ref(&rnn.weights),
             _ => &[],
+        }
+    }
+
+    pub(super) fn matrices_mut(&mut self) -> &mut [Matrix] {
+        match self {
+            Self::Linear(linear) => &mut linear.weights.0,
+            Self::Rnn(rnn) => std::slice::from_mut(&mut rnn.weights),
+            _ => &mut [],
         }
     }
 }

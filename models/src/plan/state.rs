@@ -1,7 +1,6 @@
 //! What a stream remembers between ticks, and its form apart from any device or split.
 
 use super::program::Plan;
-use super::ring::Ring;
 use crate::Error;
 use std::collections::BTreeMap;
 
@@ -12,6 +11,20 @@ pub struct Place {
     pub worker: usize,
     pub slot: usize,
     pub column: usize,
+}
+
+/// One row of one worker's ring.
+#[derive(Clone, Copy, Debug)]
+pub struct Slot {
+    pub ring: usize,
+    pub worker: usize,
+    pub slot: usize,
+}
+
+impl Slot {
+    const fn at(self, column: usize) -> Place {
+        Place { ring: self.ring, worker: self.worker, slot: self.slot, column }
+    }
 }
 
 /// A stream's whole state. It follows the graph alone, so it moves between devices and outlives plans.
@@ -37,40 +50,63 @@ impl State {
 }
 
 impl Plan {
-    /// Collects a device's rings through `read`. A ring that all workers repeat is read from the first.
-    pub fn save(&self, position: u64, mut read: impl FnMut(Place) -> f32) -> State {
+    /// Collects a device's rings through `read`, which fills a slot's numbers. A ring that all workers repeat is
+    /// read from the first.
+    pub fn save_slots(&self, position: u64, mut read: impl FnMut(Slot, &mut [f32])) -> State {
         let mut rings: Vec<_> = self.owners.iter().map(|owner| vec![0.0; owner.rows * owner.width]).collect();
-        self.visit(position, |ring| ring.columns.0.len(), |place, ring, at| rings[ring][at] = read(place));
+        for (index, (ring, saved)) in self.rings.iter().zip(self.saved_rings()).enumerate() {
+            let mut numbers = vec![0.0; ring.width()];
+            for (worker, columns) in ring.columns.0.iter().enumerate() {
+                for (slot, row) in
+                    rings[saved].chunks_mut(ring.owner.width).take(filled(position)).enumerate()
+                {
+                    read(Slot { ring: index, worker, slot }, &mut numbers);
+                    columns.iter().zip(&numbers).for_each(|(&column, &number)| row[column] = number);
+                }
+            }
+        }
         State { position, rings }
     }
 
     /// Fills a device's rings through `write`, which is not called if the state does not fit.
-    pub fn restore(&self, state: &State, mut write: impl FnMut(Place, f32)) -> Result<(), Error> {
+    pub fn restore_slots(&self, state: &State, mut write: impl FnMut(Slot, &[f32])) -> Result<(), Error> {
         state.require_rings(&self.owners.iter().map(|owner| owner.rows * owner.width).collect::<Vec<_>>())?;
-        self.visit(
-            state.position,
-            |ring| ring.workers,
-            |place, ring, at| write(place, state.rings[ring][at]),
-        );
-        Ok(())
-    }
-
-    /// Calls `visit` with each written place, and its ring and index in a [`State`].
-    fn visit(&self, position: u64, workers: fn(&Ring) -> usize, mut visit: impl FnMut(Place, usize, usize)) {
-        let saved: BTreeMap<_, _> = self.owners.iter().zip(0..).collect();
-        for (index, ring) in self.rings.iter().enumerate() {
-            let saved = saved[&ring.owner];
-            for worker in 0..workers(ring) {
-                for slot in 0..position.min(ring.rows as u64) as usize {
-                    for (column, origin) in ring.columns.of(worker).iter().enumerate() {
-                        visit(
-                            Place { ring: index, worker, slot, column },
-                            saved,
-                            slot * ring.owner.width + origin,
-                        );
-                    }
+        let mut numbers = Vec::new();
+        for (index, (ring, saved)) in self.rings.iter().zip(self.saved_rings()).enumerate() {
+            for worker in 0..ring.workers {
+                let rows = state.rings[saved].chunks(ring.owner.width).take(filled(state.position));
+                for (slot, row) in rows.enumerate() {
+                    numbers.clear();
+                    numbers.extend(ring.columns.of(worker).iter().map(|&column| row[column]));
+                    write(Slot { ring: index, worker, slot }, &numbers);
                 }
             }
         }
+        Ok(())
     }
+
+    /// As [`Self::save_slots`], a number at a time.
+    pub fn save(&self, position: u64, mut read: impl FnMut(Place) -> f32) -> State {
+        self.save_slots(position, |slot, numbers| {
+            numbers.iter_mut().enumerate().for_each(|(column, number)| *number = read(slot.at(column)));
+        })
+    }
+
+    /// As [`Self::restore_slots`], a number at a time.
+    pub fn restore(&self, state: &State, mut write: impl FnMut(Place, f32)) -> Result<(), Error> {
+        self.restore_slots(state, |slot, numbers| {
+            numbers.iter().enumerate().for_each(|(column, &number)| write(slot.at(column), number));
+        })
+    }
+
+    /// Where each of the plan's rings is in a [`State`].
+    fn saved_rings(&self) -> Vec<usize> {
+        let saved: BTreeMap<_, _> = self.owners.iter().zip(0..).collect();
+        self.rings.iter().map(|ring| saved[&ring.owner]).collect()
+    }
+}
+
+/// The most slots of a ring that ticks have written.
+fn filled(position: u64) -> usize {
+    position.try_into().unwrap_or(usize::MAX)
 }

@@ -1,103 +1,93 @@
-//! Turns values into stages, on demand: asked for some cells in some order, each rule asks its inputs for
+//! Turns values into stages, on demand: asked for some columns in some order, each rule asks its inputs for
 //! just what it needs. That one mechanism drops unused columns, folds reordering into weights, joins
 //! products that share an input, and gives each worker its own heads.
 
-use super::values::{self, Cell, Rule, Value, Values};
+use super::split::Split;
+use super::values::{self, ColumnId, Rule, Value, Values};
+use crate::Precision;
 use crate::graph::{Binary, Unary};
-use crate::plan::matrix::{Column, flush};
-use crate::plan::ring::Owner;
-use crate::plan::*;
-use crate::{Error, Precision};
-use std::collections::{BTreeMap, HashMap};
+use crate::plan::matrix::{Matrix, flush};
+use crate::plan::ring::{Owner, Ring};
+use crate::plan::stage::{
+    Ahead, Attention, Conv, Elementwise, Exchange, General, Kind, Linear, Norm, Operand, Rnn, Shards, Span,
+    Stage,
+};
+use std::collections::HashMap;
 
 /// A longer chain is cut, which bounds the recursion.
 const MAX_CHAIN: usize = 32;
 
-/// The cells that each worker wants side by side.
-type Demand = Shards<Vec<Cell>>;
+/// A product is cut in two only if this many of its weights can then be read ahead. Fewer take no longer than
+/// a stage takes to start.
+const MIN_EARLY_WEIGHTS: usize = 256;
 
-pub fn lower(values: &Values, split: Split) -> Result<Plan, Error> {
+/// The columns that each worker wants side by side.
+type Demand = Shards<Vec<ColumnId>>;
+
+/// An input of a product, and the row of weights that it meets.
+type Term = (ColumnId, usize);
+
+/// Stages whose buffers lie end to end, after the input.
+pub struct Lowered {
+    pub stages: Vec<Stage>,
+    pub rings: Vec<Ring>,
+    pub input: Span,
+    pub output: Span,
+    pub workers: usize,
+}
+
+pub fn lower(values: &Values, split: Split) -> Lowered {
     let reads = values.reads();
-    let is_needed = |id: usize| reads[id].iter().any(|&count| count > 0);
-    let (mut is_whole, mut chains, mut reaches) = (Vec::new(), Vec::new(), Vec::new());
-    for (value, reads) in values.list.iter().zip(&reads) {
-        let most = |of: &[usize]| value.inputs.iter().flatten().map(|cell| of[cell.value]).max().unwrap_or(0);
-        let (is_divisible, lookback) = match &value.rule {
-            Rule::Fixed(_) | Rule::Product { .. } | Rule::Unary(_) | Rule::Binary(_) | Rule::Where => {
-                (true, 0)
-            }
-            Rule::Attention(attention) => (true, attention.keys.rows - 1),
-            Rule::Conv { owner, .. } => (false, owner.rows - 1),
-            _ => (false, 0),
-        };
-        let whole = !is_divisible || reads.iter().any(|&count| count > 1) || most(&chains) >= MAX_CHAIN;
-        is_whole.push(whole);
-        chains.push(if whole { 0 } else { most(&chains) + 1 });
-        reaches.push(most(&reaches) + lookback);
-    }
     let input = Span { len: values.list[0].width, ..Span::default() };
     let mut lowering = Lowering {
         values,
         split,
-        is_whole,
-        placed: HashMap::new(),
+        is_whole: whole_values(values, &reads),
+        placed: HashMap::from([(Shards::shared(values::columns_of(0, input.len)), input)]),
         stages: Vec::new(),
         rings: Vec::new(),
         last: input,
     };
-    lowering.placed.insert(Shards::shared(values::cells(0, input.len)), input);
-    for id in (0..values.list.len()).filter(|&id| is_needed(id)) {
-        if lowering.is_whole[id] {
+    for (id, reads) in reads.iter().enumerate() {
+        if lowering.is_whole[id] && reads.iter().any(|&count| count > 0) {
             lowering.whole(id);
         }
     }
     let output = lowering.place(&Shards::shared(values.output.clone()));
     let Lowering { mut stages, mut rings, .. } = lowering;
-    crate::plan::limits::require_few_stages(&stages)?;
     let workers = stages.iter().map(|stage| stage.workers).max().unwrap_or(1);
-    let counts = stages
-        .iter_mut()
-        .map(|stage| &mut stage.workers)
-        .chain(rings.iter_mut().map(|ring| &mut ring.workers));
-    counts.filter(|count| **count == 1).for_each(|count| *count = workers);
-    let reach = values.output.iter().map(|cell| reaches[cell.value]).max().unwrap_or(0) as u64 + 1;
-    let categories = categories(values);
-    Ok(Plan {
-        stages,
-        rings,
-        input,
-        output,
-        row_len: 0,
-        workers,
-        categories,
-        reach,
-        window: None,
-        owners: values.owners.clone(),
-    })
+    let of_stages = stages.iter_mut().map(|stage| &mut stage.workers);
+    let of_rings = rings.iter_mut().map(|ring| &mut ring.workers);
+    of_stages.chain(of_rings).filter(|count| **count == 1).for_each(|count| *count = workers);
+    Lowered { stages, rings, input, output, workers }
 }
 
-fn categories(values: &Values) -> Vec<Category> {
-    let mut smallest = BTreeMap::new();
-    for value in &values.list {
-        let limits: Vec<(&Cell, usize)> = match &value.rule {
-            Rule::Lookup { table } => value.inputs[0].iter().map(|cell| (cell, table.shape()[0])).collect(),
-            Rule::Attention(attention) => {
-                attention.turn.time.iter().flatten().zip(crate::time::BITS.map(|bits| 1 << bits)).collect()
-            }
-            _ => continue,
-        };
-        for (cell, limit) in limits.into_iter().filter(|(cell, _)| cell.value == 0) {
-            let entries = smallest.entry(cell.column).or_insert(usize::MAX);
-            *entries = limit.min(*entries);
-        }
+/// The values that every worker computes once, in full: those read twice, and those that cannot be divided.
+fn whole_values(values: &Values, reads: &[Vec<u32>]) -> Vec<bool> {
+    let mut is_whole = Vec::new();
+    let mut chains = Vec::new();
+    for (value, reads) in values.list.iter().zip(reads) {
+        let chain = value.inputs.iter().flatten().map(|each| chains[each.value]).max().unwrap_or(0);
+        let is_divisible = matches!(
+            value.rule,
+            Rule::Fixed(_)
+                | Rule::Product { .. }
+                | Rule::Unary(_)
+                | Rule::Binary(_)
+                | Rule::Where
+                | Rule::Attention(_)
+        );
+        let whole = !is_divisible || reads.iter().any(|&count| count > 1) || chain >= MAX_CHAIN;
+        is_whole.push(whole);
+        chains.push(if whole { 0 } else { chain + 1 });
     }
-    smallest.into_iter().map(|(column, entries)| Category { column, entries }).collect()
+    is_whole
 }
 
 struct Lowering<'a> {
     values: &'a Values,
     split: Split,
-    /// Values that every worker computes once, in full: those read twice, and those that cannot be divided.
+    /// See [`whole_values`].
     is_whole: Vec<bool>,
     placed: HashMap<Demand, Span>,
     /// Until the end, a count of one worker stands for all, and no two buffers overlap.
@@ -109,7 +99,14 @@ struct Lowering<'a> {
 impl<'a> Lowering<'a> {
     fn emit(&mut self, workers: usize, len: usize, kind: Kind) -> Span {
         self.last = self.last.part(self.last.len, len);
-        self.stages.push(Stage { workers, rows: 1, output: self.last, kind, feeds_later: true });
+        self.stages.push(Stage {
+            workers,
+            rows: 1,
+            output: self.last,
+            kind,
+            feeds_later: true,
+            ahead: Ahead::Nothing,
+        });
         self.last
     }
 
@@ -134,7 +131,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn whole(&mut self, id: usize) -> Span {
-        let demand = Shards::shared(values::cells(id, self.values.list[id].width));
+        let demand = Shards::shared(values::columns_of(id, self.values.list[id].width));
         self.remembered(&demand, |this| this.compute(id, &demand).expect("any value can be computed in full"))
     }
 
@@ -164,13 +161,13 @@ impl<'a> Lowering<'a> {
         })
     }
 
-    /// The value behind all of the cells, if there is just one and it may be computed in part.
+    /// The value behind all of the columns, if there is just one and it may be computed in part.
     fn divisible(&self, demand: &Demand) -> Option<usize> {
         let id = demand.of(0)[0].value;
-        (!self.is_whole[id] && demand.0.iter().flatten().all(|cell| cell.value == id)).then_some(id)
+        (!self.is_whole[id] && demand.0.iter().flatten().all(|each| each.value == id)).then_some(id)
     }
 
-    /// Whether one linear stage can make all of the cells.
+    /// Whether one linear stage can make all of the columns.
     fn is_product(&self, demand: &Demand) -> bool {
         let ids = sources(demand);
         let list = &self.values.list;
@@ -220,7 +217,7 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// The function and the argument, if the cells are a function of one argument that nothing else reads.
+    /// The function and the argument, if the columns are a function of one argument that nothing else reads.
     fn activation(&self, demand: &Demand) -> Option<(Unary, Demand)> {
         let value = &self.values.list[self.divisible(demand)?];
         if let Rule::Unary(function) = value.rule {
@@ -232,7 +229,7 @@ impl<'a> Lowering<'a> {
 
     fn fixed(&self, demand: &Demand) -> Option<Shards<Vec<f32>>> {
         let Rule::Fixed(numbers) = &self.values.list[demand.of(0)[0].value].rule else { return None };
-        Some(demand.map(|cells| cells.iter().map(|cell| numbers[cell.column] as f32).collect()))
+        Some(demand.map(|wanted| wanted.iter().map(|each| numbers[each.column] as f32).collect()))
     }
 
     fn operand(&mut self, demand: &Demand) -> Operand {
@@ -249,20 +246,45 @@ impl<'a> Lowering<'a> {
         Elementwise::Binary { function, activation, left: self.operand(&left), right: self.operand(&right) }
     }
 
+    /// One product, or two if some of its inputs are known before the tick and the rest are not.
     fn linear(&mut self, demand: &Demand, residual: Option<&Demand>, activation: Option<Unary>) -> Span {
-        let list = &self.values.list;
-        // In the order in which their own stage makes them, the inputs need no copying.
-        let mut rows: Vec<_> = list[demand.of(0)[0].value].inputs[0].iter().copied().zip(0..).collect();
-        rows.sort_unstable();
-        let (inputs, rows): (Vec<Cell>, Vec<_>) =
-            rows.into_iter().map(|(cell, row)| (cell, Some(row))).unzip();
-        let columns = demand
-            .map(|cells| cells.iter().map(|cell| column(&list[cell.value], cell.column)).collect::<Vec<_>>());
-        let bias = demand
-            .map(|cells| cells.iter().map(|cell| flush(list[cell.value].affine[cell.column].1)).collect());
+        let values = self.values;
         let len = demand.of(0).len();
+        // In the order in which their own stage makes them, the inputs need no copying.
+        let mut terms: Vec<Term> =
+            values.list[demand.of(0)[0].value].inputs[0].iter().copied().zip(0..).collect();
+        terms.sort_unstable();
+        let bias_of = |each: &ColumnId| flush(values.list[each.value].affine[each.column].1);
+        let bias = demand.map(|wanted| wanted.iter().map(bias_of).collect());
         let residual = residual.map(|residual| self.place(residual));
+        let (early, late): (Vec<Term>, Vec<Term>) = terms.iter().partition(|term| values.is_early(term.0));
+        if late.is_empty() || early.len() * len < MIN_EARLY_WEIGHTS {
+            return self.product(demand, &terms, bias, residual, activation);
+        }
+        let mut addend = self.product(demand, &early, demand.map(|_| vec![0.0; len]), None, None);
+        if let Some(residual) = residual {
+            let [left, right] = [addend, residual].map(Operand::Row);
+            let sum = Elementwise::Binary { function: Binary::Add, activation: None, left, right };
+            addend = self.emit(demand.0.len(), len, Kind::Elementwise(sum));
+        }
+        self.product(demand, &late, bias, Some(addend), activation)
+    }
 
+    /// The demanded columns of a product over `terms`, shared out among the workers if that pays.
+    fn product(
+        &mut self,
+        demand: &Demand,
+        terms: &[Term],
+        bias: Shards<Vec<f32>>,
+        residual: Option<Span>,
+        activation: Option<Unary>,
+    ) -> Span {
+        let list = &self.values.list;
+        let inputs: Vec<_> = terms.iter().map(|term| term.0).collect();
+        let rows: Vec<_> = terms.iter().map(|term| Some(term.1)).collect();
+        let weights_of = |each: &ColumnId| list[each.value].weights_of(each.column).expect("it is a product");
+        let columns = demand.map(|wanted| wanted.iter().map(weights_of).collect::<Vec<_>>());
+        let len = demand.of(0).len();
         let share =
             demand.is_shared().then(|| self.split.share(self.values, &self.is_whole, &inputs, len)).flatten();
         let Some(share) = share else {
@@ -292,20 +314,22 @@ impl<'a> Lowering<'a> {
     }
 
     fn attention(&mut self, value: &Value, attention: &values::Attention, demand: &Demand) -> Option<Kind> {
-        let (value_width, group) = (value.width / attention.heads, attention.heads / attention.key_heads);
-        let (head_width, band) = (attention.keys.width / attention.key_heads, attention.keys.rows);
+        let value_width = value.width / attention.heads;
+        let group = attention.heads / attention.key_heads;
+        let head_width = attention.keys.width / attention.key_heads;
+        let band = attention.keys.rows;
         let spread = |heads: &Shards<Vec<usize>>, width: usize| -> Shards<Vec<usize>> {
             heads.map(|heads| heads.iter().flat_map(|head| head * width..(head + 1) * width).collect())
         };
-        let heads = demand.map(|cells| {
-            cells.iter().step_by(value_width).map(|cell| cell.column / value_width).collect::<Vec<_>>()
+        let heads = demand.map(|wanted| {
+            wanted.iter().step_by(value_width).map(|each| each.column / value_width).collect::<Vec<_>>()
         });
         let run = group.min(heads.of(0).len());
         let key_heads = heads.map(|heads| heads.chunks(run).map(|run| run[0] / group).collect::<Vec<_>>());
         let shares_keys =
             |heads: &[usize]| heads.len() == run && heads.iter().all(|head| head / group == heads[0] / group);
-        let is_whole_heads =
-            spread(&heads, value_width) == demand.map(|cells| cells.iter().map(|cell| cell.column).collect());
+        let is_whole_heads = spread(&heads, value_width)
+            == demand.map(|wanted| wanted.iter().map(|each| each.column).collect());
         if !is_whole_heads || !heads.0.iter().all(|heads| heads.chunks(run).all(shares_keys)) {
             return None;
         }
@@ -328,7 +352,7 @@ impl<'a> Lowering<'a> {
             band,
             scale: attention.scale as f32,
             rope: attention.turn.steps.clone(),
-            time: attention.turn.time.clone().map(|cells| self.place(&Shards::shared(cells))),
+            time: attention.turn.time.clone().map(|wanted| self.place(&Shards::shared(wanted))),
             bias: attention.bias.as_ref().map(bias),
             key_ring: self.ring(attention.keys, key_columns),
             value_ring: self.ring(attention.values, value_columns),
@@ -368,26 +392,35 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// Picks the cells out of whole values: in place if they are neighbours, else by a copy.
+    /// Picks the columns out of whole values: in place if they are neighbours, else by a copy.
     fn gather(&mut self, demand: &Demand) -> Span {
         let ids = sources(demand);
-        let inputs: Vec<_> = ids.iter().map(|&id| self.whole(id)).collect();
-        let cells = demand.of(0);
-        if demand.is_shared()
-            && ids.len() == 1
-            && cells.windows(2).all(|pair| pair[1].column == pair[0].column + 1)
-        {
-            return inputs[0].part(cells[0].column, cells.len());
+        let input_of = |each: &ColumnId| ids.partition_point(|&id| id < each.value);
+        // Each input is cut down to the columns that are read, so that it shows which are known before the tick.
+        let mut firsts = vec![usize::MAX; ids.len()];
+        let mut lasts = vec![0; ids.len()];
+        for each in demand.0.iter().flatten() {
+            let input = input_of(each);
+            firsts[input] = each.column.min(firsts[input]);
+            lasts[input] = each.column.max(lasts[input]);
         }
-        let source = |cell: &Cell| (ids.partition_point(|&id| id < cell.value), cell.column);
-        let sources = demand.map(|cells| cells.iter().map(source).collect());
-        self.emit(demand.0.len(), cells.len(), Kind::General(General::Gather { inputs, sources }))
+        let inputs: Vec<_> = (0..ids.len())
+            .map(|at| self.whole(ids[at]).part(firsts[at], lasts[at] + 1 - firsts[at]))
+            .collect();
+        let wanted = demand.of(0);
+        let are_neighbours = wanted.windows(2).all(|pair| pair[1].column == pair[0].column + 1);
+        if demand.is_shared() && ids.len() == 1 && are_neighbours {
+            return inputs[0];
+        }
+        let source = |each: &ColumnId| (input_of(each), each.column - firsts[input_of(each)]);
+        let sources = demand.map(|wanted| wanted.iter().map(source).collect());
+        self.emit(demand.0.len(), wanted.len(), Kind::General(General::Gather { inputs, sources }))
     }
 }
 
-/// The values behind the cells, in order.
+/// The values behind the columns, in order.
 fn sources(demand: &Demand) -> Vec<usize> {
-    let mut ids: Vec<_> = demand.0.iter().flatten().map(|cell| cell.value).collect();
+    let mut ids: Vec<_> = demand.0.iter().flatten().map(|each| each.value).collect();
     ids.sort_unstable();
     ids.dedup();
     ids
@@ -395,12 +428,7 @@ fn sources(demand: &Demand) -> Vec<usize> {
 
 /// What the demanded columns of an elementwise value read on one side.
 fn operand(value: &Value, side: usize, demand: &Demand) -> Demand {
-    demand.map(|cells| cells.iter().map(|cell| value.inputs[side][cell.column]).collect())
-}
-
-fn column(product: &Value, column: usize) -> Column {
-    let Rule::Product { weights, first } = &product.rule else { unreachable!("only products have weights") };
-    Column { source: weights.clone(), index: first + column, scale: product.affine[column].0 }
+    demand.map(|wanted| wanted.iter().map(|each| value.inputs[side][each.column]).collect())
 }
 
 /// Cuts `items` into runs of `share`, and fills up the last.

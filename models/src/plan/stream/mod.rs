@@ -1,10 +1,15 @@
 //! Plans a stream graph: one tick of it becomes flat values, which are folded and then lowered to stages.
 
-pub(super) mod fold;
-pub(super) mod lower;
+mod ahead;
+mod buffers;
+mod fold;
+mod lower;
+mod passes;
 mod split;
 #[cfg(test)]
 mod tests;
-pub(super) mod values;
+mod values;
+mod walk;
 
+pub(super) use passes::plan;
 pub use split::Split;

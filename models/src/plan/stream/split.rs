@@ -3,7 +3,7 @@
 //! Each worker makes some of the inputs (whole heads, or columns of a hidden layer) and multiplies them by
 //! its rows of the matrix. One exchange then adds up the parts. Everything else is repeated by all.
 
-use super::values::{Cell, Rule, Values};
+use super::values::{ColumnId, Rule, Values};
 use crate::plan::program::ALIGN;
 use std::collections::BTreeSet;
 
@@ -23,11 +23,12 @@ impl Split {
         self,
         values: &Values,
         is_whole: &[bool],
-        inputs: &[Cell],
+        inputs: &[ColumnId],
         outputs: usize,
     ) -> Option<usize> {
-        let (mut numbers, mut grains) = (inputs.len() * outputs, None);
-        let mut pending: BTreeSet<_> = inputs.iter().map(|cell| cell.value).collect();
+        let mut numbers = inputs.len() * outputs;
+        let mut grains = None;
+        let mut pending: BTreeSet<_> = inputs.iter().map(|source| source.value).collect();
         while let Some(id) = pending.pop_last() {
             let value = &values.list[id];
             match &value.rule {
@@ -35,7 +36,7 @@ impl Split {
                 Rule::Product { .. } => {
                     let weights = value.inputs[0].len() * value.width;
                     // A small head must not take the split from the larger branch that ends just before it.
-                    let ends_branch = value.inputs[0].iter().any(|cell| !is_whole[cell.value]);
+                    let ends_branch = value.inputs[0].iter().any(|source| !is_whole[source.value]);
                     if ends_branch && grains.is_none() && weights > inputs.len() * outputs {
                         return None;
                     }
@@ -48,11 +49,12 @@ impl Split {
                 }
                 _ => {}
             }
-            pending.extend(value.inputs.iter().flatten().map(|cell| cell.value));
+            pending.extend(value.inputs.iter().flatten().map(|source| source.value));
         }
         let share = match grains {
             Some(attention) => {
-                let (heads, group) = (attention.heads, attention.heads / attention.key_heads);
+                let heads = attention.heads;
+                let group = attention.heads / attention.key_heads;
                 let is_even = |count: &usize| {
                     heads.is_multiple_of(*count)
                         && (count.is_multiple_of(group) || group.is_multiple_of(*count))

@@ -1,6 +1,7 @@
-use crate::graph::{Op, Sweep};
-use crate::plan::*;
+use crate::graph::{Binary, Cell, Op, Sweep, Unary};
+use crate::plan::{Accuracy, Ahead, Encoding, Kind, Plan, Split};
 use crate::testing::{Builder, Transformer};
+use crate::{Constant, Precision, Tensor};
 
 const EAGER: Split = Split { workers: 8, min_bytes: 32 << 10 };
 
@@ -36,8 +37,80 @@ fn a_head_after_a_branch_leaves_the_split_to_the_branch() {
 #[test]
 fn half_precision_halves_weights_and_cache() {
     let plan = Plan::new(&Transformer::SMALL.graph(0), Split::NONE).unwrap();
-    let half = plan.clone().into_half().unwrap();
+    let half = plan.clone().with_accuracy(Accuracy::Half).unwrap();
     assert_eq!((half.weight_bytes() * 2, half.ring_bytes() * 2), (plan.weight_bytes(), plan.ring_bytes()));
+}
+
+/// The weights that are still to be read once the tick has come.
+fn urgent_weights(plan: &Plan) -> usize {
+    let urgent = plan.stages.iter().filter(|stage| stage.ahead == Ahead::Nothing);
+    urgent.flat_map(|stage| stage.kind.matrices()).map(|matrix| matrix.rows() * matrix.columns()).sum()
+}
+
+fn encodings(plan: &Plan) -> Vec<Encoding> {
+    plan.stages.iter().flat_map(|stage| stage.kind.matrices()).map(|matrix| matrix.encoding).collect()
+}
+
+#[test]
+fn a_convolution_leaves_only_its_newest_tap_for_the_tick() {
+    for groups in [1, 2] {
+        let mut builder = Builder::new(0, 32);
+        let weights = builder.weights(&[8, 32 / groups, 32]);
+        let conv = Op::Conv { sweeps: vec![Sweep::causal(8, 3)], groups };
+        let convolved = builder.graph.push(conv, &[0, weights]);
+        let active = builder.unary(Unary::Relu, convolved);
+        builder.binary(Binary::Add, active, 0);
+        let plan = Plan::new(&builder.graph, Split::NONE).unwrap();
+        assert_eq!(urgent_weights(&plan), 32 * 32 / groups, "{plan}");
+        assert_eq!(plan.kept.iter().map(|span| span.len).sum::<usize>(), 32, "{plan}");
+        assert_eq!(plan.memory(), Some(7 * 3 + 1));
+    }
+}
+
+#[test]
+fn a_recurrent_layer_leaves_only_its_input_for_the_tick_and_never_forgets() {
+    let mut builder = Builder::new(0, 8);
+    let inputs = [builder.linear(0, 64), builder.weights(&[16, 64]), builder.constant(&[64], 0.0, 1.0)];
+    builder.graph.push(Op::Rnn { cell: Cell::Lstm }, &inputs);
+    let plan = Plan::new(&builder.graph, Split::NONE).unwrap();
+    assert_eq!(urgent_weights(&plan), 8 * 64, "{plan}");
+    assert_eq!(plan.memory(), None);
+}
+
+#[test]
+fn two_products_merge_only_where_that_is_less_work() {
+    for (between, weights) in [(64, 32 * 32), (4, 2 * 32 * 4)] {
+        let mut builder = Builder::new(0, 32);
+        let first = builder.linear(0, between);
+        builder.linear(first, 32);
+        assert_eq!(Plan::new(&builder.graph, Split::NONE).unwrap().weight_bytes(), 4 * weights);
+    }
+}
+
+#[test]
+fn int8_spares_the_raw_input_and_the_head() {
+    let plan = Plan::new(&Transformer::MEDIUM.graph(0), Split::NONE).unwrap();
+    let found = encodings(&plan.with_accuracy(Accuracy::Int8).unwrap());
+    let mut expected = vec![Encoding::I8 { rounds_inputs: true }; found.len()];
+    // The embedding, the first queries, keys and values, and the head.
+    for spared in [0, 1, found.len() - 1] {
+        expected[spared] = Encoding::F16;
+    }
+    assert_eq!(found, expected);
+}
+
+#[test]
+fn only_weights_on_an_8_bit_grid_are_stored_in_8_bits_by_default() {
+    let encoding = |weight: &dyn Fn(usize) -> f64| {
+        let mut builder = Builder::new(0, 32);
+        let weights = Constant::new(&Tensor::from_fn([32, 32], weight), Precision::F32);
+        let weights = builder.graph.push_constant(weights);
+        builder.graph.push(Op::Matmul, &[0, weights]);
+        encodings(&Plan::new(&builder.graph, Split::NONE).unwrap().with_accuracy(Accuracy::Exact).unwrap())[0]
+    };
+    let on_grid = |at: usize| ((at * 37 % 251) as f64 - 128.0) * 0.0123;
+    assert_eq!(encoding(&on_grid), Encoding::I8 { rounds_inputs: false });
+    assert_eq!(encoding(&|at| on_grid(at) + if at == 1000 { 1e-5 } else { 0.0 }), Encoding::F32);
 }
 
 #[test]

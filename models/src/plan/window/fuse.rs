@@ -3,11 +3,8 @@
 use super::tables::{Source, Tables};
 use crate::graph::{Binary, Unary};
 use crate::plan::matrix::{Column, flush};
+use crate::plan::merge::merge;
 use crate::plan::{Elementwise, Kind, Linear, Matrix, Norm, Operand, Shards, Span};
-use crate::{Constant, Precision, Tensor, reference};
-
-/// The multiply-adds that planning may spend on making two matrices one.
-const MAX_COMPOSING: usize = 1 << 28;
 
 /// How much larger a constant may be than one that is added to it. A far larger one takes a price's level
 /// away, and their sum would round off the digits that are left.
@@ -125,21 +122,10 @@ fn absorb(tables: &mut Tables, mut kind: Kind, change: Change) -> Option<Kind> {
             Kind::Linear(Linear { activation: None, residual: None, weights, bias, .. }),
             Change::Multiply(second),
         ) => {
-            let first = weights.of(0);
-            let (inputs, between, outputs) = (first.rows(), first.columns(), second.columns());
-            let is_worth_it = inputs * outputs < (inputs + outputs) * between
-                && inputs * between * outputs <= MAX_COMPOSING
-                && first.takes_folding()
-                && second.precision == Precision::F32;
-            if !is_worth_it {
-                return None;
-            }
-            let (first, second) = (first.values(), second.values());
-            let times_second = |row: &[f64]| reference::row_times_matrix(row, &second.data);
-            let both = Tensor::new([inputs, outputs], first.rows().flat_map(times_second).collect());
-            *weights = Shards::shared(Matrix::whole(&Constant::new(&both, Precision::F32)));
             let terms: Vec<_> = bias.of(0).iter().map(|&term| term.into()).collect();
-            *bias = Shards::shared(times_second(&terms).into_iter().map(flush).collect());
+            let merged = merge(weights.of(0), &terms, &second, false)?;
+            *weights = Shards::shared(Matrix::whole(&merged.weights));
+            *bias = Shards::shared(merged.bias.into_iter().map(flush).collect());
         }
         (Kind::Norm(Norm { shift, .. }), Change::Shift(terms)) => add(shift, &terms),
         (Kind::Norm(Norm { gain, shift, .. }), Change::Scale(factors)) => {

@@ -1,7 +1,7 @@
 //! How each row relates to time: the newest tick that it needs, and whether the last window had it already.
 
 use super::tables::{Source, Table, Tables};
-use crate::plan::{General, Kind};
+use crate::plan::Dependence;
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -47,10 +47,8 @@ impl Motion {
             latest = latest.max(*own);
             motion.latest[row] = latest;
         }
-        let depends_on_place = matches!(
-            table.source,
-            Source::Computed(Kind::Rnn(_) | Kind::FullAttention(_) | Kind::General(General::Matmul { .. }))
-        );
+        let depends_on_place =
+            matches!(&table.source, Source::Computed(kind) if kind.dependence() != Dependence::Row);
         if depends_on_place {
             return motion;
         }

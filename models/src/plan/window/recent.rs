@@ -49,6 +49,12 @@ impl Recent {
         Ok(positions.flat_map(|at| &state.rings[0][self.start(at)..][..self.row_len]).copied().collect())
     }
 
+    /// Takes over the ticks that another stream of the same plan keeps.
+    pub fn copy_from(&mut self, source: &Self) {
+        self.rows.copy_from_slice(&source.rows);
+        self.is_ahead = false;
+    }
+
     pub fn adopt(&mut self, state: &State) {
         self.rows.copy_from_slice(&state.rings[0]);
         self.is_ahead = false;

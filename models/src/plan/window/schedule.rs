@@ -7,7 +7,7 @@ use super::{Savings, Window, Work};
 use crate::Error;
 use crate::plan::buffers::{self, Buffer};
 use crate::plan::limits::require_few_stages;
-use crate::plan::{General, Kind, Plan, Span, Stage};
+use crate::plan::{Accuracy, Ahead, Dependence, General, Kind, Plan, Span, Stage};
 use std::collections::BTreeSet;
 use std::ops::Range;
 
@@ -76,7 +76,8 @@ fn decide(tables: &Tables, output: Span, savings: Savings) -> Vec<Fates> {
         let Some(live) = fates.live() else { continue };
         if !savings.dead_rows {
             fates.rows.fill(Fate::Computed);
-        } else if matches!(table.source, Source::Computed(Kind::Rnn(_))) {
+        } else if matches!(&table.source, Source::Computed(kind) if kind.dependence() == Dependence::LastResult)
+        {
             fates.rows[..live.end].fill(Fate::Computed);
         }
         // Older ticks can come from nowhere but the last window.
@@ -105,8 +106,14 @@ pub fn schedule(lowered: Lowering, statics: usize, savings: Savings) -> Result<P
     for (table, fates) in tables.list.iter().zip(&all) {
         let Some(live) = fates.live() else { continue };
         let flat = |rows: &Range<usize>| table.span.after(rows.start).part(0, rows.len() * table.span.stride);
-        let stage =
-            |(rows, output, kind)| Stage { workers: 1, rows, output, kind, feeds_later: fates.feeds_later };
+        let stage = |(rows, output, kind)| Stage {
+            workers: 1,
+            rows,
+            output,
+            kind,
+            feeds_later: fates.feeds_later,
+            ahead: Ahead::Nothing,
+        };
         let is_made = matches!(table.source, Source::Copied(_) | Source::Computed(_));
         let lasts = !is_made || fates.kept().is_some();
         let first_urgent = live.clone().find(|&row| is_urgent(table, row)).filter(|&row| row > live.start);
@@ -151,7 +158,9 @@ pub fn schedule(lowered: Lowering, statics: usize, savings: Savings) -> Result<P
         stages: shifts.into_iter().chain(ahead).chain(urgent).collect(),
         input: tables.list[TICK].span,
         output,
+        kept: Vec::new(),
         row_len: 0,
+        accuracy: Accuracy::Exact,
         workers: 1,
         categories: lowered.categories(),
         reach: ticks as u64,
