@@ -1,10 +1,12 @@
 //! The one message that every feed is translated into.
 
+use serde::{Deserialize, Serialize};
+
 /// Prices are whole billionths of a currency unit: 1.25 is `1_250_000_000`.
 pub const PRICE_SCALE: i64 = 1_000_000_000;
 
-/// A side of the book.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// A side of the book. Of a trade, the aggressor's: `Bid` bought and `Ask` sold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[repr(u8)]
 pub enum Side {
     Bid = 0,
@@ -12,9 +14,18 @@ pub enum Side {
 }
 
 impl Side {
+    pub(crate) const BOTH: [Self; 2] = [Self::Bid, Self::Ask];
+
     /// The side with this `repr` value.
     pub fn from_code(code: u8) -> Option<Self> {
-        [Self::Bid, Self::Ask].get(usize::from(code)).copied()
+        Self::BOTH.get(usize::from(code)).copied()
+    }
+
+    pub const fn opposite(self) -> Self {
+        match self {
+            Self::Bid => Self::Ask,
+            Self::Ask => Self::Bid,
+        }
     }
 }
 
@@ -22,15 +33,15 @@ impl Side {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Kind {
-    /// Leaves the book alone: a trade report, or a bare end of event.
+    /// Leaves the book alone: a bare end of event, or a message that no feature reads.
     Nothing = 0,
     /// Rests `order_id` on `side` at `price` with `size`.
     Add = 1,
-    /// Takes `size` from `order_id`: a fill or a partial cancel.
+    /// Cancels `size` of `order_id`.
     Reduce = 2,
     /// Sets the `price` and `size` of `order_id`, on `side`. An unknown order is added.
     Modify = 3,
-    /// Removes `order_id`.
+    /// Cancels all of `order_id`.
     Delete = 4,
     /// Removes `order_id` and rests `new_order_id` on the same side at `price` with `size`.
     Replace = 5,
@@ -49,24 +60,87 @@ pub enum Kind {
     Halt = 10,
     /// Trading resumes.
     Resume = 11,
-    /// Forgets everything about the symbol. An event that [begins a new day](crate::is_new_day) does so by itself.
+    /// Forgets all about the symbol but its extras. An event that [begins a new day](crate::is_new_day) does
+    /// so by itself.
     Reset = 12,
-    /// Until the next clear, `side` is known only from its best level to `price`, as after a snapshot that was
-    /// cut to some depth. A tick is `partial` for whoever reads levels beyond that.
+    /// Until the next clear, `side` is known only from its best level to `price`, as after a snapshot that
+    /// was cut to some depth. A tick is `partial` for whoever reads levels beyond that.
     KnownTo = 13,
+    /// A trade of `size` at `price`, whose aggressor was on `side`. It leaves the book alone, so it is also
+    /// the form of a trade against a hidden order.
+    Trade = 14,
+    /// The same, where the aggressor is not known.
+    UnsignedTrade = 15,
+    /// Takes `size` from `order_id`, and is a trade at the order's price, with the aggressor opposite.
+    Fill = 16,
+    /// The same, but the trade is at `price`.
+    FillAt = 17,
+    /// Takes `size` from `order_id` for a trade that another event reports. It is neither cancel nor trade.
+    ReduceTraded = 18,
+    /// A `Modify` that follows a trade which another event reports. It is neither add nor cancel.
+    ModifyTraded = 19,
+    /// Reports that `size` was added on `side` at `price`, and leaves the book alone. For feeds whose records
+    /// carry the top levels beside their message; it goes after the levels.
+    Added = 20,
+    /// The same for a cancel.
+    Cancelled = 21,
+    /// A `Level` whose `order_id` is the number of orders at that price.
+    CountedLevel = 22,
+    /// Sets the extra column whose [`extra_id`] is `order_id` to `size`, which may be any number.
+    Extra = 23,
 }
 
 impl Kind {
-    /// The kind with this `repr` value.
-    pub fn from_code(code: u8) -> Option<Self> {
+    /// Every kind, in the order of their `repr` values.
+    #[rustfmt::skip]
+    pub const ALL: [Self; 24] = {
         use Kind::*;
         [
             Nothing, Add, Reduce, Modify, Delete, Replace, Level, Clear, ClearSide, Gap, Halt, Resume, Reset,
-            KnownTo,
+            KnownTo, Trade, UnsignedTrade, Fill, FillAt, ReduceTraded, ModifyTraded, Added, Cancelled,
+            CountedLevel, Extra,
         ]
-        .get(usize::from(code))
-        .copied()
+    };
+
+    /// The kind with this `repr` value.
+    pub fn from_code(code: u8) -> Option<Self> {
+        Self::ALL.get(usize::from(code)).copied()
     }
+
+    /// Whether an event of this kind needs its `side`.
+    pub const fn reads_side(self) -> bool {
+        use Kind::*;
+        match self {
+            Add | Modify | ModifyTraded | Level | CountedLevel | ClearSide | KnownTo => true,
+            Trade | Added | Cancelled => true,
+            Reduce | ReduceTraded | Delete | Replace | Fill | FillAt | UnsignedTrade => false,
+            Nothing | Clear | Gap | Halt | Resume | Reset | Extra => false,
+        }
+    }
+
+    /// Whether its `size` is a quantity, and so must be finite and not negative.
+    pub(crate) const fn has_quantity(self) -> bool {
+        use Kind::*;
+        match self {
+            Add | Reduce | ReduceTraded | Modify | ModifyTraded | Replace | Level | CountedLevel => true,
+            Trade | UnsignedTrade | Fill | FillAt | Added | Cancelled => true,
+            Nothing | Delete | Clear | ClearSide | Gap | Halt | Resume | Reset | KnownTo | Extra => false,
+        }
+    }
+}
+
+/// The number by which an event names an extra column: the 64-bit FNV-1a hash of the name. So several recipes
+/// can share a column, whatever its place in each.
+pub const fn extra_id(name: &str) -> u64 {
+    const OFFSET_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
+    const PRIME: u64 = 0x100_0000_01b3;
+    let mut hash = OFFSET_BASIS;
+    let mut bytes = name.as_bytes();
+    while let [byte, rest @ ..] = bytes {
+        hash = (hash ^ *byte as u64).wrapping_mul(PRIME);
+        bytes = rest;
+    }
+    hash
 }
 
 /// One change to one symbol's book.
@@ -94,8 +168,8 @@ pub struct Event {
 impl Event {
     /// An event of a kind that needs no other field, or a base to fill in.
     pub const fn new(kind: Kind, symbol: u32, time_ns: i64) -> Self {
-        let (order_id, new_order_id, price, size) = (0, 0, 0, 0.0);
-        Self { time_ns, order_id, new_order_id, price, size, symbol, kind, side: Side::Bid, last: true }
+        let side = Side::Bid;
+        Self { time_ns, order_id: 0, new_order_id: 0, price: 0, size: 0.0, symbol, kind, side, last: true }
     }
 
     pub const fn add(symbol: u32, time_ns: i64, order_id: u64, side: Side, price: i64, size: f64) -> Self {
@@ -120,6 +194,24 @@ impl Event {
 
     pub const fn known_to(symbol: u32, time_ns: i64, side: Side, price: i64) -> Self {
         Self { side, price, ..Self::new(Kind::KnownTo, symbol, time_ns) }
+    }
+
+    /// A trade that leaves the book alone.
+    pub const fn trade(symbol: u32, time_ns: i64, aggressor: Option<Side>, price: i64, size: f64) -> Self {
+        match aggressor {
+            Some(side) => Self { side, price, size, ..Self::new(Kind::Trade, symbol, time_ns) },
+            None => Self { price, size, ..Self::new(Kind::UnsignedTrade, symbol, time_ns) },
+        }
+    }
+
+    /// A trade against a resting order.
+    pub const fn fill(symbol: u32, time_ns: i64, order_id: u64, size: f64) -> Self {
+        Self { order_id, size, ..Self::new(Kind::Fill, symbol, time_ns) }
+    }
+
+    /// Sets one of the symbol's extra columns. Alone among the constructors, it gives no tick.
+    pub const fn extra(symbol: u32, time_ns: i64, name: &str, value: f64) -> Self {
+        Self { order_id: extra_id(name), size: value, ..Self::new(Kind::Extra, symbol, time_ns) }.more()
     }
 
     /// The same event, with more of its venue event to follow.

@@ -9,12 +9,13 @@ const WIDEST_SPREAD: f32 = 0.1;
 
 /// The mid of a book that is tight enough for it to mean something, or else 0, which is also the default.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct FirmMid(f32);
+pub(crate) struct FirmMid(pub f32);
 
 impl FirmMid {
     #[inline]
     pub fn of(bid: i64, ask: i64) -> Self {
-        let [bid, ask] = [bid as f32, ask as f32];
+        let bid = bid as f32;
+        let ask = ask as f32;
         let mid = 0.5 * (bid + ask);
         Self(if (ask - bid).abs() <= WIDEST_SPREAD * mid { mid } else { 0.0 })
     }

@@ -2,8 +2,8 @@
 
 /// The capacity of a [`Market`](crate::Market). Orders and levels are pools that all symbols share.
 ///
-/// The memory is reserved at once, unless the market is [growing](crate::Market::growing). It is used from the
-/// front, so resident memory follows the books.
+/// The memory is reserved at once, unless the market is [growing](crate::Market::growing). It is used from
+/// the front, so resident memory follows the books.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
     /// Symbol slots.
@@ -19,7 +19,11 @@ impl Limits {
     /// The most price levels on one side of one book.
     pub const LEVELS_PER_SIDE: usize = 1 << 17;
 
-    /// Pools for live trading, small enough to [`prefault`](crate::Market::prefault): 38 MB, and 74 kB a symbol.
+    /// The most extra columns that one symbol has, over all recipes.
+    pub const EXTRAS: usize = 32;
+
+    /// Pools for live trading, small enough to [`prefault`](crate::Market::prefault): 38 MB, and 74 kB a
+    /// symbol.
     pub fn for_symbols(symbols: usize) -> Self {
         let pool = |base: usize, each: usize| base.saturating_add(symbols.saturating_mul(each)).min(1 << 23);
         Self { symbols, orders: pool(1 << 17, 320), levels: pool(1 << 19, 512) }
@@ -46,6 +50,10 @@ pub enum MarketError {
     SideTooDeep,
     #[error("expected a size that is finite and not negative, found {size}")]
     BadSize { size: f64 },
+    #[error("expected at most {} extra columns for a symbol, found one more", Limits::EXTRAS)]
+    TooManyExtras,
+    #[error("expected a saved book, found one with {0}")]
+    DamagedBook(&'static str),
     #[error("cannot reserve memory for {count} {what}")]
     OutOfMemory { count: usize, what: &'static str },
 }

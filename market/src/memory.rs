@@ -3,10 +3,14 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use crate::MarketError;
+use bytemuck::Zeroable;
+
+use crate::limits::MarketError;
 
 /// Indices are `u32`.
 const MAX_ITEMS: usize = 1 << 31;
+const CACHE_LINE_BYTES: usize = 64;
+const SMALLEST_PAGE_BYTES: usize = 4096;
 #[cfg(target_os = "linux")]
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 
@@ -25,6 +29,16 @@ pub(crate) fn reserve<T>(count: usize, what: &'static str) -> Result<Vec<T>, Mar
     }
     #[cfg(target_os = "linux")]
     prefer_huge_pages(items.spare_capacity_mut());
+    Ok(items)
+}
+
+/// `count` items of zeros, whose pages the system backs only once they are written.
+pub(crate) fn zeroed<T: Zeroable>(count: usize, what: &'static str) -> Result<Vec<T>, MarketError> {
+    let items = (count < MAX_ITEMS).then(|| bytemuck::try_zeroed_vec(count).ok()).flatten();
+    #[cfg_attr(not(target_os = "linux"), expect(unused_mut))]
+    let mut items = items.ok_or(MarketError::OutOfMemory { count, what })?;
+    #[cfg(target_os = "linux")]
+    prefer_huge_pages(&mut items);
     Ok(items)
 }
 
@@ -71,6 +85,17 @@ pub(crate) fn prefault<T>(items: &mut Vec<T>) {
     std::hint::black_box(spare);
 }
 
+/// Makes the system back items that came from [`zeroed`]. Their values stay.
+pub(crate) fn touch<T: Copy>(items: &mut [T]) {
+    let items_per_page = (SMALLEST_PAGE_BYTES / size_of::<T>()).max(1);
+    for page in items.chunks_mut(items_per_page) {
+        let last = page.len() - 1;
+        for at in [0, last] {
+            page[at] = std::hint::black_box(page[at]);
+        }
+    }
+}
+
 /// The addresses of all of a vector's capacity.
 pub(crate) fn addresses<T>(items: &Vec<T>) -> Range<usize> {
     let start = items.as_ptr().addr();
@@ -81,7 +106,7 @@ pub(crate) fn addresses<T>(items: &Vec<T>) -> Range<usize> {
 #[inline(always)]
 pub(crate) fn prefetch<const LINES: usize, T>(items: &[T], index: usize) {
     for line in 0..LINES {
-        let address = items.as_ptr().wrapping_add(index).cast::<i8>().wrapping_add(64 * line);
+        let address = items.as_ptr().wrapping_add(index).cast::<i8>().wrapping_add(CACHE_LINE_BYTES * line);
         #[cfg(target_arch = "x86_64")]
         // SAFETY: a prefetch reads nothing and cannot fault, whatever the address.
         unsafe {
@@ -90,7 +115,11 @@ pub(crate) fn prefetch<const LINES: usize, T>(items: &[T], index: usize) {
         #[cfg(target_arch = "aarch64")]
         // SAFETY: a prefetch reads nothing and cannot fault, whatever the address.
         unsafe {
-            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags))
+            std::arch::asm!(
+                "prfm pldl1keep, [{}]",
+                in(reg) address,
+                options(nostack, readonly, preserves_flags),
+            )
         };
         let _ = address;
     }

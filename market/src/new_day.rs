@@ -5,8 +5,9 @@ const STEP_BACK_NS: i64 = 1_000_000_000;
 /// A time below this counts from a midnight. A night session may run into the second day.
 const TIME_OF_DAY_NS: i64 = 2 * 86_400 * 1_000_000_000;
 
-/// Whether something stamped `time_ns` begins a new day for a symbol whose last tick was at `previous_ns`: it is
-/// a second or more earlier. The symbol's book, features and model then start afresh. A time of 0 is no time.
+/// Whether something stamped `time_ns` begins a new day for a symbol whose last tick was at `previous_ns`: it
+/// is a second or more earlier. The symbol's book, features and model then start afresh. A time of 0 is no
+/// time.
 #[inline]
 pub fn is_new_day(previous_ns: i64, time_ns: i64) -> bool {
     previous_ns.saturating_sub(time_ns) >= STEP_BACK_NS && time_ns != 0

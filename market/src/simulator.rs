@@ -10,7 +10,7 @@ use rand::{Rng, SeedableRng};
 use rand_distr::Exp1;
 use rand_pcg::Pcg64Mcg;
 
-use crate::{Event, Kind, PRICE_SCALE, Side};
+use crate::event::{Event, Kind, PRICE_SCALE, Side};
 
 const CENT: i64 = PRICE_SCALE / 100;
 /// Half past nine, in nanoseconds after midnight.
@@ -19,6 +19,14 @@ const OPEN_NS: i64 = 34_200_000_000_000;
 const USUAL_ORDERS: usize = 80;
 /// No order leaves a side with this few, so it is never empty.
 const FEWEST_ORDERS: usize = 20;
+/// A draw from 0 to 1 chooses the next venue event: a trade, a replace, a cancel or else an add.
+const TRADES_BELOW: f64 = 0.09;
+const REPLACES_BELOW: f64 = 0.16;
+/// With the usual number of orders. It rises and falls with that number.
+const CANCEL_SHARE: f64 = 0.36;
+/// About one market order in this many first meets a hidden order.
+const HIDDEN_ONE_IN: u64 = 8;
+const HIDDEN_SIZE: u32 = 100;
 const BURST_GAP_NS: f64 = 20_000.0;
 const CALM_GAP_NS: f64 = 5_000_000.0;
 
@@ -97,16 +105,17 @@ impl Simulator {
         let drift = (symbol.sides[0][0].cents - symbol.opening_cents) as f64 / symbol.opening_cents as f64;
         symbol.pressure = (0.99 * symbol.pressure + shock - 0.05 * drift).clamp(-1.0, 1.0);
         let buying = self.random.random::<f64>() < 0.5 + 0.3 * symbol.pressure;
-        let (eager, yielding) = if buying { (Side::Bid, Side::Ask) } else { (Side::Ask, Side::Bid) };
+        let eager = if buying { Side::Bid } else { Side::Ask };
+        let yielding = eager.opposite();
 
         let crowding = symbol.order_counts[yielding as usize] as f64 / USUAL_ORDERS as f64;
         let thin = symbol.order_counts[yielding as usize] <= FEWEST_ORDERS;
         let full = symbol.order_counts[eager as usize] >= 2 * USUAL_ORDERS;
         match self.random.random::<f64>() {
             _ if thin => self.add(yielding),
-            draw if draw < 0.09 => self.trade(yielding),
-            draw if draw < 0.16 => self.replace(eager),
-            draw if draw < 0.16 + 0.36 * crowding => self.cancel(yielding),
+            draw if draw < TRADES_BELOW => self.trade(yielding),
+            draw if draw < REPLACES_BELOW => self.replace(eager),
+            draw if draw < REPLACES_BELOW + CANCEL_SHARE * crowding => self.cancel(yielding),
             _ if full => self.cancel(eager),
             _ => self.add(eager),
         }
@@ -156,12 +165,18 @@ impl Simulator {
         self.emit(Kind::Replace, side, old_id, cents, size).new_order_id = new_id;
     }
 
-    /// A market order, which may fill several resting orders in one venue event.
+    /// A market order against `side`, which may fill a hidden order and several resting ones in one venue
+    /// event.
     fn trade(&mut self, side: Side) {
         let mut wanted = self.choose_size();
+        let best = &self.symbols[self.current].sides[side as usize][0];
+        // The id stands in for a random draw, so that a seed's visible orders do not depend on hidden ones.
+        if best.orders[0].0.is_multiple_of(HIDDEN_ONE_IN) {
+            self.emit(Kind::Trade, side.opposite(), 0, best.cents, HIDDEN_SIZE);
+        }
         while wanted > 0 && self.symbols[self.current].order_counts[side as usize] > FEWEST_ORDERS {
             let (id, cents, taken, _) = self.take(side, 0, 0, wanted);
-            self.emit(Kind::Reduce, side, id, cents, taken);
+            self.emit(Kind::Fill, side, id, cents, taken);
             wanted -= taken;
         }
     }

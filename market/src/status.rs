@@ -3,8 +3,11 @@
 use std::fmt;
 use std::ops::AddAssign;
 
+use serde::{Deserialize, Serialize};
+
 /// The state of a tick. Where several apply, the one with the highest value is given.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[repr(u8)]
 pub enum Status {
     Ok = 0,
@@ -14,7 +17,8 @@ pub enum Status {
     /// The model has not seen enough ticks. A window that is still filling gives no answer. Only an engine
     /// says this.
     Warming = 2,
-    /// The recipe's sampling leaves the tick out, or a window model that is behind takes it in unanswered.
+    /// The recipe's sampling or its basket leaves the tick out, or a window model that is behind takes it in
+    /// unanswered.
     Skipped = 3,
     /// A feature is not finite.
     Invalid = 4,
@@ -74,7 +78,7 @@ impl fmt::Display for Status {
 }
 
 /// Counts of things that a sound feed does not do. None of them stops a book.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[repr(C)]
 pub struct Anomalies {
     /// Events that named an order that is not resting.
@@ -87,8 +91,8 @@ pub struct Anomalies {
     pub gaps: u64,
     /// Ticks whose best bid was at or above the best ask, whatever their status.
     pub crossed_books: u64,
-    /// Ticks stamped earlier than their symbol's previous one. They keep their place. A new day on a clock that
-    /// counts from midnight is not one.
+    /// Ticks stamped earlier than their symbol's previous one. They keep their place. A new day on a clock
+    /// that counts from midnight is not one.
     pub time_reversals: u64,
     /// Ticks whose mid is over 1.2 times their symbol's previous one, or the reverse, where both spreads are
     /// within a tenth of the mid.

@@ -4,8 +4,10 @@
 
 use std::ops::Range;
 
-use crate::MarketError;
-use crate::memory::{Reservation, addresses, enlarge, prefault, reserve};
+use bytemuck::Zeroable;
+
+use crate::limits::MarketError;
+use crate::memory::{Reservation, addresses, enlarge, prefault, reserve, touch, zeroed};
 
 /// The size of a book's first block.
 pub(super) const SMALLEST_BLOCK: u32 = 16;
@@ -14,8 +16,7 @@ const FIRST_SLOTS: usize = 1 << 16;
 const NO_BLOCK: u32 = u32::MAX;
 
 /// A slot can hold a link, so that free blocks need no memory of their own.
-pub(super) trait Slot: Copy {
-    /// An unused slot.
+pub(super) trait Link: Copy + Zeroable {
     fn with_link(link: u32) -> Self;
     fn link(&self) -> u32;
 }
@@ -23,15 +24,20 @@ pub(super) trait Slot: Copy {
 pub(super) struct Blocks<T> {
     pub slots: Vec<T>,
     pub limit: usize,
+    /// The slots from here on have never been in a block.
+    used: usize,
     what: &'static str,
     /// The first free block of each size. Its first slot links to the next.
-    free: [u32; 32],
+    free: [u32; u32::BITS as usize],
 }
 
-impl<T: Slot> Blocks<T> {
+impl<T: Link> Blocks<T> {
     pub fn new(limit: usize, what: &'static str, reservation: Reservation) -> Result<Self, MarketError> {
-        let first = if reservation == Reservation::AtOnce { limit } else { limit.min(FIRST_SLOTS) };
-        Ok(Self { slots: reserve(first, what)?, limit, what, free: [NO_BLOCK; 32] })
+        let slots = match reservation {
+            Reservation::AtOnce => zeroed(limit, what)?,
+            Reservation::AsNeeded => reserve(limit.min(FIRST_SLOTS), what)?,
+        };
+        Ok(Self { slots, limit, used: 0, what, free: [NO_BLOCK; _] })
     }
 
     /// Empty while the pool may still grow, and so move.
@@ -40,21 +46,32 @@ impl<T: Slot> Blocks<T> {
     }
 
     pub fn prefault(&mut self) {
+        touch(&mut self.slots);
         prefault(&mut self.slots);
     }
 
-    /// The start of a block of unused slots: a free one of this size, else a new one, else part of a larger.
-    /// `None` if the pool is full.
+    /// Sees to it that this many more slots can be taken with no allocation and, in a pool that grows, no
+    /// page fault.
+    pub fn make_room(&mut self, count: usize) -> Result<(), MarketError> {
+        let end = self.used.saturating_add(count).min(self.limit);
+        if end > self.slots.capacity() {
+            enlarge(&mut self.slots, end.next_power_of_two().min(self.limit), self.what)?;
+        }
+        if end > self.slots.len() {
+            self.slots.resize(end, T::zeroed());
+        }
+        Ok(())
+    }
+
+    /// The start of a block: a free one of this size, else a new one, else part of a larger. `None` if the
+    /// pool is full. Its slots hold whatever they last held, since clearing a large block would be a stall.
     pub fn take(&mut self, capacity: u32) -> Result<Option<u32>, MarketError> {
         let class = capacity.ilog2() as usize;
-        let end = self.slots.len() + capacity as usize;
-        if self.free[class] == NO_BLOCK && end <= self.limit {
-            if end > self.slots.capacity() {
-                let doubled = end.next_power_of_two().min(self.limit);
-                enlarge(&mut self.slots, doubled, self.what)?;
-            }
-            self.slots.resize(end, T::with_link(0));
-            return Ok(Some(end as u32 - capacity));
+        if self.free[class] == NO_BLOCK && self.used + capacity as usize <= self.limit {
+            self.make_room(capacity as usize)?;
+            let block = self.used as u32;
+            self.used += capacity as usize;
+            return Ok(Some(block));
         }
         let Some(found) = (class..self.free.len()).find(|&larger| self.free[larger] != NO_BLOCK) else {
             return Ok(None);
@@ -62,7 +79,6 @@ impl<T: Slot> Blocks<T> {
         let block = self.free[found];
         self.free[found] = self.slots[block as usize].link();
         (class..found).for_each(|spare| self.give_back(block + (1 << spare), 1 << spare));
-        self.slots[block as usize..][..capacity as usize].fill(T::with_link(0));
         Ok(Some(block))
     }
 
@@ -72,4 +88,15 @@ impl<T: Slot> Blocks<T> {
                 T::with_link(std::mem::replace(&mut self.free[class as usize], block));
         }
     }
+}
+
+/// The slots in all the blocks that something of this capacity passes through, doubling while `is_short`.
+pub(super) fn doublings(capacity: u32, is_short: impl Fn(usize) -> bool) -> usize {
+    let mut capacity = capacity as usize;
+    let mut total = 0;
+    while is_short(capacity) {
+        capacity = (2 * capacity).max(SMALLEST_BLOCK as usize);
+        total += capacity;
+    }
+    total
 }

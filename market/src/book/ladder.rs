@@ -5,15 +5,17 @@
 
 use std::ops::Range;
 
-use super::blocks::{Blocks, SMALLEST_BLOCK, Slot};
-use super::{Level, exact_sum};
+use super::blocks::{Blocks, Link, SMALLEST_BLOCK, doublings};
+use super::decimal::exact_sum;
+use super::level::Level;
+use crate::event::Side;
+use crate::limits::{Limits, MarketError};
 use crate::memory::{Reservation, prefetch};
-use crate::{Limits, MarketError, Side};
 
 /// Most updates are this near the top, where a scan of lines loaded together beats a binary search.
 const SCANNED_LEVELS: usize = 8;
 
-impl Slot for Level {
+impl Link for Level {
     fn with_link(link: u32) -> Self {
         Self::new(0, 0.0, link)
     }
@@ -36,6 +38,11 @@ impl Ladder {
     pub fn clear(&mut self) {
         self.len = 0;
         self.start = self.block + self.capacity / 4;
+    }
+
+    /// The most slots that this many new levels can make it take from the pool.
+    pub fn slots_for(&self, new_levels: usize) -> usize {
+        doublings(self.capacity, |capacity| self.len as usize + new_levels > capacity / 4 * 3)
     }
 
     #[inline]
@@ -72,35 +79,50 @@ impl LevelPool {
             .expect("blocks never overlap")
     }
 
-    /// Adds one order to its level.
+    /// Adds one order to its level, and gives the level's depth.
     #[inline(always)]
-    pub fn add(&mut self, ladder: &mut Ladder, side: Side, price: i64, size: f64) -> Result<(), MarketError> {
+    pub fn add(
+        &mut self,
+        ladder: &mut Ladder,
+        side: Side,
+        price: i64,
+        size: f64,
+    ) -> Result<usize, MarketError> {
         match self.search(ladder, side, price) {
             Ok(depth) => {
                 let level = &mut self.blocks.slots[ladder.start as usize + depth];
                 *level = Level::new(price, exact_sum(level.size, size), level.orders + 1);
-                Ok(())
+                Ok(depth)
             }
-            Err(depth) => self.insert(ladder, depth, Level::new(price, size, 1)),
+            Err(depth) => self.insert(ladder, depth, Level::new(price, size, 1)).map(|()| depth),
         }
     }
 
-    /// Takes `size` and a count of `orders` from a level, which goes with its last order.
+    /// Takes `size` and a count of `orders` from a level, which goes with its last order. Gives its depth.
     #[inline(always)]
-    pub fn subtract(&mut self, ladder: &mut Ladder, side: Side, price: i64, size: f64, orders: u32) {
-        let Ok(depth) = self.search(ladder, side, price) else { return };
+    pub fn subtract(&mut self, ladder: &mut Ladder, side: Side, price: i64, size: f64, orders: u32) -> usize {
+        let depth = match self.search(ladder, side, price) {
+            Ok(depth) => depth,
+            Err(depth) => return depth,
+        };
         let level = &mut self.blocks.slots[ladder.start as usize + depth];
         if level.orders > orders {
             *level = Level::new(price, exact_sum(level.size, -size), level.orders - orders);
         } else {
             self.remove(ladder, depth);
         }
+        depth
     }
 
-    /// Sets a level's total.
+    /// Puts a level in its place, or removes it if its size is 0. Gives its depth and its size before.
     #[inline]
-    pub fn set(&mut self, ladder: &mut Ladder, side: Side, price: i64, size: f64) -> Result<(), MarketError> {
-        let level = Level::new(price, size, 1);
+    pub fn set(
+        &mut self,
+        ladder: &mut Ladder,
+        side: Side,
+        level: Level,
+    ) -> Result<(usize, f64), MarketError> {
+        let Level { price, size, .. } = level;
         // Snapshots and copied levels arrive best first, so each goes at the end.
         let end = ladder.start + ladder.len;
         let is_last =
@@ -112,15 +134,19 @@ impl LevelPool {
         {
             self.blocks.slots[end as usize] = level;
             ladder.len += 1;
-            return Ok(());
+            return Ok((ladder.len as usize - 1, 0.0));
         }
         match self.search(ladder, side, price) {
-            Ok(depth) if size > 0.0 => self.blocks.slots[ladder.start as usize + depth] = level,
-            Ok(depth) => self.remove(ladder, depth),
-            Err(depth) if size > 0.0 => self.insert(ladder, depth, level)?,
-            Err(_) => {}
+            Ok(depth) => {
+                let before = std::mem::replace(&mut self.blocks.slots[ladder.start as usize + depth], level);
+                if size == 0.0 {
+                    self.remove(ladder, depth);
+                }
+                Ok((depth, before.size))
+            }
+            Err(depth) if size > 0.0 => self.insert(ladder, depth, level).map(|()| (depth, 0.0)),
+            Err(depth) => Ok((depth, 0.0)),
         }
-        Ok(())
     }
 
     pub fn release(&mut self, ladder: &mut Ladder) {
@@ -130,7 +156,7 @@ impl LevelPool {
 
     /// The depth of the level at `price`, or else the depth that it would have.
     #[inline(always)]
-    fn search(&self, ladder: &Ladder, side: Side, price: i64) -> Result<usize, usize> {
+    pub fn search(&self, ladder: &Ladder, side: Side, price: i64) -> Result<usize, usize> {
         let levels = self.levels(ladder);
         let better = |level: &Level| rank(side, level.price) < rank(side, price);
         let depth = match levels.get(SCANNED_LEVELS) {
@@ -142,7 +168,7 @@ impl LevelPool {
     }
 
     #[inline]
-    fn insert(&mut self, ladder: &mut Ladder, depth: usize, level: Level) -> Result<(), MarketError> {
+    pub fn insert(&mut self, ladder: &mut Ladder, depth: usize, level: Level) -> Result<(), MarketError> {
         if ladder.len as usize == Limits::LEVELS_PER_SIDE {
             return Err(MarketError::SideTooDeep);
         }
@@ -199,6 +225,6 @@ impl LevelPool {
 
 /// A key that rises away from the top of either side. Complementing, unlike negating, cannot overflow.
 #[inline]
-fn rank(side: Side, price: i64) -> i64 {
+pub(crate) fn rank(side: Side, price: i64) -> i64 {
     price ^ (side as i64 - 1)
 }

@@ -1,0 +1,477 @@
+//! The one way from a market's updates to a model's rows, for replay, Python and the engine.
+//!
+//! A tick goes through three steps. Its symbol takes it in. Then a row is drafted, which changes nothing that
+//! is remembered. Only if the row is finite, and sampling wants it, is it recorded. A basket's members each
+//! have the memory of a lone symbol, and draft and record their parts of the row together.
+
+use std::ops::Range;
+
+use super::book_columns::{self, Value};
+use super::flow_columns::{self, Sources};
+use super::layout::Layout;
+use super::memory::{Memory, kept_sides};
+use super::recipe::{Every, MAX_DECAYS, Recipe, Sampling, Scaling};
+use super::scaling::{Moments, scale_fixed, scale_moving};
+use super::top::Top;
+use crate::book::Level;
+use crate::limits::MarketError;
+use crate::market::{Tick, Update};
+use crate::memory::{addresses, prefault, reserve};
+use crate::status::Status;
+
+/// What a tick means for a model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    /// The sequence of rows that this one belongs to: the symbol's slot, or 0 for a basket.
+    pub stream: u32,
+    /// The tick's status, which for a basket is the worst of its members', or else `Invalid` or `Skipped`.
+    /// Whoever runs the model takes `status.max(Status::Warming)` while it warms up.
+    pub status: Status,
+    /// The model must forget its history before it reads the row.
+    pub reset_model: bool,
+}
+
+/// What a drafted row would leave behind, for each of its symbols in turn.
+struct Draft {
+    moments: Vec<Moments>,
+    decayed: Vec<f64>,
+    /// For each half-life, the share that is left since the previous row.
+    factors: [f64; MAX_DECAYS],
+}
+
+/// One recipe's rows for many symbols. Nothing allocates after [`Features::new`], except to
+/// [`save`](Self::save) a state.
+///
+/// Several, with different recipes, can read the updates of one [`Market`](crate::Market).
+pub struct Features {
+    pub(super) recipe: Recipe,
+    pub(super) layout: Layout,
+    pub(super) memory: Memory,
+    slot_limit: usize,
+    /// For a basket: each slot's place in it, and each member's slot.
+    members: Vec<Option<u32>>,
+    member_slots: Vec<Option<u32>>,
+    draft: Draft,
+    /// One symbol's values before scaling, in float64: float32 cannot tell cents apart at 150,000.
+    unscaled: Vec<f64>,
+    pub(super) old_row: Vec<f32>,
+}
+
+impl Features {
+    /// Has room for the symbol slots below `slots`.
+    pub fn new(recipe: &Recipe, slots: usize) -> Result<Self, MarketError> {
+        let layout = Layout::new(recipe);
+        let member_count = recipe.basket().len();
+        let mut memory = Memory::new(layout.strides, if layout.is_basket { member_count } else { slots })?;
+        memory.open(member_count);
+        let draft = Draft {
+            moments: vec![Moments::default(); layout.strides.moments * layout.symbols_in_row],
+            decayed: vec![0.0; layout.strides.decayed * layout.symbols_in_row],
+            factors: [1.0; MAX_DECAYS],
+        };
+        Ok(Self {
+            recipe: recipe.clone(),
+            memory,
+            slot_limit: slots,
+            members: reserve(if layout.is_basket { slots } else { 0 }, "symbols")?,
+            member_slots: vec![None; member_count],
+            draft,
+            unscaled: vec![0.0; layout.width],
+            old_row: vec![0.0; recipe.width()],
+            layout,
+        })
+    }
+
+    pub fn recipe(&self) -> &Recipe {
+        &self.recipe
+    }
+
+    /// Touches all reserved memory, so that no later tick waits for a page fault.
+    pub fn prefault(&mut self) {
+        self.memory.prefault();
+        prefault(&mut self.members);
+        std::hint::black_box(&mut self.draft.decayed).fill(0.0);
+        std::hint::black_box(&mut self.unscaled).fill(0.0);
+    }
+
+    /// The addresses that a tick writes, apart from this value itself. They never change.
+    pub fn memory(&self) -> impl Iterator<Item = Range<usize>> {
+        self.memory.addresses().into_iter().chain([
+            addresses(&self.members),
+            addresses(&self.member_slots),
+            addresses(&self.draft.moments),
+            addresses(&self.draft.decayed),
+            addresses(&self.unscaled),
+            addresses(&self.old_row),
+        ])
+    }
+
+    /// Starts a slot afresh, for a symbol that is this [member](Recipe::member) of the basket. Without a
+    /// basket, a slot that has never been used needs no call.
+    ///
+    /// # Panics
+    /// If the slot is beyond those given to [`Features::new`], or the member beyond the basket.
+    pub fn add_symbol(&mut self, slot: u32, member: Option<usize>) {
+        self.remove_symbol(slot);
+        let Some(member) = member.filter(|_| self.layout.is_basket) else { return };
+        if let Some(earlier_slot) = self.member_slots[member] {
+            self.remove_symbol(earlier_slot);
+        }
+        self.check_slot(slot);
+        self.members.resize(self.members.len().max(slot as usize + 1), None);
+        self.members[slot as usize] = Some(member as u32);
+        self.member_slots[member] = Some(slot);
+    }
+
+    /// Forgets all about a slot. A basket that loses a member starts afresh once it has another.
+    pub fn remove_symbol(&mut self, slot: u32) {
+        let Some(place) = self.open_place(slot) else { return };
+        let had_rows = self.memory.histories.items[place].rows > 0;
+        if self.layout.is_basket {
+            self.members[slot as usize] = None;
+            self.member_slots[place] = None;
+            let is_restart = had_rows || self.memory.histories.items[0].restarted;
+            self.memory.clear(place);
+            self.reset_places(place, is_restart);
+        } else {
+            self.memory.clear(place);
+        }
+    }
+
+    /// The stream that a slot's rows belong to. `None` for a symbol that is not in the basket.
+    #[inline]
+    pub fn stream_of(&self, slot: u32) -> Option<u32> {
+        if self.layout.is_basket { self.member_of(slot).map(|_| 0) } else { Some(slot) }
+    }
+
+    /// Every stream is below this.
+    pub fn streams(&self) -> usize {
+        if self.layout.is_basket { 1 } else { self.slot_limit }
+    }
+
+    /// The rows that a slot's stream has had since its start or its last reset.
+    pub fn rows(&self, slot: u32) -> u64 {
+        let place = if self.layout.is_basket { self.member_of(slot) } else { Some(slot as usize) };
+        place.and_then(|place| self.memory.histories.items.get(place)).map_or(0, |history| history.rows)
+    }
+
+    /// Forgets the past rows of a slot's stream: moving scalers, flows, decays and the count for sampling.
+    pub fn reset(&mut self, slot: u32) {
+        if let Some(place) = self.open_place(slot) {
+            self.reset_places(place, false);
+        }
+    }
+
+    /// Takes a market's next update; it must see every one. For a tick, tells what it means, and writes `row`
+    /// if the status reaches the model. The market is left as it was, but for logarithms cached in its book.
+    ///
+    /// # Panics
+    /// If the slot is beyond those given to [`Features::new`], or a tick's `row` is not the recipe's width.
+    #[inline(always)]
+    pub fn apply(&mut self, update: &mut Update<'_>, row: &mut [f32]) -> Option<Outcome> {
+        if self.layout.reads_messages && !update.messages().is_empty() {
+            self.note_messages(update);
+        }
+        update.is_tick().then(|| self.take_tick(&mut update.tick, row))
+    }
+
+    #[inline]
+    fn note_messages(&mut self, update: &Update<'_>) {
+        if let Some(place) = self.open_place(update.tick.symbol) {
+            let activity = &mut self.memory.activities.items[place];
+            update.messages().iter().for_each(|message| activity.note(message, self.layout.levels));
+        }
+    }
+
+    #[inline]
+    pub(super) fn take_tick(&mut self, tick: &mut Tick<'_>, row: &mut [f32]) -> Outcome {
+        let stream = if self.layout.is_basket { 0 } else { tick.symbol };
+        let made = match self.open_place(tick.symbol) {
+            None => Err(Status::Skipped),
+            Some(place) if self.layout.has_activity() => self.make_row::<true>(place, tick, row),
+            Some(place) => self.make_row::<false>(place, tick, row),
+        };
+        let (status, reset_model) = made.unwrap_or_else(|status| (status, false));
+        Outcome { stream, status, reset_model }
+    }
+
+    /// The row's status and whether it resets the model, or the status that says why there is no row. A recipe
+    /// of plain book columns has no `ACTIVITY`, and its code is compiled without the rest.
+    #[inline]
+    fn make_row<const ACTIVITY: bool>(
+        &mut self,
+        place: usize,
+        tick: &mut Tick<'_>,
+        row: &mut [f32],
+    ) -> Result<(Status, bool), Status> {
+        let is_basket = ACTIVITY && self.layout.is_basket;
+        let places = if is_basket { self.places_with(place) } else { place..place + 1 };
+        let mut status = tick.status_at(self.layout.levels_needed);
+        if status.reaches_model()
+            && (tick.restarts || ACTIVITY && self.ends_silence(places.start, tick.time_ns))
+        {
+            self.reset_places(place, true);
+        }
+        if ACTIVITY {
+            self.take_in(place, places.start, tick, status);
+        }
+        if is_basket {
+            status = self.worst_status(tick);
+        }
+        if !status.reaches_model() {
+            return Err(status);
+        }
+
+        assert_eq!(
+            row.len(),
+            self.layout.width * places.len() + self.member_slots.len(),
+            "the width of a row"
+        );
+        self.draft_row::<ACTIVITY>(places.clone(), tick, row);
+        if !row.iter().fold(true, |finite, value| finite & value.is_finite()) {
+            if ACTIVITY {
+                places.for_each(|place| self.memory.drop_overflow(place));
+            }
+            return Err(Status::Invalid);
+        }
+        let book = tick.book();
+        let top = Top::of(&book.bids[0], &book.asks[0]);
+        if !self.is_sampled(place, places.start, tick) {
+            self.memory.histories.items[place].add_flow(top);
+            let ticks = &mut self.memory.histories.items[places.start].ticks;
+            *ticks = ticks.wrapping_add(1);
+            return Err(Status::Skipped);
+        }
+        let reset_model = self.memory.histories.items[places.start].restarted;
+        self.record_row::<ACTIVITY>(places, top, tick.time_ns);
+        Ok((status, reset_model))
+    }
+
+    #[inline]
+    fn ends_silence(&self, first: usize, time_ns: i64) -> bool {
+        let Some(silence) = &self.recipe.0.reset_after else { return false };
+        let previous_ns = self.memory.activities.items[first].tick_time_ns;
+        previous_ns.is_some_and(|previous_ns| time_ns.saturating_sub(previous_ns) >= silence.ns)
+    }
+
+    /// Remembers what a tick changes whether or not it becomes a row.
+    #[inline]
+    fn take_in(&mut self, place: usize, first: usize, tick: &mut Tick<'_>, status: Status) {
+        let activity = &mut self.memory.activities.items[place];
+        activity.end_tick();
+        if !status.reaches_model() {
+            return;
+        }
+        activity.has_ticked = true;
+        self.memory.activities.items[first].tick_time_ns = Some(tick.time_ns);
+        if self.layout.strides.kept_levels > 0 {
+            self.memory.activities.items[place].kept_status = Some(status);
+            self.memory.keep_levels(&self.layout, place, tick.sides_mut());
+        }
+        if self.layout.is_basket {
+            let book = tick.book();
+            self.memory.histories.items[place].add_flow(Top::of(&book.bids[0], &book.asks[0]));
+        }
+    }
+
+    /// A member that has had no usable tick has an empty book, as far as the basket knows.
+    fn worst_status(&self, tick: &Tick<'_>) -> Status {
+        let members = self.member_slots.iter().zip(&self.memory.activities.items);
+        let statuses = members.map(|(slot, activity)| {
+            let in_market = slot.map_or(Status::OneSided, |slot| tick.status_of(slot));
+            in_market.max(activity.kept_status.unwrap_or(Status::OneSided))
+        });
+        statuses.max().unwrap_or(Status::OneSided)
+    }
+
+    #[inline]
+    fn draft_row<const ACTIVITY: bool>(
+        &mut self,
+        places: Range<usize>,
+        tick: &mut Tick<'_>,
+        row: &mut [f32],
+    ) {
+        let Self { recipe, layout, memory, member_slots, draft, unscaled, .. } = self;
+        let history = &memory.histories.items[places.start];
+        let rows = history.rows;
+        if ACTIVITY {
+            flow_columns::decay_factors(layout, history.elapsed_ns(tick.time_ns), &mut draft.factors);
+        }
+        let (parts, flags) = row.split_at_mut(layout.width * places.len());
+        for (part, place) in places.enumerate() {
+            let start = part * layout.width;
+            let values = &mut parts[start..start + layout.width];
+            let slot = if ACTIVITY && layout.is_basket { member_slots[place] } else { None };
+            let mut filler = Filler { layout, memory, draft, part, place, member_slot: slot };
+            match &recipe.0.scaling {
+                None => filler.fill::<ACTIVITY, _>(tick, values),
+                Some(scaling) => {
+                    filler.fill::<ACTIVITY, _>(tick, unscaled);
+                    if let Scaling::Fixed { mean, std } = scaling {
+                        scale_fixed(unscaled, &mean[start..], &std[start..], values);
+                    } else {
+                        // Equal weights until the moving ones are larger, so that the first row does not linger.
+                        let weight = layout.moving_weight.max(1.0 / (rows as f64 + 1.0));
+                        scale_moving(
+                            unscaled,
+                            memory.moments.of(place),
+                            weight,
+                            &mut draft.moments[start..],
+                            values,
+                        );
+                    }
+                }
+            }
+            if let Some(at) = layout.time_at {
+                let pieces = book_columns::time_pieces(tick.time_ns);
+                values[at..at + pieces.len()].copy_from_slice(&pieces);
+            }
+            if ACTIVITY && layout.is_basket {
+                flags[part] = f32::from(memory.activities.items[place].has_ticked);
+            }
+        }
+    }
+
+    #[inline]
+    fn is_sampled(&mut self, place: usize, first: usize, tick: &Tick<'_>) -> bool {
+        let history = &self.memory.histories.items[first];
+        match &self.recipe.0.sampling {
+            Sampling::All => true,
+            Sampling::Every(Every::Ticks(nth)) => history.ticks.is_multiple_of(*nth),
+            Sampling::Every(Every::Period(period)) => {
+                let rest_of_period_ns = period.ns - history.row_time_ns.rem_euclid(period.ns);
+                history.rows == 0 || history.elapsed_ns(tick.time_ns) >= rest_of_period_ns
+            }
+            Sampling::Changes(levels) => {
+                let book = tick.book();
+                let (watched_bids, watched_asks) = self.memory.watched.of_mut(place).split_at_mut(*levels);
+                watch_levels(watched_bids, book.bids) | watch_levels(watched_asks, book.asks)
+            }
+        }
+    }
+
+    /// `own_top` is that of the symbol that ticked.
+    #[inline]
+    fn record_row<const ACTIVITY: bool>(&mut self, places: Range<usize>, own_top: Top, time_ns: i64) {
+        let Self { layout, memory, draft, .. } = self;
+        let strides = layout.strides;
+        for (part, place) in places.enumerate() {
+            let mut top = own_top;
+            if strides.moments > 0 {
+                let drafted = &draft.moments[part * strides.moments..][..strides.moments];
+                memory.moments.of_mut(place).copy_from_slice(drafted);
+            }
+            if ACTIVITY {
+                let activity = &mut memory.activities.items[place];
+                activity.record_row();
+                memory.level_flows.of_mut(place).fill(0.0);
+                let drafted = &draft.decayed[part * strides.decayed..][..strides.decayed];
+                memory.decayed.of_mut(place).copy_from_slice(drafted);
+                if layout.is_basket {
+                    let [bids, asks] = kept_sides(memory.kept_levels.of_mut(place), activity);
+                    top = Top::of(&bids[0], &asks[0]);
+                    // Only the member that ticked has been looked at by sampling.
+                    let watched = memory.watched.of_mut(place);
+                    let (watched_bids, watched_asks) = watched.split_at_mut(strides.watched / 2);
+                    watch_levels(watched_bids, bids);
+                    watch_levels(watched_asks, asks);
+                }
+            }
+            memory.histories.items[place].record_row(top, time_ns);
+        }
+    }
+
+    /// Forgets the past of the stream that has this place. After a restart, its next row resets the model.
+    #[cold]
+    fn reset_places(&mut self, place: usize, is_restart: bool) {
+        for place in self.places_with(place) {
+            self.memory.reset(place);
+            self.memory.histories.items[place].restarted = is_restart;
+        }
+    }
+
+    /// The places of all symbols that share their rows with this one.
+    #[inline]
+    pub(super) fn places_with(&self, place: usize) -> Range<usize> {
+        if self.layout.is_basket { 0..self.layout.symbols_in_row } else { place..place + 1 }
+    }
+
+    #[inline]
+    fn member_of(&self, slot: u32) -> Option<usize> {
+        self.members.get(slot as usize).copied().flatten().map(|member| member as usize)
+    }
+
+    /// A slot's place in the memory. `None` for a symbol that is not in the basket.
+    #[inline]
+    pub(super) fn open_place(&mut self, slot: u32) -> Option<usize> {
+        if self.layout.is_basket {
+            return self.member_of(slot);
+        }
+        if slot as usize >= self.memory.open_symbols() {
+            self.open_slots_up_to(slot);
+        }
+        Some(slot as usize)
+    }
+
+    #[cold]
+    fn open_slots_up_to(&mut self, slot: u32) {
+        self.check_slot(slot);
+        self.memory.open(slot as usize + 1);
+    }
+
+    fn check_slot(&self, slot: u32) {
+        assert!((slot as usize) < self.slot_limit, "slot {slot} is beyond the {} reserved", self.slot_limit);
+    }
+}
+
+/// Writes one symbol's values, before scaling.
+struct Filler<'a> {
+    layout: &'a Layout,
+    memory: &'a mut Memory,
+    draft: &'a mut Draft,
+    /// Which of the row's symbols it is.
+    part: usize,
+    place: usize,
+    /// The slot of a basket's member, whose book is read from its kept levels.
+    member_slot: Option<u32>,
+}
+
+impl Filler<'_> {
+    #[inline]
+    fn fill<const ACTIVITY: bool, T: Value>(&mut self, tick: &mut Tick<'_>, values: &mut [T]) {
+        let Self { layout, part, place, member_slot, .. } = *self;
+        let Memory { histories, activities, level_flows, decayed, kept_levels, .. } = self.memory;
+        let history = &histories.items[place];
+        let time_ns = tick.time_ns;
+        if !ACTIVITY {
+            return book_columns::fill(layout, history, time_ns, tick.sides_mut(), values);
+        }
+        let extras = tick.extras_of(member_slot.unwrap_or(tick.symbol), &layout.extra_ids);
+        for (value, extra) in values[layout.width - layout.extra_ids.len()..].iter_mut().zip(extras) {
+            *value = T::of(extra);
+        }
+        let activity = &activities.items[place];
+        let sides = match member_slot {
+            Some(_) => kept_sides(kept_levels.of_mut(place), activity),
+            None => tick.sides_mut(),
+        };
+        let sources = Sources {
+            top: Top::of(&sides[0][0], &sides[1][0]),
+            history,
+            activity,
+            level_flows: level_flows.of(place),
+            decayed: decayed.of(place),
+            factors: &self.draft.factors[..layout.decay_rates.len()],
+        };
+        flow_columns::fill(layout, sources, &mut self.draft.decayed[part * decayed.stride..], values);
+        book_columns::fill(layout, history, time_ns, sides, values);
+    }
+}
+
+/// Stores the top of a side, and tells whether it differs from what was stored.
+fn watch_levels(stored: &mut [(i64, f64)], levels: &[Level]) -> bool {
+    stored.iter_mut().enumerate().fold(false, |changed, (depth, stored)| {
+        let now = levels.get(depth).map_or((0, 0.0), |level| (level.price, level.size));
+        changed | (std::mem::replace(stored, now) != now)
+    })
+}
