@@ -17,12 +17,13 @@ mod publisher;
 mod ring;
 mod subscriber;
 
+pub use attick_market::Quote;
 pub use board::{Board, MAX_REPORT_BYTES};
 pub use error::RingError;
 pub use gauges::TicksByStatus;
 pub use layout::{MAX_NAME_BYTES, Shape};
 pub(crate) use prediction::FIXED_WORDS;
-pub use prediction::{Prediction, Quote, now_ns};
+pub use prediction::{Prediction, now_ns};
 pub use publisher::{Publisher, Withdrawal};
 pub use ring::Ring;
 pub use subscriber::{Received, Subscriber, Writer};

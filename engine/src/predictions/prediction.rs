@@ -2,7 +2,7 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use attick_market::Status;
+use attick_market::{Quote, Status};
 
 /// The words before the outputs. With the stamp, they and up to eight outputs fill a pair of cache lines.
 pub const FIXED_WORDS: usize = 11;
@@ -12,16 +12,6 @@ pub const EARLIER_FIXED_WORDS: usize = 5;
 /// The first word holds the symbol, then the status, then whether there is an answer.
 const STATUS_SHIFT: u32 = 32;
 const ANSWERED: u64 = 1 << 39;
-
-/// The best bid and ask of a tick's book. An empty side is all zeros, as are both for a ready row.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Quote {
-    /// In billionths; see [`PRICE_SCALE`](attick_market::PRICE_SCALE).
-    pub bid_price: i64,
-    pub bid_size: f64,
-    pub ask_price: i64,
-    pub ask_size: f64,
-}
 
 /// What the engine publishes for every tick.
 #[derive(Clone, Copy, Debug, PartialEq)]

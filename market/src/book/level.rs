@@ -85,9 +85,7 @@ impl Book<'_> {
 
     #[inline]
     pub fn quote(&self) -> Quote {
-        let best = |side: &[Level]| {
-            side.first().map_or((0, 0.0), |level| (level.price, level.size))
-        };
+        let best = |side: &[Level]| side.first().map_or((0, 0.0), |level| (level.price, level.size));
         let (bid_price, bid_size) = best(self.bids);
         let (ask_price, ask_size) = best(self.asks);
         Quote { bid_price, bid_size, ask_price, ask_size }
