@@ -4,6 +4,7 @@ import json
 import operator
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -14,19 +15,35 @@ from ._arguments import listed
 
 TIME_BITS = (16, 24, 24)
 """The bits of a time's nanoseconds in each of its three columns. Float32 holds any 24 exactly."""
+LISTS = ("columns", "decays", "basket", "extra")
+LEFT_OUT_IF_UNUSED = ("decays", "reset_after", "basket", "extra", "any_feed")
+"""An earlier release refuses a recipe that has any of these fields, and reads all others."""
 
 
 @dataclass(frozen=True)
 class Features:
     """How books become a model's rows. `Features(levels=n)` gives 4n columns in `attick book` order.
 
-    `columns` is any of "levels", "raw_levels", "spread", "imbalance", "microprice",
-    "order_flow_imbalance", "mid_return", "time_gap" and "time", in the order wanted. "time" is three columns
-    for time-aware attention, which are never scaled.
+    `columns` is any of these, in the order wanted:
+
+    - from the book: "levels", "raw_levels", "spread", "imbalance", "microprice" and "order_counts";
+    - flows since the previous row: "order_flow_imbalance", "level_flow_imbalance", "mid_return",
+      "trade_flow", "trade_volume", "trade_count", "add_flow" and "cancel_flow";
+    - the latest messages: "last_trade" and "event";
+    - from the clock: "time_gap", "time_of_day" and "time", which is three columns for time-aware attention
+      that are never scaled.
+
+    `decays` are half-lives such as "10ms". Each flow is followed by its decayed sum for each of them. `extra`
+    names the gateway's own numbers, which follow the columns. With a `basket` of symbols, a row holds each
+    member's values in turn, and then a flag for each that says whether it has ticked since the previous row.
 
     To scale them, give either `mean` and `std`, with one value a column, or the `half_life` in rows of a
     moving estimate, whose `warm_up` is as many rows unless given. To thin the ticks, give either `every`
-    (each n-th) or `changes` (those that change the top n levels).
+    (each n-th, or the first in each period such as "100ms") or `changes` (those that change the top n
+    levels). After a silence of `reset_after`, the features and the model start afresh.
+
+    A feed that lacks the trades, or the adds and cancels, that a column needs is refused. With `any_feed`,
+    such columns are 0 instead.
     """
 
     levels: int
@@ -36,8 +53,13 @@ class Features:
     std: ArrayLike | None = None
     half_life: float | None = None
     warm_up: int | None = None
-    every: int | None = None
+    every: int | str | None = None
     changes: int | None = None
+    decays: Sequence[str] = ()
+    reset_after: str | None = None
+    basket: Sequence[str] = ()
+    extra: Sequence[str] = ()
+    any_feed: bool = False
 
     def __post_init__(self) -> None:
         if (self.mean is None) != (self.std is None):
@@ -49,7 +71,8 @@ class Features:
         if self.every is not None and self.changes is not None:
             raise ValueError("feature recipe: expected `every` or `changes`, found both")
         # Copies, so that a later change to the caller's array or list cannot change the recipe.
-        object.__setattr__(self, "columns", tuple(listed(self.columns)))
+        for name in LISTS:
+            object.__setattr__(self, name, tuple(listed(getattr(self, name))))
         for name in ("mean", "std", "half_life"):
             if getattr(self, name) is not None:
                 values = np.asarray(getattr(self, name), dtype=np.float64)
@@ -81,7 +104,18 @@ class Features:
             recipe["sampling"] = {"every": self.every}
         if self.changes is not None:
             recipe["sampling"] = {"changes": self.changes}
-        return json.dumps(recipe, default=operator.index)
+        for name in LEFT_OUT_IF_UNUSED:
+            value = getattr(self, name)
+            if value is not None and value is not False and value != ():
+                recipe[name] = value
+        return json.dumps(recipe, default=plain_number)
+
+
+def plain_number(value: Any) -> int:
+    """For NumPy's integers, which JSON does not know."""
+    if isinstance(value, timedelta | np.timedelta64):
+        raise ValueError(f'feature recipe: expected a time as text, such as "10ms", found {value!r}')
+    return operator.index(value)
 
 
 def time_columns(time_ns: ArrayLike) -> NDArray[np.float32]:

@@ -1,10 +1,8 @@
 //! The crate's tests, in one binary.
 
 mod binance;
-mod books;
 mod damage;
 mod databento;
-mod features;
 mod itch;
 mod real_data;
 mod round_trip;

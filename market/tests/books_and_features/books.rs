@@ -8,7 +8,7 @@ use attick_market::{
 };
 use rand::{Rng, SeedableRng};
 
-use crate::support::Seen;
+use crate::rig::{brief, levels_of};
 
 fn add(order_id: u64, side: Side, price: i64, size: f64) -> Event {
     Event::add(0, 0, order_id, side, price * PRICE_SCALE, size)
@@ -19,10 +19,7 @@ fn bare(kind: Kind) -> Event {
 }
 
 fn run(market: &mut Market, events: &[Event]) -> Vec<String> {
-    events
-        .iter()
-        .filter_map(|event| market.apply(event).unwrap().map(|tick| Seen::new("", &tick, 10).brief()))
-        .collect()
+    events.iter().filter_map(|event| market.apply(event).unwrap().map(|tick| brief(&tick))).collect()
 }
 
 fn market() -> Market {
@@ -47,7 +44,7 @@ fn a_crossed_book_is_reported_and_never_matched() {
 }
 
 #[test]
-fn a_fill_takes_from_the_order_that_it_names() {
+fn a_cancel_takes_from_the_order_that_it_names() {
     let events = [
         add(1, Bid, 100, 10.0).more(),
         add(2, Bid, 100, 20.0).more(),
@@ -165,13 +162,15 @@ fn random_events_give_the_books_of_a_plain_map_of_orders() {
     use Kind::*;
     for seed in 0..8 {
         let mut random = rand_pcg::Pcg64Mcg::seed_from_u64(seed);
-        let (mut market, mut orders) = (market(), HashMap::<(u32, u64), (Side, i64, f64)>::new());
-        let (ids, prices) = (20 << (seed % 4 * 2), 5 << seed);
+        let mut market = market();
+        let mut orders = HashMap::<(u32, u64), (Side, i64, f64)>::new();
+        let ids = 20 << (seed % 4 * 2);
+        let prices = 5 << seed;
         for step in 0..20_000 {
             let kinds: &[Kind] = if step % 700 == 699 {
                 &[Clear, ClearSide, Reset]
             } else {
-                &[Add, Add, Modify, Reduce, Delete, Replace]
+                &[Add, Add, Add, Modify, ModifyTraded, Reduce, ReduceTraded, Fill, FillAt, Delete, Replace]
             };
             let event = Event {
                 order_id: random.random_range(0..ids),
@@ -184,11 +183,13 @@ fn random_events_give_the_books_of_a_plain_map_of_orders() {
             let Event { symbol, side, price, size, .. } = event;
             let key = (symbol, event.order_id);
             match (event.kind, orders.get(&key).copied()) {
-                (Add | Modify, _) => _ = orders.insert(key, (side, price, size)),
-                (Reduce, Some((side, price, resting))) if resting > size => {
+                (Add | Modify | ModifyTraded, _) => _ = orders.insert(key, (side, price, size)),
+                (Reduce | ReduceTraded | Fill | FillAt, Some((side, price, resting))) if resting > size => {
                     _ = orders.insert(key, (side, price, resting - size))
                 }
-                (Reduce | Delete, _) | (Replace, None) => _ = orders.remove(&key),
+                (Reduce | ReduceTraded | Fill | FillAt | Delete, _) | (Replace, None) => {
+                    _ = orders.remove(&key)
+                }
                 (Replace, Some((side, ..))) => {
                     orders.remove(&key);
                     orders.insert((symbol, event.new_order_id), (side, price, size));
@@ -197,7 +198,7 @@ fn random_events_give_the_books_of_a_plain_map_of_orders() {
                     orders.retain(|key, order| key.0 != symbol || kind == ClearSide && order.0 != side)
                 }
             }
-            let seen = Seen::new("", &market.apply(&event).unwrap().unwrap(), usize::MAX);
+            market.apply(&event).unwrap();
             if step % 16 == 0 {
                 let mut sides = [BTreeMap::new(), BTreeMap::new()];
                 for (_, &(side, price, size)) in orders.iter().filter(|(key, _)| key.0 == symbol) {
@@ -205,8 +206,8 @@ fn random_events_give_the_books_of_a_plain_map_of_orders() {
                 }
                 let [bids, asks] = sides.map(BTreeMap::into_iter);
                 assert_eq!(
-                    (seen.bids, seen.asks),
-                    (bids.rev().collect(), asks.collect()),
+                    levels_of(market.book(symbol)),
+                    [bids.rev().collect::<Vec<_>>(), asks.collect()],
                     "seed {seed}, step {step}"
                 );
                 assert_eq!(market.live_orders(), orders.len());
@@ -219,7 +220,8 @@ fn random_events_give_the_books_of_a_plain_map_of_orders() {
 fn the_simulator_is_sound_and_its_imbalance_leads_the_mid() {
     let simulation = Simulation { seed: 5, symbols: 1, ticks: 100_000 };
     assert!(Simulator::new(simulation).take(1000).eq(Simulator::new(simulation).take(1000)));
-    let (mut market, mut ticks) = (market(), Vec::new());
+    let mut market = market();
+    let mut ticks = Vec::new();
     for event in Simulator::new(simulation) {
         if let Some(tick) = market.apply(&event).unwrap() {
             assert_eq!(tick.status, Status::Ok);

@@ -1,49 +1,8 @@
 //! Recipes and the rows that they give.
 
-use attick_market::{Event, Features, Kind, Limits, Market, Recipe, Side, Status};
+use attick_market::{Event, Kind, Recipe, Status};
 
-/// Prices in cents with their sizes: bids, then asks.
-type Quotes<'a> = [&'a [(i64, f64)]; 2];
-
-struct Rig {
-    market: Market,
-    features: Features,
-}
-
-impl Rig {
-    fn new(recipe: &str) -> Self {
-        let features = Features::new(&Recipe::from_json(recipe).unwrap(), 1).unwrap();
-        Self { market: Market::new(Limits::for_symbols(1)).unwrap(), features }
-    }
-
-    /// The status, the call for a reset, and the row.
-    fn quote(&mut self, time_ns: i64, quotes: Quotes<'_>) -> (Status, bool, Vec<f32>) {
-        self.market.apply(&Event::clear(0, time_ns).more()).unwrap();
-        for (side, levels) in [Side::Bid, Side::Ask].into_iter().zip(quotes) {
-            for &(cents, size) in levels {
-                self.market.apply(&Event::level(0, time_ns, side, cents * 10_000_000, size).more()).unwrap();
-            }
-        }
-        let input = self
-            .features
-            .update(&mut self.market.apply(&Event::new(Kind::Nothing, 0, time_ns)).unwrap().unwrap());
-        (input.status, input.reset_model, input.values.to_vec())
-    }
-
-    fn top(&mut self, bid: (i64, f64), ask: (i64, f64)) -> (Status, bool, Vec<f32>) {
-        self.quote(0, [&[bid], &[ask]])
-    }
-}
-
-#[track_caller]
-fn assert_close(found: &[f32], expected: &[f64]) {
-    assert_eq!(found.len(), expected.len());
-    let close = found
-        .iter()
-        .zip(expected)
-        .all(|(&found, expected)| (f64::from(found) - expected).abs() <= 2e-7 * expected.abs());
-    assert!(close, "{found:?} is not {expected:?}");
-}
+use crate::rig::{Rig, assert_close};
 
 #[test]
 fn default_columns_are_in_book_order_and_an_absent_level_repeats_the_last_price() {
@@ -120,11 +79,13 @@ fn fixed_scaling_keeps_the_cents_of_a_raw_price() {
     assert_close(&rig.top((15_000_001, 3.0), (15_000_002, 5.0)).2, &[2.0, 2.5, 1.0, 2.0]);
 }
 
-const MOVING: &str = r#"{"levels": 1, "columns": ["raw_levels", "mid_return"], "scaling": {"moving": {"half_life": 4, "warm_up": 9}}}"#;
+const MOVING: &str = r#"{"levels": 1, "columns": ["raw_levels", "mid_return"],
+    "scaling": {"moving": {"half_life": 4, "warm_up": 9}}}"#;
 
 #[test]
 fn moving_scaling_is_the_weighted_score_of_the_rows_so_far() {
-    let (mut rig, mut weighted) = (Rig::new(MOVING), Vec::<(f64, f64)>::new());
+    let mut rig = Rig::new(MOVING);
+    let mut weighted = Vec::<(f64, f64)>::new();
     for row in 1..200u32 {
         let size = f64::from(1 + row * row % 17);
         let weight = (1.0 - 0.5f64.powf(0.25)).max(1.0 / f64::from(row));
@@ -139,7 +100,8 @@ fn moving_scaling_is_the_weighted_score_of_the_rows_so_far() {
 
 #[test]
 fn an_invalid_tick_changes_no_state() {
-    let (mut plain, mut disturbed) = (Rig::new(MOVING), Rig::new(MOVING));
+    let mut plain = Rig::new(MOVING);
+    let mut disturbed = Rig::new(MOVING);
     for step in 1..20 {
         assert_eq!(disturbed.top((-1, 1.0), (1, 1.0)).0, Status::Invalid);
         assert_eq!(disturbed.top((99, 1e300), (101, 1.0)).0, Status::Invalid);
@@ -156,7 +118,7 @@ fn after_a_gap_the_first_row_is_fresh_and_resets_the_model() {
     let mut rig = Rig::new(MOVING);
     let first = rig.top((99, 1.0), (101, 1.0));
     rig.top((97, 5.0), (101, 1.0));
-    rig.market.apply(&Event::new(Kind::Gap, 0, 0)).unwrap();
+    rig.send(Event::new(Kind::Gap, 0, 0));
     assert_eq!(rig.top((-1, 1.0), (1, 1.0)), (Status::Invalid, false, vec![]));
     assert_eq!(rig.top((99, 1.0), (101, 1.0)), (Status::Ok, true, first.2));
     assert!(!rig.top((99, 1.0), (101, 1.0)).1);
@@ -164,7 +126,8 @@ fn after_a_gap_the_first_row_is_fresh_and_resets_the_model() {
 
 #[test]
 fn a_saved_state_goes_on_as_the_original() {
-    let (mut original, mut restored) = (Rig::new(MOVING), Rig::new(MOVING));
+    let mut original = Rig::new(MOVING);
+    let mut restored = Rig::new(MOVING);
     (1..9).for_each(|step| _ = original.top((90, step as f64), (100 + step, 1.0)));
     let saved = serde_json::from_str(&serde_json::to_string(&original.features.save(0)).unwrap()).unwrap();
     restored.features.restore(0, &saved).unwrap();
@@ -185,6 +148,16 @@ fn a_recipe_states_its_needs_and_refuses_nonsense() {
         (r#"{"levels": 1001}"#, "from 1 to 1000"),
         (r#"{"levels": 1, "columns": ["spread", "spread"]}"#, "twice"),
         (r#"{"levels": 1, "sampling": {"every": 0}}"#, "`every`"),
+        (r#"{"levels": 1, "sampling": {"every": 0.5}}"#, "found 0.5"),
+        (r#"{"levels": 1, "sampling": {"every": "100"}}"#, "with its unit"),
+        (r#"{"levels": 1, "reset_after": "0s"}"#, "above 0"),
+        (r#"{"levels": 1, "reset_after": "900years"}"#, "900years"),
+        (r#"{"levels": 1, "decays": ["1s"]}"#, "a flow column"),
+        (r#"{"levels": 1, "columns": ["trade_flow"], "decays": ["1s", "1s"]}"#, "trade_flow_1s"),
+        (r#"{"levels": 1, "basket": ["ES", "es"]}"#, "\"es\" twice"),
+        (r#"{"levels": 1, "columns": ["spread"], "extra": ["spread"]}"#, "\"spread\" twice"),
+        (r#"{"levels": 1, "extra": ["symbol"]}"#, "every table has"),
+        (r#"{"levels": 1, "extra": [""]}"#, "an empty one"),
         (
             r#"{"levels": 1, "columns": ["spread"], "scaling": {"fixed": {"mean": [0], "std": [0]}}}"#,
             "for spread",
@@ -193,4 +166,36 @@ fn a_recipe_states_its_needs_and_refuses_nonsense() {
         let message = Recipe::from_json(json).unwrap_err().to_string();
         assert!(message.contains(part), "{message}");
     }
+}
+
+#[test]
+fn a_recipe_keeps_its_text_and_a_new_one_keeps_its_fields() {
+    // As the first release wrote it. Tables of rows carry a hash of this text.
+    let released = r#"{"levels":2,"columns":["levels","mid_return"],"sampling":{"every":3}}"#;
+    let new = concat!(
+        r#"{"levels":1,"columns":["trade_flow"],"sampling":{"every":"100ms"},"decays":["1.5s"],"#,
+        r#""reset_after":"5min","basket":["ES","NQ"],"extra":["position"],"any_feed":true}"#
+    );
+    for text in [released, new] {
+        assert_eq!(Recipe::from_json(text).unwrap().to_json(), text);
+    }
+    let names = Recipe::from_json(new).unwrap().column_names().join(" ");
+    let member = |name| format!("{name}_trade_flow {name}_trade_flow_1.5s {name}_position");
+    assert_eq!(names, format!("{} {} ES_ticked NQ_ticked", member("ES"), member("NQ")));
+}
+
+#[test]
+fn a_recipe_says_what_a_feed_must_have() {
+    let needs = |fields: &str| {
+        let recipe = Recipe::from_json(&format!(r#"{{"levels": 3, {fields}}}"#)).unwrap();
+        let wanted = [recipe.needs_trades(), recipe.needs_order_flow(), recipe.needs_order_counts()];
+        (wanted, recipe.needs_time(), recipe.levels_needed())
+    };
+    assert_eq!(needs(r#""columns": ["trade_flow"]"#), ([true, false, false], false, 1));
+    assert_eq!(needs(r#""columns": ["add_flow"], "decays": ["1s"]"#), ([false, true, false], true, 3));
+    assert_eq!(needs(r#""columns": ["event"], "reset_after": "1s""#), ([true, true, false], true, 1));
+    assert_eq!(
+        needs(r#""columns": ["event", "order_counts"], "any_feed": true"#),
+        ([false, false, true], false, 3)
+    );
 }
