@@ -24,7 +24,7 @@ enum Command {
     Tail(tail::Args),
     /// Checks a device against the float64 reference, and exits with 1 beyond the tolerance
     Verify(verify::Args),
-    /// Times one warm tick, beside the hardware's floor
+    /// Times a tick: warm, sparse, across many symbols, and at an opening
     Bench(bench::Args),
     /// Prints a model's graph, plan, memory and warm-up
     Inspect(inspect::Args),

@@ -34,8 +34,12 @@ pub struct Args {
     #[arg(long)]
     half: bool,
 
+    /// Shows the plan for matrices in 8 bits
+    #[arg(long, conflicts_with_all = ["half", "cuda"])]
+    int8: bool,
+
     /// Draws each head's attention weights on a feed, and prints their entropy
-    #[arg(long, value_name = "FILE.svg", conflicts_with_all = ["cuda", "threads", "half"])]
+    #[arg(long, value_name = "FILE.svg", conflicts_with_all = ["cuda", "threads", "half", "int8"])]
     heatmap: Option<PathBuf>,
 
     #[command(flatten)]
@@ -54,7 +58,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if args.cuda {
         return Ok(write!(out, "{}", attick_cuda::source(&model.file().graph, args.half)?)?);
     }
-    let runner = model.runner(Options { threads: args.threads, half: args.half, ..Options::default() })?;
+    let Args { threads, half, int8, .. } = args;
+    let runner = model.runner(Options { threads, half, int8, ..Options::default() })?;
     let cpu = runner.cpu().expect("the default device is the CPU");
     let memory = model.memory().map_or("all earlier rows".into(), |ticks| format!("the last {ticks} rows"));
     let kilobytes = |bytes: usize| format!("{:.1} kB", bytes as f64 / 1e3);

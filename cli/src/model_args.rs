@@ -23,6 +23,10 @@ pub struct ModelArgs {
     #[arg(long)]
     pub half: bool,
 
+    /// Keeps matrices in 8 bits and the cache in float16: faster still, and further from the tolerance
+    #[arg(long, conflicts_with = "half")]
+    pub int8: bool,
+
     /// A window model's static inputs, such as 0.5,2 for all symbols or AAPL=0.5,2 for one; may be repeated
     #[arg(long = "static", value_name = "[SYMBOL=]VALUES", allow_hyphen_values = true)]
     pub statics: Vec<Statics>,
@@ -40,7 +44,8 @@ impl ModelArgs {
     }
 
     pub fn options(&self) -> Options {
-        Options { device: self.device, threads: self.threads, half: self.half, ..Options::default() }
+        let &Self { device, threads, half, int8, .. } = self;
+        Options { device, threads, half, int8, ..Options::default() }
     }
 }
 

@@ -105,6 +105,7 @@ class Model:
         static: ArrayLike | None = None,
         threads: int = 1,
         half: bool = False,
+        int8: bool = False,
     ) -> Stream: ...
     def attention(
         self, rows: ArrayLike, /, *, static: ArrayLike | None = None

@@ -37,9 +37,9 @@ pub struct Model {
 
 #[pymethods]
 impl Model {
-    /// The state of one symbol. `half` is faster, but no longer within the tolerance.
+    /// The state of one symbol. `half` and `int8` are faster, but no longer within the tolerance.
     /// `static` holds the numbers of a window model's static inputs, in order.
-    #[pyo3(signature = (device = "cpu", *, r#static = None, threads = 1, half = false))]
+    #[pyo3(signature = (device = "cpu", *, r#static = None, threads = 1, half = false, int8 = false))]
     fn stream(
         &self,
         py: Python<'_>,
@@ -47,9 +47,10 @@ impl Model {
         r#static: Option<&Bound<'_, PyAny>>,
         threads: usize,
         half: bool,
+        int8: bool,
     ) -> PyResult<Stream> {
         let device: Device = device.parse().map_err(raise)?;
-        let options = Options { device, threads, half, ..Options::default() };
+        let options = Options { device, threads, half, int8, ..Options::default() };
         let statics = statics(r#static)?;
         let model = self.model.clone();
         let open = move || {

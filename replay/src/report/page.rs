@@ -68,6 +68,7 @@ fn settings(summary: &Summary) -> String {
         Some(format!("Model {:016x} on {}", model.version(), options.device)),
         (options.threads > 1).then(|| format!("{} threads", options.threads)),
         options.half.then(|| "half precision".into()),
+        options.int8.then(|| "matrices in 8 bits".into()),
         Some(match pace {
             Pace::Max => "as fast as it goes".into(),
             Pace::Recorded(1.0) => "at the recorded pace".into(),

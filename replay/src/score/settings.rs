@@ -20,7 +20,8 @@ impl Settings {
     /// cannot be forgotten. A setting that was left alone adds no text, so older receipts stay up to date.
     pub(super) fn stamp(&self, model: &Model) -> String {
         let Self { feed, engine, overwrite: _ } = self;
-        let EngineSettings { options: Options { device, half, .. }, statics, max_symbols: _ } = engine;
+        let EngineSettings { options, statics, max_symbols: _ } = engine;
+        let Options { device, threads, half, int8, max_streams: _ } = options;
         let FeedOptions { format, symbols, renames, merge, max_ticks, purpose: _, simulation: _, stop: _ } =
             feed;
         let mut symbols: Vec<_> = symbols.iter().map(|name| name.to_ascii_uppercase()).collect();
@@ -33,6 +34,12 @@ impl Settings {
         );
         if !renames.is_empty() {
             stamp += &format!(", renames {renames:?}");
+        }
+        if *threads > 1 {
+            stamp += &format!(", {threads} threads");
+        }
+        if *int8 {
+            stamp += ", int8";
         }
         if *merge {
             stamp += ", merged";

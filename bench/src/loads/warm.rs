@@ -1,36 +1,43 @@
 //! The time of one warm tick, beside the floor measured in the same run.
 
-use crate::Latencies;
-use crate::floor::{Bytes, peak_multiply_adds};
+use std::hint::black_box;
+use std::time::Duration;
+
 use attick::{Device, Model, Options, Stream};
 use attick_models::graph::{Op, Unary};
-use attick_models::plan::{Kind, Work};
-use attick_models::{Check, Graph, ModelFile, Plan};
-use std::hint::black_box;
-use std::time::{Duration, Instant};
+use attick_models::plan::Work;
+use attick_models::{Check, Graph, ModelFile};
 
-/// The measurements take turns, so that a noisy moment falls on all of them.
-const ROUNDS: u32 = 10;
-const DISTINCT_ROWS: usize = 61;
+use super::sampling::{IDLE, ROUNDS, at_once, pause_briefly, sample};
+use super::subject::{DISTINCT_ROWS, checked_runner, filled_stream};
+use super::work::{urgent_bytes, work};
+use crate::floor::{Bytes, peak_multiply_adds};
+use crate::latencies::Latencies;
+
+/// Twenty whole bursts on a CPU.
 const BULK_ROWS: usize = 960;
-/// A window model runs its ticks one by one in any case, and each may take milliseconds.
+/// Each window may take milliseconds.
 const BULK_WINDOWS: usize = 8;
-const IDLE: Duration = Duration::from_millis(10);
+/// A round is this many slices of time, which its measurements share.
+const SLICES: u32 = 10;
 
 #[derive(Default)]
 pub struct StepTimes {
-    /// With 3 to 6 µs between ticks, after a window model has worked ahead.
+    /// With 3 to 6 µs between ticks, which is after the work ahead.
     pub spaced: Latencies,
+    /// With no time between ticks, so each includes its work ahead.
     pub back_to_back: Latencies,
     /// After the thread has slept for 10 ms.
     pub after_idle: Latencies,
     /// The median of each round of back-to-back ticks, which shows any drift.
     pub round_p50s_ns: Vec<u64>,
-    /// On a CPU, one core reading `bytes` or doing the urgent `work`, whichever is slower. On a GPU, a round
-    /// trip through a model that does nothing.
+    /// On a CPU, one core reading `urgent_bytes` or doing the urgent `work`, whichever is slower. On a GPU, a
+    /// round trip through a model that does nothing.
     pub floor_ns: u64,
     /// The matrices and the cache, which a tick reads once.
     pub bytes: usize,
+    /// Those that are left to read once a stream has worked ahead.
+    pub urgent_bytes: usize,
     pub work: Work,
     /// A tick's share of a long `run`.
     pub bulk_ns: f64,
@@ -39,36 +46,30 @@ pub struct StepTimes {
     pub ticks: u64,
 }
 
-/// Spends about `duration`, after checking the device against the model's stored answer.
+/// Spends about `duration`.
 pub fn time_steps(model: &Model, options: Options, duration: Duration) -> anyhow::Result<StepTimes> {
-    anyhow::ensure!(options.device != Device::Reference, "the reference is for checking, not for timing");
-    let runner = model.runner(options)?;
-    let check = model.check(&runner)?;
-    // Half precision is outside the tolerance by design, but must still give numbers.
-    let is_right = if options.half { check.tolerance_needed().is_finite() } else { check.passed() };
-    anyhow::ensure!(is_right, "{} gives wrong answers, so it was not timed: {check}", options.device);
-
-    let plan = if options.half { model.plan().clone().into_half()? } else { model.plan().clone() };
+    let runner = checked_runner(model, options)?;
+    let plan = model.plan().clone().with_accuracy(options.accuracy()?)?;
     let mut times = StepTimes {
         bytes: plan.weight_bytes() + plan.ring_bytes(),
+        urgent_bytes: urgent_bytes(&plan),
         work: work(&plan),
         ..StepTimes::default()
     };
-    let (mut stream, rows) = (runner.stream_with(model.stored_statics())?, model.random_rows(0, BULK_ROWS));
+    let mut stream = filled_stream(model, &runner)?;
+    let rows = model.random_rows(0, BULK_ROWS);
     let bulk_ticks = if model.window().is_some() { BULK_WINDOWS } else { BULK_ROWS };
-    let (bulk_rows, mut answers) =
-        (&rows[..bulk_ticks * model.inputs()], vec![0.0; bulk_ticks * model.outputs()]);
+    let bulk_rows = &rows[..bulk_ticks * model.inputs()];
+    let mut answers = vec![0.0; bulk_ticks * model.outputs()];
     let mut run = |stream: &mut Stream| Ok(stream.run(bulk_rows, &mut answers)?);
-    while stream.position() < plan.reach {
-        run(&mut stream)?;
-    }
     let mut next_rows = rows.chunks(model.inputs()).take(DISTINCT_ROWS).cycle();
     let mut step = |stream: &mut Stream| {
         black_box(stream.step(next_rows.next().unwrap_or_default())?);
         Ok(())
     };
-    let mut floor = Floor::new(model, options, times.bytes)?;
-    let (slice, mut bulk) = (duration / ROUNDS / 10, Latencies::new());
+    let mut floor = Floor::new(model, options, times.urgent_bytes)?;
+    let slice = duration / ROUNDS / SLICES;
+    let mut bulk = Latencies::new();
     for _ in 0..ROUNDS {
         floor.measure(2 * slice, &mut step)?;
         sample(2 * slice, &mut stream, pause, &mut step, |ns| times.spaced.record(ns))?;
@@ -90,38 +91,9 @@ pub fn time_steps(model: &Model, options: Options, duration: Duration) -> anyhow
     Ok(times)
 }
 
-/// Times `work` for `duration` and at least once, after one untimed call to refill the caches.
-fn sample<T>(
-    duration: Duration,
-    subject: &mut T,
-    before: impl Fn(&mut T, u64) -> anyhow::Result<()>,
-    mut work: impl FnMut(&mut T) -> anyhow::Result<()>,
-    mut record: impl FnMut(u64),
-) -> anyhow::Result<()> {
-    work(subject)?;
-    let until = Instant::now() + duration;
-    for turn in 0.. {
-        before(subject, turn)?;
-        let start = Instant::now();
-        work(subject)?;
-        let end = Instant::now();
-        record((end - start).as_nanos() as u64);
-        if end >= until {
-            break;
-        }
-    }
-    Ok(())
-}
-
-fn at_once<T>(_: &mut T, _: u64) -> anyhow::Result<()> {
-    Ok(())
-}
-
-/// Uneven, so that a device that polls cannot fall into step with the ticks.
 fn pause(stream: &mut Stream, turn: u64) -> anyhow::Result<()> {
     stream.work_ahead()?;
-    let until = Instant::now() + Duration::from_nanos(3000 + turn * 1237 % 3000);
-    while Instant::now() < until {}
+    pause_briefly(turn);
     Ok(())
 }
 
@@ -179,17 +151,4 @@ impl Floor {
             Self::RoundTrip(_, times) => times.p50_ns(),
         }
     }
-}
-
-/// A stream has no work to save or do ahead: it is that of the matrices and of attention.
-fn work(plan: &Plan) -> Work {
-    if let Some(window) = &plan.window {
-        return window.work;
-    }
-    let count = |kind: &Kind| match kind {
-        Kind::Attention(stage) => stage.heads * stage.band * (stage.head_width() + stage.value_width()),
-        _ => kind.matrices().iter().map(|matrix| matrix.rows() * matrix.columns()).sum(),
-    };
-    let all = plan.stages.iter().map(|stage| count(&stage.kind) as u64).sum();
-    Work { whole: all, live: all, computed: all, urgent: all }
 }
