@@ -21,11 +21,14 @@ const TURN: usize = 10_000;
 /// The rows that the engine will compute from `events`.
 fn rows_of(events: &[Event]) -> Result<Vec<f32>> {
     let mut market = Market::new(Limits::for_symbols(1))?;
-    let mut features = Features::new(&Recipe::from_json(RECIPE)?, 1)?;
+    let recipe = Recipe::from_json(RECIPE)?;
+    let mut features = Features::new(&recipe, 1)?;
+    let mut row = vec![0.0; recipe.width()];
     let mut rows = Vec::new();
     for event in events {
-        if let Some(mut tick) = market.apply(event)? {
-            rows.extend(features.update(&mut tick).values);
+        let outcome = features.apply(&mut market.update(event)?, &mut row);
+        if outcome.is_some_and(|outcome| outcome.status.reaches_model()) {
+            rows.extend(&row);
         }
     }
     Ok(rows)

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
-use attick::ring::RingError;
+use attick::predictions::RingError;
 use attick::{Prediction, Received, Subscriber, Writer};
 
 use attick_replay::output::CsvWriter;

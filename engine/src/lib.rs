@@ -1,8 +1,10 @@
 //! An embedded, low-latency inference engine for order-book ticks.
 
 mod batch;
+mod control;
 mod definition;
 mod embedded;
+mod engine;
 mod error;
 mod history;
 pub mod journal;
@@ -10,9 +12,10 @@ mod model;
 mod options;
 pub mod predictions;
 mod probe;
+mod rerun;
 mod runner;
-mod serving;
 mod stream;
+mod tick;
 
 pub use attick_cpu::CpuDetails;
 pub use attick_market::{self as market, Event, Status};
@@ -20,12 +23,20 @@ pub use attick_models::device::Streams;
 pub use attick_models::{Accuracy, Comparison, Metadata, State, TOLERANCE, compare};
 
 pub use batch::Batch;
+pub use control::checkpoint::{Checkpoint, PendingCheckpoint};
+pub use control::config::{Config, Shadow};
+pub use control::counters::Counters;
+pub use control::error::EngineError;
+pub use control::handle::Control;
+pub use control::saved::SavedState;
+pub use engine::Engine;
 pub use error::{Error, StepError};
+pub use journal::Receipt;
 pub use model::Model;
 pub use options::{Device, Options};
-pub use predictions as ring;
 pub use predictions::{Prediction, Quote, Received, Subscriber, Writer};
 pub use probe::AttentionProbe;
 pub use runner::Runner;
-pub use serving::{Config, Control, Counters, Engine, EngineError, SavedState, Shadow, TickError};
 pub use stream::{Stream, Workspace};
+pub use tick::error::TickError;
+pub use tick::topic::Answer;

@@ -17,19 +17,20 @@ pub(crate) fn forget_spinners() {
     SPINNERS.iter().for_each(|count| count.store(0, Relaxed));
 }
 
-/// Counts as a spinner on its core until it is dropped.
-pub(crate) struct Spinner(usize);
+/// Counts as a spinner on its core until it is dropped. One that is made ahead of its thread keeps the threads
+/// that start meanwhile off the core.
+pub struct Spinner(usize);
 
 impl Spinner {
     pub fn on(core: usize) -> Self {
-        SPINNERS[core].fetch_add(1, Relaxed);
+        SPINNERS.get(core).map(|count| count.fetch_add(1, Relaxed));
         Self(core)
     }
 }
 
 impl Drop for Spinner {
     fn drop(&mut self) {
-        SPINNERS[self.0].fetch_sub(1, Relaxed);
+        SPINNERS.get(self.0).map(|count| count.fetch_sub(1, Relaxed));
     }
 }
 

@@ -9,7 +9,7 @@ mod footprint;
 mod fork;
 mod thread;
 
-pub use cores::{allowed_cores, spinners_on};
+pub use cores::{Spinner, allowed_cores, spinners_on};
 pub use footprint::{Footprint, Spans};
 pub use fork::{Process, UnforkedFile};
 pub use thread::{Role, Thread, ThreadError};

@@ -6,11 +6,16 @@ use std::time::Duration;
 use attick_market::Limits;
 use attick_models::TOLERANCE;
 
-use super::EngineError;
-use crate::{Model, Options};
+use super::error::EngineError;
+use crate::model::Model;
+use crate::options::Options;
 
 /// The memory that symbols' streams may take when [`Config::max_symbols`] is not given.
 const STREAM_BUDGET_BYTES: usize = 4 << 30;
+/// The most symbols for which there is room unasked.
+const USUAL_MAX_SYMBOLS: usize = 1024;
+const MAX_QUEUE_CAPACITY: usize = 1 << 22;
+const MAX_BATCH: usize = 1 << 16;
 
 /// The settings of an [`Engine`](crate::Engine).
 #[derive(Clone, Debug)]
@@ -33,6 +38,8 @@ pub struct Config {
     pub ring_capacity: usize,
     /// A file through which other processes read the predictions, best in `/dev/shm`.
     pub publish: Option<PathBuf>,
+    /// A file that records all that the engine is given, does and publishes, so that it can be done again.
+    pub journal: Option<PathBuf>,
     /// A core for each worker thread. With none, events are handled on the caller's thread.
     pub worker_cores: Vec<usize>,
     /// How many events may wait for each worker.
@@ -42,7 +49,7 @@ pub struct Config {
     /// When several ticks of a symbol are waiting, a window model takes in all of them but answers only the
     /// newest. The others are published as `skipped`.
     pub newest_only: bool,
-    /// A window model starts on its next answer as soon as one is published: in `flush`, or in an idle worker.
+    /// A model starts on its next answer as soon as one is published: in `flush`, or in an idle worker.
     /// Turn it off to read predictions on the feeding thread first, then call `Engine::work_ahead`.
     pub work_ahead: bool,
     pub shadow: Option<Shadow>,
@@ -60,6 +67,7 @@ impl Default for Config {
             grow_books: false,
             ring_capacity: 1 << 16,
             publish: None,
+            journal: None,
             worker_cores: Vec::new(),
             queue_capacity: 1 << 14,
             max_batch: 64,
@@ -76,9 +84,20 @@ impl Config {
         (STREAM_BUDGET_BYTES / model.stream_bytes().max(1)).max(1)
     }
 
+    pub(crate) fn max_symbols_for(&self, model: &Model) -> usize {
+        self.max_symbols.unwrap_or_else(|| Self::symbols_in_budget(model).min(USUAL_MAX_SYMBOLS))
+    }
+
+    /// One for each worker, or one on the caller's thread.
+    pub(crate) fn shards(&self) -> usize {
+        self.worker_cores.len().max(1)
+    }
+
     pub(super) fn check(&self) -> Result<(), EngineError> {
-        let sizes =
-            [("queue_capacity", self.queue_capacity, 1 << 22), ("max_batch", self.max_batch, 1 << 16)];
+        let sizes = [
+            ("queue_capacity", self.queue_capacity, MAX_QUEUE_CAPACITY),
+            ("max_batch", self.max_batch, MAX_BATCH),
+        ];
         match sizes.into_iter().find(|&(_, found, most)| !(1..=most).contains(&found)) {
             Some((setting, found, most)) => Err(EngineError::Setting { setting, most, found }),
             None => Ok(()),

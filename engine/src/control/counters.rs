@@ -1,82 +1,13 @@
-//! What an engine counts, readable from any thread.
+//! An engine's counts, added up over its shards.
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::Arc;
 
 use attick_market::{Anomalies, Status};
 
-/// Each doubling of latency has 2^5 buckets, so a percentile is at most 3% too high.
-const FINE_BITS: u32 = 5;
-const BUCKETS: usize = ((u64::BITS - FINE_BITS + 1) << FINE_BITS) as usize;
+use crate::tick::counts::{ANOMALY_KINDS, BUCKETS, Count, ShardCounts, TickCounts, highest_in};
 
-#[inline]
-fn bucket_of(latency_ns: u64) -> usize {
-    let shift = (latency_ns | 1 << FINE_BITS).ilog2() - FINE_BITS;
-    ((shift as usize) << FINE_BITS) + (latency_ns >> shift) as usize
-}
-
-fn highest_in(bucket: usize) -> u64 {
-    let shift = (bucket >> FINE_BITS).saturating_sub(1);
-    (((bucket - (shift << FINE_BITS)) as u64) << shift) | ((1 << shift) - 1)
-}
-
-/// A number with one writer, which therefore needs no locked instruction.
-#[derive(Default)]
-pub struct Count(AtomicU64);
-
-impl Count {
-    #[inline]
-    pub fn get(&self) -> u64 {
-        self.0.load(Relaxed)
-    }
-
-    #[inline]
-    pub fn set(&self, value: u64) {
-        self.0.store(value, Relaxed);
-    }
-
-    #[inline]
-    pub fn add(&self, amount: u64) {
-        self.set(self.get() + amount);
-    }
-}
-
-/// One shard's counts. hdrhistogram can be read from another thread only through a lock, hence the buckets here.
-#[repr(align(128))]
-pub struct Tally {
-    pub refused: Count,
-    ticks: [Count; Status::ALL.len()],
-    anomalies: [Count; 7],
-    max_latency_ns: Count,
-    latencies: [Count; BUCKETS],
-}
-
-impl Tally {
-    pub fn new() -> Self {
-        let (refused, ticks, anomalies, max_latency_ns) = Default::default();
-        Self {
-            refused,
-            ticks,
-            anomalies,
-            max_latency_ns,
-            latencies: std::array::from_fn(|_| Count::default()),
-        }
-    }
-
-    #[inline]
-    pub fn count_tick(&self, status: Status, latency_ns: u64) {
-        self.ticks[status as usize].add(1);
-        self.latencies[bucket_of(latency_ns)].add(1);
-        self.max_latency_ns.set(self.max_latency_ns.get().max(latency_ns));
-    }
-
-    #[inline]
-    pub fn set_anomalies(&self, anomalies: Anomalies) {
-        self.anomalies.iter().zip(anomalies.named()).for_each(|(count, (_, value))| count.set(value));
-    }
-}
-
-/// An engine's counts since it started. They are read one by one, so while ticks flow they may be a few apart.
+/// An engine's counts since it started. Ticks and latencies are those of one model. They are read one by one,
+/// so while ticks flow they may be a few apart.
 #[derive(Clone, Debug)]
 pub struct Counters {
     /// Events that a book refused, or whose symbol had been removed.
@@ -93,9 +24,14 @@ pub struct Counters {
     latencies: Vec<u64>,
 }
 
+fn total<T>(parts: &[Arc<T>], pick: impl Fn(&T) -> &Count) -> u64 {
+    parts.iter().map(|part| pick(part).get()).sum()
+}
+
 impl Counters {
-    pub(super) fn sum<'a>(tallies: impl Iterator<Item = &'a Tally> + Clone) -> Self {
-        let total = |pick: &dyn Fn(&Tally) -> &Count| tallies.clone().map(|tally| pick(tally).get()).sum();
+    pub(super) fn sum(shards: &[Arc<ShardCounts>], ticks: &[Arc<TickCounts>]) -> Self {
+        let anomalies: [u64; ANOMALY_KINDS] =
+            std::array::from_fn(|kind| total(shards, |shard| &shard.anomalies[kind]));
         let [
             unknown_orders,
             duplicate_orders,
@@ -104,9 +40,9 @@ impl Counters {
             crossed_books,
             time_reversals,
             mid_jumps,
-        ] = std::array::from_fn(|index| total(&|tally| &tally.anomalies[index]));
+        ] = anomalies;
         Self {
-            refused_events: total(&|tally| &tally.refused),
+            refused_events: total(shards, |shard| &shard.refused),
             queue_full: 0,
             anomalies: Anomalies {
                 unknown_orders,
@@ -119,9 +55,9 @@ impl Counters {
             },
             shadow_checked: 0,
             shadow_disagreements: 0,
-            ticks: std::array::from_fn(|status| total(&|tally| &tally.ticks[status])),
-            latencies: (0..BUCKETS).map(|bucket| total(&|tally| &tally.latencies[bucket])).collect(),
-            max_latency_ns: tallies.clone().map(|tally| tally.max_latency_ns.get()).max().unwrap_or(0),
+            ticks: std::array::from_fn(|status| total(ticks, |counts| &counts.by_status[status])),
+            latencies: (0..BUCKETS).map(|bucket| total(ticks, |counts| &counts.latencies[bucket])).collect(),
+            max_latency_ns: ticks.iter().map(|counts| counts.max_latency_ns.get()).max().unwrap_or(0),
         }
     }
 
@@ -152,19 +88,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_bucket_ends_at_most_three_percent_above_its_values() {
-        let edges = (0..64).flat_map(|bit| [(1 << bit) - 1, 1 << bit, (1 << bit) + 1]);
-        for latency_ns in (0..5000).chain(edges).chain([u64::MAX]) {
-            let bucket = bucket_of(latency_ns);
-            assert!(bucket < BUCKETS && highest_in(bucket) - latency_ns <= latency_ns / 32, "{latency_ns}");
-        }
-    }
-
-    #[test]
     fn percentiles_cover_all_shards() {
-        let tallies = [Tally::new(), Tally::new()];
-        (1..=1000).for_each(|latency_ns| tallies[latency_ns % 2].count_tick(Status::Ok, latency_ns as u64));
-        let counters = Counters::sum(tallies.iter());
+        let shards = [TickCounts::new(), TickCounts::new()].map(Arc::new);
+        (1..=1000).for_each(|latency_ns| shards[latency_ns % 2].count(Status::Ok, latency_ns as u64));
+        let counters = Counters::sum(&[], &shards);
         assert_eq!([0.0, 0.5, 0.99, 1.0].map(|share| counters.latency_ns(share)), [1, 503, 991, 1000]);
         assert_eq!((counters.ticks(Status::Ok), counters.all_ticks()), (1000, 1000));
     }

@@ -1,23 +1,39 @@
 //! A day's operations on a running engine.
 
+use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Release;
 
-use super::orders::{Order, SaveReply};
-use super::registry::{Entry, Place, Registry, Shared, SwapProgress, VACANT};
-use super::shard::Seat;
-use super::{Counters, EngineError, SavedState, swap};
-use crate::ring::MAX_NAME_BYTES;
-use crate::{Model, Subscriber};
+use super::checkpoint::{self, PendingCheckpoint};
+use super::counters::Counters;
+use super::error::EngineError;
+use super::operation::SwapPurpose;
+use super::registry::Registry;
+use super::saved::SavedState;
+use super::shared::Shared;
+use crate::model::Model;
+use crate::predictions::Subscriber;
+use crate::tick::counts::TickCounts;
 
 /// A handle on an [`Engine`](crate::Engine), for any thread.
 ///
 /// Its methods allocate and may wait for each other, but never hold up a tick on another thread. A change takes
 /// effect after the events that were handed in before the call, and before those handed in after it.
+///
+/// Each handle is also for one of the engine's models. Its subscribers, counters, swaps and restores are that
+/// model's, while symbols and checkpoints are the whole engine's.
 #[derive(Clone)]
-pub struct Control(pub(super) Arc<Shared>);
+pub struct Control {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) topic: u32,
+    /// The topic's, for each shard.
+    counts: Arc<[Arc<TickCounts>]>,
+}
 
 impl Control {
+    pub(crate) fn new(shared: &Arc<Shared>, registry: &Registry, topic: u32) -> Result<Self, EngineError> {
+        Ok(Self { shared: shared.clone(), topic, counts: registry.topic(topic)?.counts.clone() })
+    }
+
     /// Adds a symbol and gives its id. Ids count from 0, and that of a removed symbol is not given out again.
     pub fn add_symbol(&self, name: &str) -> Result<u32, EngineError> {
         self.add_symbol_with(name, &[])
@@ -25,133 +41,152 @@ impl Control {
 
     /// Adds a symbol with its own values for the model's static inputs.
     pub fn add_symbol_with(&self, name: &str, statics: &[f32]) -> Result<u32, EngineError> {
-        if name.len() > MAX_NAME_BYTES {
-            return Err(EngineError::NameLength(name.len()));
-        }
-        self.0.with_registry(|registry| {
-            if registry.ids_by_name.contains_key(name) {
-                return Err(EngineError::DuplicateSymbol(name.into()));
-            }
-            let full = || EngineError::TooManySymbols { name: name.into(), limit: self.0.shape.max_symbols };
-            let symbol = *registry.vacant_ids.front().ok_or_else(full)?;
-            let Place { shard, seat } = self.0.place(symbol);
-            registry.outboxes[shard].make_room(1)?;
-            let scorer = registry.scorer(shard, statics)?;
-            registry.vacant_ids.pop_front();
-            registry.ids_by_name.insert(name.into(), symbol);
-            registry
-                .entries
-                .insert(symbol, Entry { name: name.into(), statics: statics.into(), swapping: false });
-            registry.ring.name_symbol(symbol, name, false);
-            registry.outboxes[shard].send(Order::Seat(seat, Some(Seat::new(symbol, scorer))));
-            self.0.ids[self.0.shape.slot_of(symbol)].store(symbol.into(), Release);
-            Ok(symbol)
-        })
+        self.shared.with_registry(|registry| registry.add_symbol(name, statics))
     }
 
-    /// Removes a symbol, with its book and stream.
+    /// Removes a symbol, with its book and streams.
     pub fn remove_symbol(&self, symbol: u32) -> Result<(), EngineError> {
-        self.change(symbol, |registry, place| {
-            let entry = registry.entries.remove(&symbol).ok_or(EngineError::UnknownSymbol(symbol))?;
-            registry.ids_by_name.remove(&entry.name);
-            registry.vacant_ids.push_back(symbol.wrapping_add(self.0.shape.id_stride() as u32));
-            registry.ring.name_symbol(symbol, &entry.name, true);
-            self.0.ids[self.0.shape.slot_of(symbol)].store(VACANT, Release);
-            Ok(Order::Seat(place.seat, None))
-        })
+        self.shared.with_registry(|registry| registry.remove_symbol(symbol))
     }
 
-    /// Makes the model and the features forget a symbol's past. Its book and its sequence go on.
+    /// Makes the models and the features forget a symbol's past. Its book and its sequence go on.
     pub fn reset_symbol(&self, symbol: u32) -> Result<(), EngineError> {
-        self.change(symbol, |_, place| Ok(Order::Reset(place.seat)))
+        self.shared.with_registry(|registry| registry.reset_symbol(symbol))
     }
 
-    /// Gives a symbol a state that was saved under the engine's newest model, from a symbol of the same name or
+    /// The id of a symbol that has been added.
+    pub fn find_symbol(&self, name: &str) -> Option<u32> {
+        self.shared.with_registry(|registry| Ok(registry.ids_by_name.get(name).copied())).ok()?
+    }
+
+    pub fn symbol_name(&self, symbol: u32) -> Option<String> {
+        self.shared.with_registry(|registry| Ok(registry.symbol(symbol)?.name.clone())).ok()
+    }
+
+    /// Gives a symbol a state that was saved under this handle's newest model, from a symbol of the same name or
     /// from a bare stream. Its book and its sequence go on.
     pub fn restore(&self, symbol: u32, saved: &SavedState) -> Result<(), EngineError> {
-        self.change(symbol, |registry, Place { shard, seat }| {
-            let Entry { name, statics, .. } = &registry.entries[&symbol];
-            let mut scorer = registry.scorer(shard, statics)?;
-            registry.edition.restore(&mut scorer, saved)?;
-            if let Some(found) = saved.symbol().filter(|found| found != name) {
-                return Err(EngineError::OtherSymbol { expected: name.clone(), found: found.into() });
-            }
-            registry.entry(symbol)?.swapping = false;
-            Ok(Order::Replace { seat, last_tick_ns: saved.last_tick_ns, scorer, successor: None })
+        self.shared.with_registry(|registry| registry.restore(self.topic, symbol, saved))
+    }
+
+    /// Serves one more model from the same books, and gives the handle for it. It has a ring of its own, in the
+    /// file `publish` if there is one. Models answer each tick in the order in which they were added.
+    ///
+    /// It takes the first model's static inputs or none. Its recipe may differ unless rows are given directly.
+    pub fn add_model(&self, model: &Model, publish: Option<&Path>) -> Result<Self, EngineError> {
+        // A stopped engine, or a forked child, should not pack the weights first.
+        self.shared.with_registry(|_| Ok(()))?;
+        let prepared = self.shared.facts.prepare(model)?;
+        self.shared.with_registry(|registry| {
+            let topic = registry.add_model(prepared, publish)?;
+            Self::new(&self.shared, registry, topic)
         })
+    }
+
+    /// Stops serving this handle's model, and closes its ring. The engine's first model stays.
+    pub fn remove_model(&self) -> Result<(), EngineError> {
+        self.shared.with_reaper(|registry| registry.remove_model(self.topic))
+    }
+
+    /// A handle for each of the engine's models, in the order in which they were added.
+    pub fn models(&self) -> Result<Vec<Self>, EngineError> {
+        self.shared.with_registry(|registry| {
+            registry.topics.keys().map(|&topic| Self::new(&self.shared, registry, topic)).collect()
+        })
+    }
+
+    /// This handle's model: during a swap, the one that is taking over.
+    pub fn model(&self) -> Result<Model, EngineError> {
+        self.shared.with_registry(|registry| Ok(registry.topic(self.topic)?.wanted.model.clone()))
     }
 
     /// Starts a change of model, and returns once the new one is prepared.
     ///
-    /// A background thread feeds it each symbol's ticks. A symbol changes over, between two ticks, when the new
-    /// model is warm for it; until then the old one answers. The outputs must have the same names and the
-    /// static inputs be as many. The recipe may differ unless rows are given directly; if it is the same, the
-    /// feature state carries over. Swapping the model for itself changes nothing.
+    /// It is given each tick's row once the old model's answer has gone out, and takes a symbol over at the first
+    /// tick for which it is warm. The outputs must have the same names, the static inputs be as many, and a
+    /// basket be the same. The recipe may differ unless rows are given directly; if it is the same, the feature
+    /// state carries over. Swapping the model for itself changes nothing.
     pub fn swap(&self, model: &Model) -> Result<(), EngineError> {
-        swap::begin(&self.0, model)
+        self.begin_swap(model, SwapPurpose::Replace)
+    }
+
+    /// Like [`swap`](Self::swap), but the old model goes on taking every row until
+    /// [`confirm_swap`](Self::confirm_swap). Until then, [`roll_back`](Self::roll_back) restores it at once, with
+    /// the answers that it would have given had it never left.
+    pub fn swap_on_trial(&self, model: &Model) -> Result<(), EngineError> {
+        self.begin_swap(model, SwapPurpose::Trial)
+    }
+
+    fn begin_swap(&self, model: &Model, purpose: SwapPurpose) -> Result<(), EngineError> {
+        let is_served = self.shared.with_registry(|registry| {
+            registry.settle_swaps();
+            registry.require_no_swap(self.topic)?;
+            Ok(registry.topic(self.topic)?.wanted.profile.version == model.version())
+        })?;
+        // Its streams are as warm as they can be, and a recurrent model's new ones would never quite equal them.
+        if is_served {
+            return Ok(());
+        }
+        let prepared = self.shared.facts.prepare(model)?;
+        self.shared.with_reaper(|registry| registry.begin_swap(self.topic, prepared, purpose))
     }
 
     /// Makes the symbols that a swap is still warming change over now. They will be `warming`.
     pub fn hurry_swap(&self) -> Result<(), EngineError> {
-        self.0.with_registry(|registry| {
-            if registry.swap == SwapProgress::Warming {
-                registry.swap = SwapProgress::Hurried;
-            }
-            Ok(())
-        })
+        self.shared.with_registry(|registry| registry.hurry_swap(self.topic))
     }
 
-    /// How many symbols the old model still serves, or `None` when no swap is under way.
+    /// Ends a trial: the old model is let go as soon as the new one has taken over every symbol.
+    pub fn confirm_swap(&self) -> Result<(), EngineError> {
+        self.shared.with_registry(|registry| registry.confirm_swap(self.topic))
+    }
+
+    /// Turns a swap round while it is under way or on trial. Symbols that have not changed over go on as if it had
+    /// never begun. The others return to the old model: at once on trial, and otherwise when it is warm again.
+    pub fn cancel_swap(&self) -> Result<(), EngineError> {
+        self.shared.with_registry(|registry| registry.cancel_swap(self.topic))
+    }
+
+    /// Returns to the model before the last swap: by cancelling the swap or, if it is over, by swapping back.
+    pub fn roll_back(&self) -> Result<(), EngineError> {
+        let previous = self.shared.with_registry(|registry| match registry.cancel_swap(self.topic) {
+            Err(EngineError::NoSwap) => {
+                registry.topic(self.topic)?.previous.clone().map(Some).ok_or(EngineError::NothingToRollBack)
+            }
+            outcome => outcome.map(|()| None),
+        })?;
+        previous.map_or(Ok(()), |model| self.begin_swap(&model, SwapPurpose::RollBack))
+    }
+
+    /// How many symbols the leaving model still serves, or `None` when no swap is under way or on trial.
     pub fn swap_remaining(&self) -> Option<usize> {
         let remaining = |registry: &mut Registry| {
-            Ok((registry.swap != SwapProgress::Done).then(|| registry.symbols_swapping()))
+            registry.settle_swaps();
+            Ok(registry.topic(self.topic)?.swap.as_ref().map(|swap| swap.remaining.len()))
         };
-        self.0.with_registry(remaining).ok()?
+        self.shared.with_registry(remaining).ok()?
+    }
+
+    /// Starts a checkpoint of the whole engine, as it is after the events handed in so far, and returns once there
+    /// is room for the copy. Ticks go on meanwhile, and another thread writes the file.
+    ///
+    /// With no workers, the copy moves on only in the engine's own calls: its ticks, and `keep_warm`.
+    pub fn checkpoint(&self, path: impl AsRef<Path>) -> Result<PendingCheckpoint, EngineError> {
+        checkpoint::begin(&self.shared, path.as_ref())
     }
 
     /// A reader of the predictions, which starts with the next one.
     pub fn subscribe(&self) -> Result<Subscriber, EngineError> {
-        self.0.with_registry(|registry| Ok(registry.ring.subscribe()))
+        self.shared.with_registry(|registry| Ok(registry.topic(self.topic)?.ring.subscribe()))
     }
 
     /// The counts so far. This takes no lock, and still works once the engine is dropped.
     pub fn counters(&self) -> Counters {
-        let mut counters = Counters::sum(self.0.tallies.iter().map(Arc::as_ref));
-        counters.queue_full = self.0.queue_full.get();
-        counters.shadow_checked = self.0.findings.checked.get();
-        counters.shadow_disagreements = self.0.findings.disagreements.get();
+        let facts = &self.shared.facts;
+        let mut counters = Counters::sum(&facts.shard_counts, &self.counts);
+        counters.queue_full = facts.queue_full.get();
+        counters.shadow_checked = facts.findings.checked.get();
+        counters.shadow_disagreements = facts.findings.disagreements.get();
         counters
-    }
-
-    /// Sends the order that `prepare` makes for a known symbol, whose newest prediction is then out of date.
-    fn change(
-        &self,
-        symbol: u32,
-        prepare: impl FnOnce(&mut Registry, Place) -> Result<Order, EngineError>,
-    ) -> Result<(), EngineError> {
-        self.0.with_registry(|registry| {
-            let place = self.make_room_for(registry, symbol)?;
-            let order = prepare(registry, place)?;
-            let withdrawal = registry.ring.withdraw_newest(symbol);
-            registry.outboxes[place.shard].send_with(order, Some(withdrawal));
-            Ok(())
-        })
-    }
-
-    /// Asks a symbol's shard for a copy of its state, and gives the symbol's name.
-    pub(super) fn ask_to_save(&self, symbol: u32, reply: SaveReply) -> Result<String, EngineError> {
-        self.0.with_registry(|registry| {
-            let place = self.make_room_for(registry, symbol)?;
-            registry.outboxes[place.shard].send(Order::Save(place.seat, reply));
-            Ok(registry.entry(symbol)?.name.clone())
-        })
-    }
-
-    /// The place of a known symbol, whose shard can now take an order.
-    fn make_room_for(&self, registry: &mut Registry, symbol: u32) -> Result<Place, EngineError> {
-        registry.entry(symbol)?;
-        let place = self.0.place(symbol);
-        registry.outboxes[place.shard].make_room(1)?;
-        Ok(place)
     }
 }

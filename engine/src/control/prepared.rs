@@ -1,143 +1,122 @@
-//! A model made ready for an engine, and what each symbol holds of it.
+//! A model with its weights packed for an engine, from which the parts of its served models are made.
 
-use attick_market::{FeatureState, Features, Input, Recipe, Status, Tick};
-use attick_process::{Footprint, Spans};
+use attick_market::{FeatureState, Recipe};
 
-use super::desk::Desk;
-use super::shadow::{Tap, Watchlist};
-use super::{Config, EngineError, SavedState};
-use crate::{Model, Options, Runner, Stream};
+use super::config::Config;
+use super::error::EngineError;
+use crate::model::Model;
+use crate::options::{Device, Options};
+use crate::runner::Runner;
+use crate::stream::Stream;
+use crate::tick::row_maker::RowMaker;
+use crate::tick::served_model::{Profile, ServedModel};
+use crate::tick::served_stream::StreamTable;
+use crate::tick::stream_copy::{StateCopy, StreamCopy};
 
 /// Streams beyond one a symbol: a replaced one is freed only after its successor is in place.
 const SPARE_STREAMS: usize = 16;
+/// One tile of the CPU's products, which take little longer for these rows than for two.
+const FIRST_PASS_ROWS: usize = 6;
 
-/// One model as an engine serves it.
-pub struct Edition {
+#[derive(Clone)]
+pub struct PreparedModel {
     pub model: Model,
     pub recipe: Option<Recipe>,
-    /// Which of a shard's two desks is this model's; during a swap both are in use.
-    pub side: usize,
+    pub profile: Profile,
+    device: Device,
     /// One for each shard.
     runners: Vec<Runner>,
-    max_batch: usize,
 }
 
-impl Edition {
-    pub fn new(model: &Model, config: &Config, max_symbols: usize) -> Result<Self, EngineError> {
+impl PreparedModel {
+    /// Its serial is given when the registry takes it in.
+    pub fn new(
+        model: &Model,
+        config: &Config,
+        shards: usize,
+        max_symbols: usize,
+    ) -> Result<Self, EngineError> {
         let recipe = model.recipe().map(Recipe::from_json).transpose()?;
-        if let (Some(needed), Some(found)) = (recipe.as_ref().map(Recipe::levels_needed), config.feed_levels)
+        if let Some((needed, found)) = recipe.as_ref().map(Recipe::levels_needed).zip(config.feed_levels)
             && found < needed
         {
             return Err(EngineError::FeedLevels { needed, found });
         }
-        let options = Options { max_streams: max_symbols + SPARE_STREAMS, ..config.options };
+        let is_basket = recipe.as_ref().is_some_and(|recipe| !recipe.basket().is_empty());
+        if is_basket && (shards > 1 || model.statics() > 0) {
+            return Err(EngineError::Basket);
+        }
+        let streams = if is_basket { 1 } else { max_symbols };
+        let options = Options { max_streams: streams + SPARE_STREAMS, ..config.options };
         let mut runners = vec![model.runner(options)?];
-        for _ in 1..config.worker_cores.len() {
+        for _ in 1..shards {
             // Streams that share helper threads take turns, which workers must not.
             runners.push(if options.threads > 1 { model.runner(options)? } else { runners[0].clone() });
         }
-        Ok(Self { model: model.clone(), recipe, side: 0, runners, max_batch: config.max_batch })
+        let is_window = model.window().is_some();
+        let profile = Profile {
+            serial: 0,
+            version: model.version(),
+            inputs: model.inputs(),
+            outputs: model.outputs(),
+            warm_up: model.warm_up().saturating_add(recipe.as_ref().map_or(0, Recipe::warm_up)),
+            unanswered: model.unanswered() as u64,
+            is_window,
+            is_basket,
+            works_ahead: runners[0].works_ahead(),
+            newest_only: config.newest_only,
+            first_pass_rows: match options.device {
+                _ if is_window => 1,
+                Device::Cpu => FIRST_PASS_ROWS,
+                // A GPU spreads a batch over the card, so its first answer comes no sooner from a short one.
+                Device::Cuda | Device::Reference => config.max_batch,
+            },
+        };
+        Ok(Self { model: model.clone(), recipe, profile, device: options.device, runners })
     }
 
-    /// The position of a stream at its first tick that is not `warming`.
-    pub fn warm_up(&self) -> u64 {
-        self.model.warm_up().saturating_add(self.recipe.as_ref().map_or(0, Recipe::warm_up))
+    /// The symbol's place in the model's basket.
+    pub fn member(&self, name: &str) -> Option<usize> {
+        self.recipe.as_ref()?.member(name)
     }
 
-    pub fn desk(&self) -> Box<Desk> {
-        self.desk_on(&self.runners[0])
+    /// The key of a symbol's stream. `None` for a symbol outside the model's basket.
+    pub fn key_of(&self, name: &str, slot: usize) -> Option<usize> {
+        if self.profile.is_basket { self.member(name).map(|_| 0) } else { Some(slot) }
     }
 
-    pub fn desk_on(&self, runner: &Runner) -> Box<Desk> {
-        Desk::new(&self.model, runner.workspace(), self.warm_up(), self.max_batch)
+    /// Those of a symbol's static inputs that this model takes: all, or none.
+    pub fn statics_among<'a>(&self, statics: &'a [f32]) -> &'a [f32] {
+        if self.model.statics() == 0 { &[] } else { statics }
     }
 
-    pub fn scorer(
+    pub fn stream(&self, shard: usize, statics: &[f32]) -> Result<Stream, EngineError> {
+        Ok(self.runners[shard].stream_with(self.statics_among(statics))?)
+    }
+
+    pub fn serve(
         &self,
         shard: usize,
+        row_maker: Option<Box<RowMaker>>,
+        streams: StreamTable,
+        max_batch: usize,
+    ) -> Result<Box<ServedModel>, EngineError> {
+        Ok(ServedModel::new(self.profile, row_maker, streams, self.runners[shard].batch(max_batch)?))
+    }
+
+    /// Room for a copy of a stream. `slot` is that of its symbol, or of any member of its basket.
+    pub fn stream_copy(
+        &self,
+        shard: usize,
+        key: usize,
+        slot: Option<usize>,
         statics: &[f32],
-        watchlist: Option<&Watchlist>,
-    ) -> Result<Box<Scorer>, EngineError> {
-        let mut scorer = Box::new(Scorer {
-            footprint: None,
-            stream: self.runners[shard].stream_with(statics)?,
-            side: self.side,
-            model_version: self.model.version(),
-            tap: watchlist.map(|watchlist| watchlist.tap(&self.model, statics)),
-            features: self.recipe.as_ref().map(SymbolFeatures::new).transpose()?,
-        });
-        let mut spans = Spans::default();
-        spans.add(&*scorer);
-        scorer.stream.list_memory(&mut spans);
-        // SAFETY: the scorer keeps its stream for life, and no forked child uses or drops an engine.
-        scorer.footprint = Some(unsafe { Footprint::new(spans) });
-        Ok(scorer)
-    }
-
-    /// Puts a saved state into a new scorer of this edition.
-    pub fn restore(&self, scorer: &mut Scorer, saved: &SavedState) -> Result<(), EngineError> {
-        saved.restore_stream(scorer.model_version, &mut scorer.stream)?;
-        let (Some(recipe), Some(features)) = (&self.recipe, &mut scorer.features) else { return Ok(()) };
-        if let Some(state) = saved.features() {
-            features.features.restore(SymbolFeatures::SLOT, state)?;
-        }
-        // A stream that was given ready rows is warm, but the features that will now make its rows are not.
-        if recipe.has_memory() {
-            let rows_made = saved.features().map_or(0, FeatureState::rows);
-            features.warming_rows = self.warm_up().saturating_sub(rows_made).saturating_sub(1);
-        }
-        Ok(())
-    }
-}
-
-/// One symbol's state under one model.
-pub struct Scorer {
-    /// First, so that it is dropped before the memory that it covers.
-    footprint: Option<Footprint>,
-    pub stream: Stream,
-    pub side: usize,
-    pub model_version: u64,
-    pub tap: Option<Tap>,
-    /// `None` for a model with no recipe, and while a swap has yet to put this scorer in place.
-    pub features: Option<SymbolFeatures>,
-}
-
-/// One symbol's feature state. It moves with the symbol to any model that has the same recipe.
-pub struct SymbolFeatures {
-    features: Features,
-    /// How many of the next rows are `warming`, however warm the stream is.
-    warming_rows: u64,
-    _footprint: Footprint,
-}
-
-impl SymbolFeatures {
-    /// The only slot of each symbol's own `Features`.
-    const SLOT: u32 = 0;
-
-    fn new(recipe: &Recipe) -> Result<Self, EngineError> {
-        let mut features = Features::new(recipe, 1)?;
-        features.prefault();
-        let mut spans = Spans::default();
-        spans.extend(features.memory());
-        Ok(Self { features, warming_rows: 0, _footprint: Footprint::shared_with_children(spans) })
-    }
-
-    #[inline]
-    pub fn update(&mut self, tick: &mut Tick) -> Input<'_> {
-        tick.symbol = Self::SLOT;
-        let mut input = self.features.update(tick);
-        if self.warming_rows > 0 && input.status.reaches_model() {
-            self.warming_rows -= 1;
-            input.status = Status::Warming;
-        }
-        input
-    }
-
-    pub fn reset(&mut self) {
-        self.features.reset(Self::SLOT);
-    }
-
-    pub fn save(&mut self) -> FeatureState {
-        self.features.save(Self::SLOT)
+    ) -> Result<StreamCopy, EngineError> {
+        let state = match self.device {
+            Device::Cpu => StateCopy::Twin { stream: self.stream(shard, statics)?, bytes_copied: 0 },
+            Device::Cuda | Device::Reference => StateCopy::Fetched(None),
+        };
+        let features = slot.zip(self.recipe.as_ref().map(FeatureState::new));
+        Ok(StreamCopy::new(self.profile.serial, key, features, state))
     }
 }

@@ -1,120 +1,183 @@
-//! What the controls of one engine share: which symbol sits where, and under which model.
+//! The control's picture of an engine: its symbols, and its topics with their models.
+//!
+//! Commands leave in the order in which this changes, so a shard agrees with it whenever it reads one. The
+//! operations on it are in `symbols.rs`, `topics.rs`, `swap.rs`, `saving.rs` and `checkpoint/`.
 
-use std::collections::{HashMap, VecDeque};
-use std::sync::atomic::{AtomicU8, AtomicU64};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
 
-use attick_process::{Process, Thread};
-use crossbeam_utils::CachePadded;
+use attick_process::Thread;
 
-use super::counters::{Count, Tally};
-use super::edition::{Edition, Scorer};
-use super::orders::Outbox;
-use super::shadow::{Findings, Watchlist};
-use super::{Config, EngineError};
-use crate::ring::{Ring, Shape};
+use super::config::Config;
+use super::error::EngineError;
+use super::operation::{Operation, Setup, SwapPurpose};
+use super::outbox::Outbox;
+use super::prepared::PreparedModel;
+use super::shadow::{Findings, ShadowChecker};
+use crate::journal::Journal;
+use crate::model::Model;
+use crate::predictions::{Ring, Shape};
+use crate::tick::command::{Command, Envelope};
+use crate::tick::counts::{Count, ShardCounts, TickCounts};
+use crate::tick::served_stream::ServedStream;
+use crate::tick::swap::{Changed, Course};
+use crate::tick::symbol_ids::SymbolIds;
 
-/// In [`Shared::ids`], a slot with no symbol.
-pub const VACANT: u64 = u64::MAX;
+/// The topic of the model with which the engine was made.
+pub const FIRST_TOPIC: u32 = 0;
 
-/// Rows made outside the engine follow one recipe, so giving rows and changing the recipe exclude each other.
-/// [`Shared::feeding`] says which came first.
+/// Rows made outside the engine follow one recipe, so giving rows and serving a second recipe exclude each
+/// other. [`Facts::feeding`] says which came first.
 pub const UNDECIDED: u8 = 0;
 pub const ROWS_GIVEN: u8 = 1;
 pub const RECIPE_CHANGED: u8 = 2;
 
-/// The tick path reads the fields here, and never takes the lock.
-pub struct Shared {
-    /// The only one in which the engine works.
-    pub process: Process,
+/// What can be known of an engine without its lock.
+pub struct Facts {
     pub config: Config,
+    pub setup: Setup,
+    /// Of the first topic's ring. The others' differ only in their outputs.
     pub shape: Shape,
-    /// The id of the symbol in each slot.
-    pub ids: Box<[AtomicU64]>,
+    pub ids: SymbolIds,
     pub feeding: AtomicU8,
-    pub tallies: Vec<Arc<Tally>>,
-    pub queue_full: CachePadded<Count>,
+    pub shard_counts: Vec<Arc<ShardCounts>>,
     pub findings: Arc<Findings>,
-    /// `None` once the engine is dropped.
-    pub registry: CachePadded<Mutex<Option<Registry>>>,
+    pub queue_full: crossbeam_utils::CachePadded<Count>,
 }
 
-/// A symbol's shard, and its seat there.
-#[derive(Clone, Copy)]
-pub struct Place {
-    pub shard: usize,
-    pub seat: usize,
-}
-
-impl Shared {
-    #[inline]
-    pub fn place(&self, symbol: u32) -> Place {
-        let (slot, shards) = (self.shape.slot_of(symbol) as u32, self.shape.lanes as u32);
-        Place { shard: (slot % shards) as usize, seat: (slot / shards) as usize }
-    }
-
-    pub fn with_registry<T>(
-        &self,
-        action: impl FnOnce(&mut Registry) -> Result<T, EngineError>,
-    ) -> Result<T, EngineError> {
-        // Before the lock, which a thread of the parent may have held.
-        if self.process.is_forked() {
-            return Err(EngineError::Forked);
-        }
-        let mut registry = self.registry.lock().unwrap_or_else(PoisonError::into_inner);
-        action(registry.as_mut().ok_or(EngineError::Stopped)?)
+impl Facts {
+    pub fn prepare(&self, model: &Model) -> Result<PreparedModel, EngineError> {
+        PreparedModel::new(model, &self.config, self.shape.lanes, self.shape.max_symbols)
     }
 }
 
-pub struct Entry {
+#[derive(Clone)]
+pub struct SymbolEntry {
     pub name: String,
     pub statics: Vec<f32>,
-    /// Still served by the model before [`Registry::edition`].
-    pub swapping: bool,
 }
 
-/// Orders leave in the order in which this changes, so a shard always agrees with it when it reads one.
-pub struct Registry {
-    pub outboxes: Vec<Outbox>,
-    /// The newest model.
-    pub edition: Arc<Edition>,
+pub struct TopicEntry {
     pub ring: Ring,
-    pub entries: HashMap<u32, Entry>,
+    pub publish: Option<PathBuf>,
+    /// One for each shard.
+    pub counts: Arc<[Arc<TickCounts>]>,
+    /// The model that answers, or that will once the swap is over.
+    pub wanted: PreparedModel,
+    pub swap: Option<SwapEntry>,
+    /// The model that the last swap replaced, to roll back to.
+    pub previous: Option<Model>,
+}
+
+pub struct SwapEntry {
+    pub leaving: PreparedModel,
+    pub purpose: SwapPurpose,
+    pub course: Course,
+    /// One for each shard.
+    pub changed: Vec<Changed>,
+    /// The symbols that the leaving model may still serve.
+    pub remaining: Vec<u32>,
+    /// Until the shards have carried out this operation, `changed` may yet move the other way.
+    pub cancelled_by: Option<u64>,
+}
+
+impl TopicEntry {
+    pub fn models(&self) -> impl Iterator<Item = &PreparedModel> {
+        std::iter::once(&self.wanted).chain(self.swap.as_ref().map(|swap| &swap.leaving))
+    }
+}
+
+pub struct Registry {
+    pub facts: Arc<Facts>,
+    pub outboxes: Vec<Outbox>,
+    pub symbols: BTreeMap<u32, SymbolEntry>,
     pub ids_by_name: HashMap<String, u32>,
     /// The next id of each vacant slot, longest vacant first, so that ids count up for as long as they can.
     pub vacant_ids: VecDeque<u32>,
-    pub swap: SwapProgress,
-    pub watchlist: Option<Watchlist>,
-    /// Each ends once the registry is gone.
-    pub swap_threads: Vec<Thread>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum SwapProgress {
-    Done,
-    Warming,
-    /// Symbols change model without waiting to be warm.
-    Hurried,
+    pub topics: BTreeMap<u32, TopicEntry>,
+    pub next_topic: u32,
+    pub next_serial: u64,
+    pub next_operation: u64,
+    /// Rings get the files that they ask for. Not so when a journal is only replayed.
+    pub makes_ring_files: bool,
+    /// The shards are copying a checkpoint, so no served model may leave.
+    pub is_copying: bool,
+    pub is_reaper_running: bool,
+    pub shadow: Option<ShadowChecker>,
+    pub journal: Option<Journal>,
+    /// Each ends once the registry is gone. They come after the outboxes, from which they may await a checkpoint.
+    pub threads: Vec<Thread>,
 }
 
 impl Registry {
-    pub fn entry(&mut self, symbol: u32) -> Result<&mut Entry, EngineError> {
-        self.entries.get_mut(&symbol).ok_or(EngineError::UnknownSymbol(symbol))
+    pub fn symbol(&self, symbol: u32) -> Result<&SymbolEntry, EngineError> {
+        self.symbols.get(&symbol).ok_or(EngineError::UnknownSymbol(symbol))
     }
 
-    /// A new state for a symbol, under the newest model.
-    pub fn scorer(&self, shard: usize, statics: &[f32]) -> Result<Box<Scorer>, EngineError> {
-        self.edition.scorer(shard, statics, self.watchlist.as_ref())
+    pub fn topic(&self, topic: u32) -> Result<&TopicEntry, EngineError> {
+        self.topics.get(&topic).ok_or(EngineError::ModelRemoved)
     }
 
-    pub fn check_no_swap(&self) -> Result<(), EngineError> {
-        match self.swap {
-            SwapProgress::Done => Ok(()),
-            _ => Err(EngineError::SwapUnderWay(self.symbols_swapping())),
+    pub fn topic_mut(&mut self, topic: u32) -> Result<&mut TopicEntry, EngineError> {
+        self.topics.get_mut(&topic).ok_or(EngineError::ModelRemoved)
+    }
+
+    /// A new stream for a symbol or a basket.
+    pub fn served_stream(
+        &self,
+        model: &PreparedModel,
+        shard: usize,
+        statics: &[f32],
+    ) -> Result<Box<ServedStream>, EngineError> {
+        let stream = model.stream(shard, statics)?;
+        let sampler =
+            self.shadow.as_ref().map(|shadow| shadow.sampler(&model.model, model.statics_among(statics)));
+        Ok(ServedStream::new(stream, sampler))
+    }
+
+    /// Frees the commands that have come back, or passes them to whoever waits for them.
+    pub fn collect(&mut self) {
+        self.outboxes.iter_mut().for_each(Outbox::collect);
+    }
+
+    /// Makes sure that every shard can take one more command.
+    pub fn make_room(&mut self) -> Result<(), EngineError> {
+        self.outboxes.iter_mut().try_for_each(Outbox::make_room)
+    }
+
+    /// The one way out for an operation: it is numbered and journalled, and then each shard is sent its part.
+    /// Room has been made. `describe` is called only if there is a journal.
+    pub fn commit(
+        &mut self,
+        describe: impl FnOnce() -> Operation,
+        parts: impl IntoIterator<Item = Envelope>,
+    ) -> u64 {
+        let number = self.next_operation;
+        self.next_operation += 1;
+        if let Some(journal) = &mut self.journal {
+            journal.operation(number, &describe());
         }
+        for (outbox, part) in self.outboxes.iter_mut().zip(parts) {
+            outbox.send(Envelope { operation: Some(number), ..part });
+        }
+        number
     }
 
-    pub fn symbols_swapping(&self) -> usize {
-        self.entries.values().filter(|entry| entry.swapping).count()
+    /// The same for an operation that one shard carries out. The others only note when it came.
+    pub fn commit_on(&mut self, shard: usize, describe: impl FnOnce() -> Operation, part: Envelope) {
+        let nothing = || std::iter::repeat_with(|| Envelope::new(Command::Nothing));
+        self.commit(describe, nothing().take(shard).chain([part]).chain(nothing()));
+    }
+
+    /// The same for one that all shards carry out alike.
+    pub fn commit_on_all(&mut self, operation: Operation, command: impl Fn() -> Command) -> u64 {
+        self.commit(|| operation, std::iter::repeat_with(|| Envelope::new(command())))
+    }
+
+    pub fn keep_thread(&mut self, thread: Thread) {
+        self.threads.retain(|thread| !thread.is_finished());
+        self.threads.push(thread);
     }
 }

@@ -5,16 +5,19 @@ use std::path::Path;
 
 use attick_market::FeatureState;
 use attick_models::State;
+use attick_models::atomic_file::{Access, Target};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::EngineError;
-use crate::{Model, Stream};
-use attick_models::atomic_file::{Access, Target};
+use super::error::EngineError;
+use crate::model::Model;
+use crate::stream::Stream;
 
 const MAGIC: [u8; 8] = *b"attickST";
 /// Format 1 is the same, but names no symbol and no time.
 const FORMAT_VERSION: u64 = 2;
+/// The magic, the format and the checksum.
+const HEADER_BYTES: u64 = 24;
 
 /// What a model and its features remember of one symbol. A book is not part of it: that comes from the venue.
 ///
@@ -22,12 +25,12 @@ const FORMAT_VERSION: u64 = 2;
 /// it and the length of a JSON description; then that description, and the rings as float32.
 #[derive(Clone, Debug)]
 pub struct SavedState {
-    symbol: Option<String>,
+    pub(super) symbol: Option<String>,
     /// So that a new day is found across a restart too.
     pub(super) last_tick_ns: Option<i64>,
-    model_version: u64,
-    stream: State,
-    features: Option<FeatureState>,
+    pub(super) model_version: u64,
+    pub(super) stream: State,
+    pub(super) features: Option<FeatureState>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -41,21 +44,10 @@ struct Description {
 }
 
 impl SavedState {
-    pub(super) fn new(
-        model_version: u64,
-        stream: &mut Stream,
-        features: Option<FeatureState>,
-    ) -> Result<Self, EngineError> {
-        Ok(Self { symbol: None, last_tick_ns: None, model_version, stream: stream.state()?, features })
-    }
-
-    pub(super) fn taken_at(self, last_tick_ns: Option<i64>) -> Self {
-        Self { last_tick_ns, ..self }
-    }
-
     /// The state of a bare stream of `model`.
     pub fn of(model: &Model, stream: &mut Stream) -> Result<Self, EngineError> {
-        Self::new(model.version(), stream, None)
+        let stream = stream.state()?;
+        Ok(Self { symbol: None, last_tick_ns: None, model_version: model.version(), stream, features: None })
     }
 
     /// The only symbol to which an engine will give the state. `None`, which fits any, for a bare stream's state
@@ -81,18 +73,12 @@ impl SavedState {
         Ok(stream.restore(&self.stream)?)
     }
 
-    pub(super) fn features(&self) -> Option<&FeatureState> {
-        self.features.as_ref()
-    }
-
     /// Replaces an earlier state at `path`, and no other file. After a failure or a crash it still holds what
     /// it held before.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<(), EngineError> {
         let path = path.as_ref();
-        let target = Target::new(path, "saved state", starts_as_a_state).access(Access::Owner);
-        self.encode()
-            .and_then(|bytes| target.write(&bytes))
-            .map_err(|cause| EngineError::File { path: path.into(), cause })
+        let target = Target::new(path, "saved state", |path| starts_with(path, MAGIC)).access(Access::Owner);
+        target.write(&self.to_bytes()).map_err(|cause| EngineError::File { path: path.into(), cause })
     }
 
     pub fn read(path: impl AsRef<Path>) -> Result<Self, EngineError> {
@@ -102,7 +88,12 @@ impl SavedState {
             .map_err(|cause| EngineError::File { path: path.into(), cause })
     }
 
-    fn encode(&self) -> io::Result<Vec<u8>> {
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, EngineError> {
+        decode(bytes).map_err(EngineError::State)
+    }
+
+    /// What [`write`](Self::write) puts in the file.
+    pub fn to_bytes(&self) -> Vec<u8> {
         let State { position, rings } = &self.stream;
         let description = serde_json::to_vec(&Description {
             symbol: self.symbol.clone(),
@@ -111,27 +102,29 @@ impl SavedState {
             position: *position,
             ring_lengths: rings.iter().map(Vec::len).collect(),
             features: self.features.clone(),
-        })?;
+        })
+        .expect("a description is plain data");
         let mut body = [&(description.len() as u64).to_le_bytes()[..], &description].concat();
         body.extend(rings.iter().flatten().flat_map(|value| value.to_le_bytes()));
-        Ok([&MAGIC[..], &FORMAT_VERSION.to_le_bytes(), &xxh3_64(&body).to_le_bytes(), &body].concat())
+        [&MAGIC[..], &FORMAT_VERSION.to_le_bytes(), &xxh3_64(&body).to_le_bytes(), &body].concat()
     }
 }
 
-/// A damaged state counts too, so that a gateway can always save over its own file.
-fn starts_as_a_state(path: &Path) -> bool {
+/// Whether a file is of our kind. A damaged one counts too, so that a gateway can always save over its own.
+pub fn starts_with(path: &Path, magic: [u8; 8]) -> bool {
     let mut start = [0; MAGIC.len()];
-    std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == MAGIC
+    std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == magic
 }
 
-fn decode(mut file: std::fs::File) -> io::Result<SavedState> {
+fn decode(mut file: impl Read) -> io::Result<SavedState> {
     let invalid = |message: String| io::Error::new(io::ErrorKind::InvalidData, message);
     let mut header = Vec::new();
-    (&mut file).take(24).read_to_end(&mut header)?;
+    (&mut file).take(HEADER_BYTES).read_to_end(&mut header)?;
     let &[MAGIC, format, checksum] = header.as_chunks().0 else {
         return Err(invalid("expected a saved attick state, found another kind of file".into()));
     };
-    let (format, checksum) = (u64::from_le_bytes(format), u64::from_le_bytes(checksum));
+    let format = u64::from_le_bytes(format);
+    let checksum = u64::from_le_bytes(checksum);
     if !(1..=FORMAT_VERSION).contains(&format) {
         return Err(invalid(format!("expected state format 1 to {FORMAT_VERSION}, found {format}")));
     }

@@ -1,6 +1,4 @@
 //! Shadow checking: samples of live ticks, recomputed on the float64 reference by a thread of their own.
-//!
-//! Each symbol has one buffer. Its shard fills it with a run of rows and answers, and the checker gives it back.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,14 +6,14 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use attick_models::Comparison;
-use attick_process::{Footprint, Role, Spans, Thread};
-use rtrb::{Consumer, Producer};
+use attick_process::{Role, Thread};
 
-use super::counters::Count;
-use super::queue::touched_queue;
-use super::{EngineError, Shadow};
-use crate::Model;
+use super::config::Shadow;
+use super::error::EngineError;
+use crate::model::Model;
 use crate::stream::all_finite;
+use crate::tick::counts::Count;
+use crate::tick::sampler::{Sample, Sampler, Samples};
 
 /// How many answers of a sample have all the rows that they depend on in it.
 const CHECKED_TICKS: usize = 64;
@@ -29,64 +27,21 @@ pub struct Findings {
     pub disagreements: Count,
 }
 
-/// Consecutive ticks of one stream.
-#[derive(Default)]
-struct Sample {
-    first_position: u64,
-    filled: usize,
-    rows: Box<[f32]>,
-    answers: Box<[f32]>,
-}
-
-/// The shard's end of one symbol's sampling.
-pub struct Tap {
-    sample: Option<Sample>,
-    full: Producer<Sample>,
-    emptied: Consumer<Sample>,
-    /// A recurrent model's answers depend on every row, so only a stream's first ticks can be checked.
-    from_start_only: bool,
-    _footprint: Footprint,
-}
-
-impl Tap {
-    /// `answer` is NaN for a tick that has none.
-    #[inline]
-    pub fn record(&mut self, position: u64, row: &[f32], answer: &[f32]) {
-        if self.sample.is_none() {
-            self.sample = self.emptied.pop().ok();
-        }
-        let Some(sample) = &mut self.sample else { return };
-        if sample.filled == 0 || position != sample.first_position + sample.filled as u64 {
-            (sample.first_position, sample.filled) = (position, 0);
-            if self.from_start_only && position > 0 {
-                return;
-            }
-        }
-        sample.rows[sample.filled * row.len()..][..row.len()].copy_from_slice(row);
-        sample.answers[sample.filled * answer.len()..][..answer.len()].copy_from_slice(answer);
-        sample.filled += 1;
-        if let Some(sample) = self.sample.take_if(|sample| sample.filled * row.len() == sample.rows.len()) {
-            assert!(self.full.push(sample).is_ok(), "a symbol has one sample");
-        }
-    }
-}
-
-/// The checker's end of one symbol's sampling.
+/// The checker's end of one stream's sampling.
 struct Watch {
     model: Model,
     statics: Vec<f32>,
-    full: Consumer<Sample>,
-    emptied: Producer<Sample>,
+    samples: Samples,
 }
 
-/// Makes taps. Dropping it stops the checker, and waits for that.
-pub struct Watchlist {
+/// Makes samplers. Dropping it stops the thread, and waits for that.
+pub struct ShadowChecker {
     additions: Sender<Watch>,
     /// Last, so that the channel is closed before the wait.
     _thread: Thread,
 }
 
-impl Watchlist {
+impl ShadowChecker {
     pub fn start(settings: Shadow, findings: Arc<Findings>) -> Result<Self, EngineError> {
         let (additions, added) = mpsc::channel();
         let role = Role::Background { core: settings.core };
@@ -94,29 +49,14 @@ impl Watchlist {
         Ok(Self { additions, _thread: thread })
     }
 
-    pub fn tap(&self, model: &Model, statics: &[f32]) -> Tap {
+    pub fn sampler(&self, model: &Model, statics: &[f32]) -> Sampler {
         let ticks = model.memory().unwrap_or(model.warm_up()) as usize + checked_ticks(model) - 1;
         let rows_of = |width| vec![f32::NAN; ticks * width].into();
         let sample =
             Sample { rows: rows_of(model.inputs()), answers: rows_of(model.outputs()), ..Sample::default() };
-        let mut spans = Spans::default();
-        spans.add(&sample.rows[..]);
-        spans.add(&sample.answers[..]);
-        let full = touched_queue(1, Sample::default, &mut spans);
-        let emptied = touched_queue(1, Sample::default, &mut spans);
-        let _ = self.additions.send(Watch {
-            model: model.clone(),
-            statics: statics.into(),
-            full: full.1,
-            emptied: emptied.0,
-        });
-        Tap {
-            sample: Some(sample),
-            full: full.0,
-            emptied: emptied.1,
-            from_start_only: model.memory().is_none(),
-            _footprint: Footprint::shared_with_children(spans),
-        }
+        let (sampler, samples) = Sampler::new(sample, model.memory().is_none());
+        let _ = self.additions.send(Watch { model: model.clone(), statics: statics.into(), samples });
+        sampler
     }
 }
 
@@ -125,24 +65,27 @@ fn checked_ticks(model: &Model) -> usize {
 }
 
 fn watch(added: &Receiver<Watch>, settings: Shadow, findings: &Findings) {
-    let (mut watches, mut turn) = (Vec::<Watch>::new(), 0);
+    let mut watches = Vec::<Watch>::new();
+    let mut turn = 0;
     let mut scales_by_version = HashMap::new();
     loop {
-        watches.retain(|watch| !watch.full.is_abandoned());
+        watches.retain(|watch| !watch.samples.full.is_abandoned());
         scales_by_version.retain(|&version, _| watches.iter().any(|watch| watch.model.version() == version));
         let count = watches.len();
-        let next = (0..count).map(|offset| (turn + offset) % count).find(|&at| !watches[at].full.is_empty());
+        let next =
+            (0..count).map(|offset| (turn + offset) % count).find(|&at| !watches[at].samples.full.is_empty());
         if let Some(at) = next
-            && let Ok(mut sample) = watches[at].full.pop()
+            && let Ok(mut sample) = watches[at].samples.full.pop()
         {
             let model = &watches[at].model;
             let scales = scales_by_version.entry(model.version()).or_insert_with(|| Scales::new(model));
             check(&watches[at], &sample, scales, settings.tolerance, findings);
             sample.filled = 0;
-            let _ = watches[at].emptied.push(sample);
+            let _ = watches[at].samples.emptied.push(sample);
             turn = at + 1;
         }
-        let (start, pause) = (Instant::now(), if next.is_some() { settings.pause } else { IDLE_PAUSE });
+        let start = Instant::now();
+        let pause = if next.is_some() { settings.pause } else { IDLE_PAUSE };
         loop {
             match added.recv_timeout(pause.saturating_sub(start.elapsed())) {
                 Ok(watch) => watches.push(watch),
@@ -179,7 +122,8 @@ impl Scales {
 
 fn check(watch: &Watch, sample: &Sample, scales: &mut Scales, tolerance: f64, findings: &Findings) {
     let Watch { model, statics, .. } = watch;
-    let (outputs, answers) = (model.outputs(), &sample.answers[model.unanswered() * model.outputs()..]);
+    let outputs = model.outputs();
+    let answers = &sample.answers[model.unanswered() * outputs..];
     let rows: Vec<_> =
         sample.rows.chunks(model.inputs()).flat_map(|row| row.iter().chain(statics)).copied().collect();
     let right = model.reference(&rows).expect("a stream has accepted these rows");
@@ -189,8 +133,8 @@ fn check(watch: &Watch, sample: &Sample, scales: &mut Scales, tolerance: f64, fi
     // Ticks that were skipped or overflowed went out with no answer.
     for tick in (first..ticks).filter(|tick| all_finite(&answers[tick * outputs..][..outputs])) {
         let agrees = (0..outputs).all(|output| {
-            let (cell, scale) =
-                (tick * outputs + output, (scales.squares[output] / scales.ticks as f64).sqrt());
+            let cell = tick * outputs + output;
+            let scale = (scales.squares[output] / scales.ticks as f64).sqrt();
             let comparison = Comparison { tick, output, got: answers[cell].into(), want: right[cell], scale };
             comparison.tolerance_needed() <= tolerance
         });

@@ -3,10 +3,11 @@
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use crate::ring::now_ns;
+use crate::predictions::now_ns;
 
-/// The counter's rate is known to some tens of parts in a million, so this bounds the error at tens of nanoseconds.
+/// The counter's rate is known to some tens of parts in a million, so the error stays at tens of nanoseconds.
 const MAX_ANCHOR_AGE_NS: u64 = 1_000_000;
+/// A reading of the system's clock that takes longer than this was interrupted.
 const MAX_READING_NS: u64 = 200;
 
 /// A reading of the processor's time-stamp counter, or of the system's monotonic clock where that is unusable.
@@ -26,8 +27,11 @@ impl Counter {
         #[cfg(target_arch = "x86_64")]
         {
             use std::arch::x86_64::__cpuid;
-            // The bit says that the counter keeps one rate whatever the core does.
-            if __cpuid(0x8000_0000).eax >= 0x8000_0007 && __cpuid(0x8000_0007).edx & 1 << 8 != 0 {
+            const HIGHEST_LEAF: u32 = 0x8000_0000;
+            const POWER_LEAF: u32 = 0x8000_0007;
+            /// The counter keeps one rate whatever the core does.
+            const INVARIANT_COUNTER: u32 = 1 << 8;
+            if __cpuid(HIGHEST_LEAF).eax >= POWER_LEAF && __cpuid(POWER_LEAF).edx & INVARIANT_COUNTER != 0 {
                 return Self { origin: None, ns_per_count: 1.0 }.calibrated();
             }
         }
@@ -89,7 +93,8 @@ impl Clock {
         if (1..MAX_ANCHOR_AGE_NS).contains(&age_ns) {
             return (now, self.anchor.1 + age_ns as i64);
         }
-        let (date_ns, after) = (now_ns(), self.now());
+        let date_ns = now_ns();
+        let after = self.now();
         // An interrupted reading would put its error into every date until the next.
         if self.between_ns(now, after) < MAX_READING_NS {
             self.anchor = (after, date_ns);
@@ -105,9 +110,13 @@ mod tests {
     #[test]
     fn an_interval_lies_between_the_systems_times_inside_and_around_it() {
         let clock = Clock::new();
-        let (outer, start, inner) = (Instant::now(), clock.now(), Instant::now());
+        let outer = Instant::now();
+        let start = clock.now();
+        let inner = Instant::now();
         std::thread::sleep(Duration::from_millis(20));
-        let (least, end, most) = (inner.elapsed(), clock.now(), outer.elapsed());
+        let least = inner.elapsed();
+        let end = clock.now();
+        let most = outer.elapsed();
         let found = Duration::from_nanos(clock.between_ns(start, end));
         assert!(
             (least.mul_f64(0.999)..most.mul_f64(1.001)).contains(&found),

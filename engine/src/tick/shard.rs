@@ -1,326 +1,400 @@
-//! The tick path: some symbols' books and streams, all on one thread.
+//! One thread's share of an engine. Every event, row and command of its symbols passes through here.
 
-use std::mem;
 use std::sync::Arc;
 
-use attick_market::{Event, Input, Market, MarketError, Status, is_new_day};
+use attick_market::{Event, MarketError, Quote, Status};
 use attick_process::{Footprint, Spans};
 
-use super::ahead::Ahead;
-use super::backlog::{Backlog, Times};
-use super::clock::Moment;
-use super::counters::Tally;
-use super::desk::Desk;
-use super::edition::{Scorer, SymbolFeatures};
-use super::orders::{Inbox, Order};
-use super::swap::{self, Successor};
-use super::{SavedState, TickError};
-use crate::StepError;
-use crate::stream::all_finite;
+use super::clock::{Clock, Moment};
+use super::command::{Command, Envelope, Inbox};
+use super::counts::ShardCounts;
+use super::error::TickError;
+use super::ready_row::ReadyRow;
+use super::tables::{Symbol, Tables};
+use super::topic::Answer;
+use crate::error::StepError;
+use crate::journal::{Receipt, Recorder, Step};
+use crate::predictions::Prediction;
 
-/// A symbol's place in a shard.
-pub struct Seat {
-    pub symbol: u32,
-    pub sequence: u64,
-    pub chain_end: Option<usize>,
-    pub scorer: Box<Scorer>,
-    row_days: RowDays,
-    successor: Option<Box<Successor>>,
-    footprint: Option<Footprint>,
+/// What a checkpoint copies in one idle slice, of about a microsecond.
+const IDLE_COPY_BYTES: usize = 8 << 10;
+
+/// When and how an event or a row came.
+#[derive(Clone, Copy, Default)]
+pub struct Arrival {
+    pub receipt: Receipt,
+    /// When it was handed to the engine. Only a tick is timed.
+    pub moment: Moment,
 }
 
-impl Seat {
-    pub fn new(symbol: u32, scorer: Box<Scorer>) -> Box<Self> {
-        let mut seat = Box::new(Self {
-            symbol,
-            sequence: 0,
-            chain_end: None,
-            scorer,
-            row_days: RowDays::START,
-            successor: None,
-            footprint: None,
-        });
-        let mut spans = Spans::default();
-        spans.add(&*seat);
-        seat.footprint = Some(Footprint::shared_with_children(spans));
-        seat
-    }
-
-    fn forget_history(&mut self) {
-        self.scorer.stream.reset();
-        self.scorer.features.iter_mut().for_each(SymbolFeatures::reset);
-        self.successor.iter_mut().for_each(|successor| successor.reset());
-    }
+/// A tick that has not been published yet.
+struct WaitingTick {
+    symbol: u32,
+    sequence: u64,
+    time_ns: i64,
+    quote: Quote,
+    arrival: Arrival,
 }
 
-/// Finds new days among ready rows, as a book does among events.
-struct RowDays {
-    last_row_ns: i64,
-    /// A day has begun, and none of its rows has reached the model.
-    is_new: bool,
-}
-
-impl RowDays {
-    const START: Self = Self { last_row_ns: i64::MIN, is_new: false };
-
-    /// Whether the model must forget its history before this row.
-    #[inline]
-    fn restarts_at(&mut self, time_ns: i64, status: Status) -> bool {
-        self.is_new |= is_new_day(mem::replace(&mut self.last_row_ns, time_ns), time_ns);
-        status.reaches_model() && mem::take(&mut self.is_new)
-    }
-}
-
-/// Everything that orders change.
-pub struct Tables {
-    pub market: Market,
-    pub seats: Box<[Option<Box<Seat>>]>,
-    pub desks: [Option<Box<Desk>>; 2],
+/// What of [`Config`](crate::Config) a shard needs.
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub max_batch: usize,
+    /// The books' memory is touched at the start, and no fork takes it away again.
+    pub prefault: bool,
+    /// The newest answers are kept for the caller, on whose thread the shard runs.
+    pub keeps_answers: bool,
+    pub run: u64,
 }
 
 pub struct Shard {
     /// First, so that it is dropped before the memory that it covers.
     footprint: Option<Footprint>,
-    tables: Tables,
-    backlog: Backlog,
-    ahead: Ahead,
-    inbox: Inbox,
-    tally: Arc<Tally>,
+    pub tables: Tables,
+    pub inbox: Inbox,
+    pub counts: Arc<ShardCounts>,
+    /// Notes each step for the journal, if there is one.
+    pub recorder: Option<Recorder>,
+    settings: Settings,
+    clock: Clock,
+    waiting: Vec<WaitingTick>,
+    /// A batch has been published, and the second model of a swap has yet to take its rows.
+    is_batch_unfinished: bool,
+    may_have_work_ahead: bool,
     /// A device fault that no caller has been told of yet.
     fault: Option<StepError>,
+    /// The command of a checkpoint that is being copied.
+    checkpoint: Option<Envelope>,
+    /// Which served model is being kept warm.
+    warming: usize,
 }
 
 impl Shard {
-    /// With `prefault`, the books' memory is touched now, and no fork takes it away again.
-    pub fn new(
-        mut tables: Tables,
-        backlog: Backlog,
-        inbox: Inbox,
-        tally: Arc<Tally>,
-        prefault: bool,
-    ) -> Box<Self> {
+    pub fn new(mut tables: Tables, inbox: Inbox, counts: Arc<ShardCounts>, settings: Settings) -> Box<Self> {
         let mut spans = Spans::default();
-        if prefault {
+        if settings.prefault {
             tables.market.prefault();
             spans.extend(tables.market.memory());
         }
-        spans.add(&tables.seats[..]);
-        backlog.list_memory(&mut spans);
-        let ahead = Ahead::new(tables.seats.len(), &mut spans);
-        let mut shard = Box::new(Self { footprint: None, tables, backlog, ahead, inbox, tally, fault: None });
+        let mut shard = Box::new(Self {
+            footprint: None,
+            tables,
+            inbox,
+            counts,
+            recorder: None,
+            settings,
+            clock: Clock::new(),
+            waiting: Vec::with_capacity(settings.max_batch),
+            is_batch_unfinished: false,
+            may_have_work_ahead: false,
+            fault: None,
+            checkpoint: None,
+            warming: 0,
+        });
         spans.add(&*shard);
+        spans.add(&shard.tables.symbols[..]);
+        spans.add_capacity(&shard.tables.topics);
+        spans.add_capacity(&shard.waiting);
         // SAFETY: the shard owns all of it and replaces none, and no forked child uses or drops an engine.
         shard.footprint = Some(unsafe { Footprint::new(spans) });
         shard
     }
 
-    pub fn seats(&self) -> usize {
-        self.tables.seats.len()
-    }
-
-    pub fn market(&self) -> &Market {
-        &self.tables.market
-    }
-
-    /// Applies an event to the book at `place`.
     #[inline]
-    pub fn push_event(&mut self, place: usize, event: &Event, received: Moment) -> Result<(), TickError> {
-        let Tables { market, seats, desks } = &mut self.tables;
-        let seat = seated(seats, place, event.symbol, &self.tally)?;
-        let mut tick = match market.apply(&Event { symbol: place as u32, ..*event }) {
-            Ok(Some(tick)) => tick,
-            Ok(None) => return Ok(()),
-            Err(refusal) => return Err(self.publish_refusal(place, event, received, refusal)),
-        };
-        let desk = desks[seat.scorer.side].as_mut().expect("a desk outlasts its scorers");
-        let features = seat.scorer.features.as_mut().expect("events are refused for a model with no recipe");
-        let input = features.update(&mut tick);
-        if let Some(successor) = &mut seat.successor {
-            successor.take_tick(&mut tick, input);
+    pub fn is_batch_full(&self) -> bool {
+        self.waiting.len() == self.settings.max_batch
+    }
+
+    #[inline]
+    pub fn has_waiting_ticks(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    /// Applies an event to the book in `slot`. Its tick waits for the end of the batch.
+    #[inline]
+    pub fn push_event(&mut self, slot: usize, event: &Event, arrival: Arrival) -> Result<(), TickError> {
+        let outcome = self.take_event(slot, event, arrival);
+        // Readers hear of a refused event at once, even in the middle of a venue event: the rest may never come.
+        if self.is_batch_full() || outcome.is_err() {
+            self.publish_batch();
         }
-        self.backlog.push(
-            place,
-            &mut seat.chain_end,
-            desk,
-            input,
-            Times { event_ns: event.time_ns, received },
-        );
-        self.work_off_if_full();
+        outcome
+    }
+
+    /// Takes a ready row of the models' length. It waits for the end of the batch.
+    #[inline]
+    pub fn push_row(&mut self, slot: usize, row: ReadyRow, arrival: Arrival) -> Result<(), TickError> {
+        self.take_row(slot, row, arrival)?;
+        if self.is_batch_full() {
+            self.publish_batch();
+        }
         Ok(())
     }
 
-    /// Says at once that a book is in a gap, even in the middle of a venue event: the rest of it may never come.
+    /// Like `push_event`, but never ends the batch, which must have room.
+    #[inline]
+    pub fn take_event(&mut self, slot: usize, event: &Event, arrival: Arrival) -> Result<(), TickError> {
+        self.admit(slot, event.symbol, Step::Event(event, arrival.receipt))?;
+        let in_slot = Event { symbol: slot as u32, ..*event };
+        if let Some(Envelope { command: Command::Checkpoint(snapshot), .. }) = &mut self.checkpoint {
+            snapshot.before_event(&mut self.tables, &in_slot);
+        }
+        self.symbol(slot).last_tag = Some(arrival.receipt.tag);
+        let Tables { market, topics, .. } = &mut self.tables;
+        match market.update(&in_slot) {
+            Ok(mut update) if update.is_tick() => {
+                topics.iter_mut().for_each(|topic| topic.push_tick(&mut update));
+                let quote = update.book().quote();
+                self.wait(slot, event.time_ns, quote, arrival);
+            }
+            Ok(mut update) => topics.iter_mut().for_each(|topic| topic.observe(&mut update)),
+            Err(refusal) => return Err(self.take_refusal(slot, event, arrival, refusal)),
+        }
+        self.counts.book_items[slot].set(self.tables.market.book_items(slot as u32) as u64);
+        Ok(())
+    }
+
     #[cold]
-    fn publish_refusal(
+    fn take_refusal(
         &mut self,
-        place: usize,
+        slot: usize,
         event: &Event,
-        received: Moment,
+        arrival: Arrival,
         refusal: MarketError,
     ) -> TickError {
-        let Tables { market, seats, desks } = &mut self.tables;
-        let seat = seats[place].as_mut().expect("the event's symbol is seated");
-        let desk = desks[seat.scorer.side].as_mut().expect("a desk outlasts its scorers");
-        let input = Input { status: Status::Gap, reset_model: false, values: &[] };
-        // Only the last event of a venue event has been timed.
-        let received = if event.last { received } else { self.backlog.clock.now() };
-        self.backlog.push(
-            place,
-            &mut seat.chain_end,
-            desk,
-            input,
-            Times { event_ns: event.time_ns, received },
-        );
-        self.tally.refused.add(1);
-        self.tally.set_anomalies(market.anomalies());
-        self.work_off();
+        self.tables.topics.iter_mut().for_each(|topic| topic.push_unanswered(slot, Status::Gap));
+        let moment = if event.last { arrival.moment } else { self.clock.now() };
+        self.wait(slot, event.time_ns, Quote::default(), Arrival { moment, ..arrival });
+        self.counts.refused.add(1);
+        self.counts.set_anomalies(self.tables.market.anomalies());
         refusal.into()
     }
 
-    /// Takes a ready row of the model's length.
+    /// Like `push_row`, but never ends the batch, which must have room.
     #[inline]
-    pub fn push_row(
-        &mut self,
-        place: usize,
-        symbol: u32,
-        row: &[f32],
-        status: Status,
-        times: Times,
-    ) -> Result<(), TickError> {
-        let Tables { seats, desks, .. } = &mut self.tables;
-        let seat = seated(seats, place, symbol, &self.tally)?;
-        let status = if all_finite(row) { status } else { Status::Invalid };
-        let reset_model = seat.row_days.restarts_at(times.event_ns, status);
-        let input = Input { status, reset_model, values: row };
-        if let Some(successor) = &mut seat.successor {
-            successor.rows.push(input);
+    pub fn take_row(&mut self, slot: usize, row: ReadyRow, arrival: Arrival) -> Result<(), TickError> {
+        self.admit(slot, row.symbol, row.as_step(arrival.receipt))?;
+        if let Some(Envelope { command: Command::Checkpoint(snapshot), .. }) = &mut self.checkpoint {
+            snapshot.before_row(&mut self.tables, slot);
         }
-        let desk = desks[seat.scorer.side].as_mut().expect("a desk outlasts its scorers");
-        self.backlog.push(place, &mut seat.chain_end, desk, input, times);
-        self.work_off_if_full();
+        self.symbol(slot).last_tag = Some(arrival.receipt.tag);
+        self.tables.topics.iter_mut().for_each(|topic| topic.push_ready_row(slot, row));
+        self.wait(slot, row.time_ns, Quote::default(), arrival);
         Ok(())
     }
 
+    /// Comes before each event or row.
     #[inline]
-    fn work_off_if_full(&mut self) {
-        if self.backlog.is_full() {
-            self.work_off();
+    fn admit(&mut self, slot: usize, id: u32, step: Step) -> Result<(), TickError> {
+        self.record(step);
+        if self.is_batch_unfinished {
+            self.finish_batch();
+        }
+        // Another thread may have removed the symbol since its event was accepted.
+        if self.tables.symbols[slot].is_some_and(|symbol| symbol.id == id) {
+            return Ok(());
+        }
+        self.counts.refused.add(1);
+        Err(TickError::UnknownSymbol(id))
+    }
+
+    #[inline]
+    fn record(&mut self, step: Step) {
+        if let Some(recorder) = &mut self.recorder {
+            recorder.step(step);
         }
     }
 
     #[inline]
-    fn work_off(&mut self) {
-        if let Err(fault) =
-            self.backlog.work_off(&mut self.tables.seats, &mut self.tables.desks, &mut self.ahead)
-        {
-            self.fault = Some(fault);
+    fn symbol(&mut self, slot: usize) -> &mut Symbol {
+        self.tables.symbols[slot].as_mut().expect("the symbol has been admitted")
+    }
+
+    #[inline]
+    fn wait(&mut self, slot: usize, time_ns: i64, quote: Quote, arrival: Arrival) {
+        let symbol = self.symbol(slot);
+        let tick = WaitingTick { symbol: symbol.id, sequence: symbol.sequence, time_ns, quote, arrival };
+        symbol.sequence += 1;
+        self.waiting.push(tick);
+    }
+
+    #[inline]
+    fn publish_batch(&mut self) {
+        self.run_batch::<true>(|_, _| {});
+    }
+
+    /// Runs the waiting ticks, and hands each topic's prediction of each to `on_prediction`, in the order of the
+    /// ticks. Only when `IS_LIVE` are they also published and counted.
+    #[inline]
+    pub fn run_batch<const IS_LIVE: bool>(&mut self, mut on_prediction: impl FnMut(u32, &Prediction)) {
+        let Some(last) = self.waiting.len().checked_sub(1) else { return };
+        self.record(Step::EndOfBatch);
+        for (index, tick) in self.waiting.iter().enumerate() {
+            for topic in &mut self.tables.topics {
+                if let Err(fault) = topic.run_through(index) {
+                    self.fault = Some(fault);
+                }
+                let (moment, published_ns) = self.clock.now_with_date();
+                let latency_ns = self.clock.between_ns(tick.arrival.moment, moment);
+                let Receipt { received_ns, tag } = tick.arrival.receipt;
+                let base = Prediction {
+                    symbol: tick.symbol,
+                    sequence: tick.sequence,
+                    time_ns: tick.time_ns,
+                    received_ns: if received_ns == 0 {
+                        published_ns - latency_ns as i64
+                    } else {
+                        received_ns
+                    },
+                    published_ns,
+                    tag,
+                    run: self.settings.run,
+                    quote: tick.quote,
+                    ..Prediction::default()
+                };
+                let id = topic.id;
+                let keeps = self.settings.keeps_answers && index == last;
+                topic.complete(index, &base, keeps, |publisher, counts, Answer { prediction, row }| {
+                    if IS_LIVE {
+                        publisher.publish(&prediction);
+                        counts.count(prediction.status, latency_ns);
+                        if !row.is_empty() {
+                            publisher.sample_inputs(prediction.model_version, row);
+                        }
+                    }
+                    if let Some(recorder) = &mut self.recorder {
+                        recorder.prediction(id, &prediction);
+                    }
+                    on_prediction(id, &prediction);
+                });
+            }
+        }
+        self.waiting.clear();
+        self.may_have_work_ahead = true;
+        self.is_batch_unfinished = true;
+        // A swap's second model costs a tick of its own, which a caller who reads the answer should not wait for.
+        if self.tables.topics.iter().all(|topic| topic.swap.is_none()) {
+            self.finish_batch();
+        }
+    }
+
+    #[inline]
+    fn finish_batch(&mut self) {
+        self.is_batch_unfinished = false;
+        self.tables.topics.iter_mut().for_each(|topic| topic.finish_batch());
+        if let Some(Envelope { command: Command::Checkpoint(snapshot), .. }) = &mut self.checkpoint {
+            snapshot.after_batch(&mut self.tables);
+            self.copy_for_checkpoint(0);
         }
     }
 
     /// Publishes every waiting tick, and reports any device fault since the last call.
     #[inline]
     pub fn flush(&mut self) -> Result<(), TickError> {
-        self.work_off();
-        self.tally.set_anomalies(self.tables.market.anomalies());
+        self.publish_batch();
+        self.counts.set_anomalies(self.tables.market.anomalies());
+        self.beat();
         self.fault.take().map_or(Ok(()), |fault| Err(TickError::Device(fault)))
     }
 
-    /// Starts on the next answer of one symbol, and tells whether there was one to start on.
+    /// Tells monitors that the thread is alive.
     #[inline]
-    pub fn work_ahead(&mut self) -> bool {
-        let Some(place) = self.ahead.take() else { return false };
-        if let Some(seat) = &mut self.tables.seats[place] {
-            // A stream that has failed goes on failing, so its next tick reports the fault.
-            let _ = seat.scorer.stream.work_ahead();
-        }
-        true
+    fn beat(&mut self) {
+        self.tables.topics.iter_mut().for_each(|topic| topic.publisher.beat());
     }
 
-    /// Carries out the orders that are due, and gives the count of events at which the next one will be.
+    /// Does one piece of the work that no answer has waited for, and tells whether there was any.
+    #[inline]
+    pub fn work_ahead(&mut self) -> bool {
+        if self.is_batch_unfinished {
+            self.finish_batch();
+            return true;
+        }
+        let mut models = self.tables.topics.iter_mut().flat_map(|topic| topic.models());
+        self.may_have_work_ahead = self.may_have_work_ahead && models.any(|model| model.work_ahead());
+        self.may_have_work_ahead
+    }
+
+    /// Spends about a microsecond on a checkpoint, or else on keeping the models in the caches.
+    #[inline]
+    pub fn keep_warm(&mut self) {
+        self.beat();
+        if self.checkpoint.is_some() {
+            return self.copy_for_checkpoint(IDLE_COPY_BYTES);
+        }
+        match self.tables.topics.iter_mut().flat_map(|topic| topic.models()).nth(self.warming) {
+            Some(model) => self.warming += usize::from(model.keep_warm()),
+            None => self.warming = 0,
+        }
+    }
+
+    /// Brings every model into the caches of the calling thread's core.
+    pub fn warm_up(&mut self) {
+        for model in self.tables.topics.iter_mut().flat_map(|topic| topic.models()) {
+            while !model.keep_warm() {}
+        }
+    }
+
+    /// Copies all that is left of the checkpoint that is under way, if any.
+    pub fn finish_checkpoint(&mut self) {
+        while self.checkpoint.is_some() {
+            self.copy_for_checkpoint(usize::MAX);
+        }
+    }
+
+    /// Copies about `max_bytes` more, and hands the checkpoint back once it is done.
+    fn copy_for_checkpoint(&mut self, max_bytes: usize) {
+        let Some(Envelope { command: Command::Checkpoint(snapshot), .. }) = &mut self.checkpoint else {
+            return;
+        };
+        snapshot.advance(&mut self.tables, max_bytes);
+        if snapshot.is_done()
+            && let Some(envelope) = self.checkpoint.take()
+        {
+            self.inbox.send_back(envelope);
+        }
+    }
+
+    /// Carries out the commands that are due, and gives the count of events at which the next one will be.
     #[inline]
     pub fn obey(&mut self, events_handled: u64) -> u64 {
         loop {
             match self.inbox.next_due() {
-                Some(due) if due <= events_handled => self.carry_out_next(),
+                Some(due) if due <= events_handled => self.obey_next(),
                 later => return later.unwrap_or(u64::MAX),
             }
         }
     }
 
     #[cold]
-    fn carry_out_next(&mut self) {
-        self.work_off();
-        self.inbox.carry_out_next(|order, withdrawal| {
-            self.tables.carry_out(order);
-            if let Some(withdrawal) = withdrawal {
-                self.backlog.publisher.complete(withdrawal);
-            }
-        });
+    fn obey_next(&mut self) {
+        let Ok(envelope) = self.inbox.commands.pop() else { return };
+        self.carry_out(envelope);
     }
-}
 
-#[inline]
-fn seated<'a>(
-    seats: &'a mut [Option<Box<Seat>>],
-    place: usize,
-    symbol: u32,
-    tally: &Tally,
-) -> Result<&'a mut Seat, TickError> {
-    // Another thread may have removed the symbol since its event was accepted.
-    seats[place].as_deref_mut().filter(|seat| seat.symbol == symbol).ok_or_else(|| {
-        tally.refused.add(1);
-        TickError::UnknownSymbol(symbol)
-    })
-}
-
-impl Tables {
-    fn carry_out(&mut self, order: &mut Order) {
-        fn at(seats: &mut [Option<Box<Seat>>], place: usize) -> &mut Seat {
-            seats[place].as_mut().expect("the registry sends orders only for symbols that it has seated")
+    /// Publishes the waiting ticks, carries out a command, and sends it back.
+    pub fn carry_out(&mut self, mut envelope: Envelope) {
+        self.publish_batch();
+        if self.is_batch_unfinished {
+            self.finish_batch();
         }
-        match order {
-            Order::Seat(place, seat) => {
-                self.market.reset(*place as u32);
-                mem::swap(&mut self.seats[*place], seat);
-            }
-            Order::Reset(place) => at(&mut self.seats, *place).forget_history(),
-            Order::Replace { seat: place, last_tick_ns, scorer, successor } => {
-                let seat = at(&mut self.seats, *place);
-                mem::swap(&mut seat.scorer, scorer);
-                // The state may be from earlier in the day, and so may the ticks that follow it.
-                seat.row_days = RowDays::START;
-                if let Some(time_ns) = *last_tick_ns {
-                    seat.row_days.last_row_ns = time_ns;
-                    self.market.set_last_tick_ns(*place as u32, time_ns).expect("each seat has a book");
-                }
-                *successor = seat.successor.take();
-            }
-            Order::Save(place, reply) => {
-                let seat = at(&mut self.seats, *place);
-                // A history that the next tick would throw away must not come back with a restore.
-                if self.market.will_restart(*place as u32) || seat.row_days.is_new {
-                    seat.forget_history();
-                }
-                let last_row_ns = Some(seat.row_days.last_row_ns).filter(|&time_ns| time_ns != i64::MIN);
-                let last_tick_ns = self.market.last_tick_ns(*place as u32).max(last_row_ns);
-                let Scorer { stream, model_version, features, .. } = &mut *seat.scorer;
-                let features = features.as_mut().map(SymbolFeatures::save);
-                let saved = SavedState::new(*model_version, stream, features);
-                let _ = reply.try_send(saved.map(|saved| saved.taken_at(last_tick_ns)));
-            }
-            Order::Desk(side, desk) => mem::swap(&mut self.desks[*side], desk),
-            Order::Succeed(place, successor) => {
-                mem::swap(&mut at(&mut self.seats, *place).successor, successor)
-            }
-            Order::Promote { seat, scorer, rows, successor } => {
-                let seat = at(&mut self.seats, *seat);
-                let desk = self.desks[scorer.side].as_mut().expect("a swap begins with its desk");
-                swap::catch_up(desk, &mut scorer.stream, rows);
-                *successor = seat.successor.take();
-                let own = successor.as_mut().and_then(|successor| successor.features.take());
-                scorer.features = own.or_else(|| seat.scorer.features.take());
-                mem::swap(&mut seat.scorer, scorer);
-            }
+        if let Some(number) = envelope.operation {
+            self.record(Step::Operation(number));
+        }
+        if let Some(Envelope { command: Command::Checkpoint(snapshot), .. }) = &mut self.checkpoint
+            && let Some(slot) = envelope.command.changed_slot()
+        {
+            snapshot.before_command(&mut self.tables, slot);
+        }
+        for (topic, symbol, withdrawal) in envelope.withdrawals.drain(..) {
+            let topic = self.tables.topic(topic);
+            topic.publisher.complete(withdrawal);
+            topic.withdraw_answer(symbol);
+        }
+        envelope.command.carry_out(&mut self.tables);
+        match envelope.command {
+            Command::Checkpoint(_) => self.checkpoint = Some(envelope),
+            _ => self.inbox.send_back(envelope),
         }
     }
 }

@@ -1,35 +1,35 @@
-//! The symbols whose window model could start on its next answer now.
+//! The streams that could start on their next answer now.
 
 use std::collections::VecDeque;
 
 use attick_process::Spans;
 
-/// Seats in the order of their last ticks, each at most once, so it never outgrows its memory.
-pub struct Ahead {
-    seats: VecDeque<usize>,
+/// Streams' keys in the order of their last ticks, each at most once, so it never outgrows its memory.
+pub struct WorkAhead {
+    keys: VecDeque<usize>,
     is_listed: Box<[bool]>,
 }
 
-impl Ahead {
+impl WorkAhead {
     /// Adds its memory to `spans`.
-    pub fn new(seats: usize, spans: &mut Spans) -> Self {
-        let queue = Vec::with_capacity(seats);
-        let is_listed: Box<[bool]> = vec![false; seats].into();
+    pub fn new(streams: usize, spans: &mut Spans) -> Self {
+        let queue = Vec::with_capacity(streams);
+        let is_listed: Box<[bool]> = vec![false; streams].into();
         spans.add_capacity(&queue);
         spans.add(&is_listed[..]);
         // The conversion keeps the vector's memory.
-        Self { seats: queue.into(), is_listed }
+        Self { keys: queue.into(), is_listed }
     }
 
     #[inline]
-    pub fn add(&mut self, seat: usize) {
-        if !std::mem::replace(&mut self.is_listed[seat], true) {
-            self.seats.push_back(seat);
+    pub fn add(&mut self, key: usize) {
+        if !std::mem::replace(&mut self.is_listed[key], true) {
+            self.keys.push_back(key);
         }
     }
 
     #[inline]
     pub fn take(&mut self) -> Option<usize> {
-        self.seats.pop_front().inspect(|&seat| self.is_listed[seat] = false)
+        self.keys.pop_front().inspect(|&key| self.is_listed[key] = false)
     }
 }

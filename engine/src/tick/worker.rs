@@ -1,31 +1,42 @@
-//! The threaded front: a queue to a pinned thread that owns a shard.
+//! A queue to a pinned thread that owns a shard.
 
 use std::sync::Arc;
 
 use attick_market::{Event, Kind, Status};
-use attick_process::{Footprint, Role, Spans, Thread};
+use attick_process::{Footprint, Role, Spans, Thread, ThreadError};
 use crossbeam_utils::CachePadded;
 use rtrb::{Consumer, Producer};
 
-use super::backlog::Times;
-use super::clock::{Clock, Moment};
-use super::counters::Count;
+use super::clock::Clock;
+use super::command;
+use super::counts::Count;
+use super::error::TickError;
 use super::queue::touched_queue;
-use super::shard::Shard;
-use super::{Config, EngineError, TickError, orders};
+use super::ready_row::ReadyRow;
+use super::shard::{Arrival, Shard};
 
 /// Rows wait in a queue of at most this many values, or one row.
 const MAX_QUEUED_VALUES: usize = 1 << 24;
 
-/// One cache line.
+/// A pair of cache lines, which cores fetch together.
 #[derive(Clone, Copy)]
-#[repr(align(64))]
+#[repr(align(128))]
 pub struct Message {
     pub event: Event,
-    pub received: Moment,
-    pub place: u32,
+    pub arrival: Arrival,
+    pub slot: usize,
     /// With one, the event gives only the symbol and time of a row, which is in the other queue.
     pub row_status: Option<Status>,
+}
+
+/// What of [`Config`](crate::Config) a worker needs.
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub core: usize,
+    pub queue_capacity: usize,
+    pub works_ahead: bool,
+    /// The length of a ready row.
+    pub inputs: usize,
 }
 
 /// The caller's end of a worker. Dropping it lets the worker finish its queue, and waits for that.
@@ -40,49 +51,48 @@ pub struct Worker {
     _thread: Thread,
 }
 
-/// The last slots of a queue, which only gaps may take, so that a gateway can always say that it has lost an event.
+/// The last places of a queue. Only gaps may take them, so a gateway can always say that it has lost an event.
 ///
-/// They are all free whenever an ordinary message has just been queued. Until the next, a symbol needs only one of
-/// them, since two gaps in a row say no more than one.
+/// They are all free whenever an ordinary message has just been queued. Until the next, a symbol needs only one
+/// of them, since two gaps in a row say no more than one.
 struct GapReserve {
-    slots: usize,
+    places: usize,
     taken: u64,
-    /// For each seat: the symbol that last took a slot, and how many ordinary messages had been queued by then.
+    /// For each slot: the symbol that last took a place, and how many ordinary messages had been queued by then.
     last_takers: Box<[Option<(u32, u64)>]>,
 }
 
 impl GapReserve {
-    fn new(seats: usize) -> Self {
-        // Each further symbol to have had a seat has two orders waiting: the last one's removal, and its addition.
-        Self { slots: seats + orders::capacity(seats) / 2, taken: 0, last_takers: vec![None; seats].into() }
+    fn new(slots: usize) -> Self {
+        // Each further symbol to have had a slot has two commands waiting: the last one's removal, and its addition.
+        let places = slots + command::capacity(slots) / 2;
+        Self { places, taken: 0, last_takers: vec![None; slots].into() }
     }
 }
 
 impl Worker {
     pub fn spawn(
         shard: Box<Shard>,
-        core: usize,
-        config: &Config,
-        inputs: usize,
+        settings: Settings,
         events_queued: Arc<CachePadded<Count>>,
-    ) -> Result<Self, EngineError> {
-        let Config { queue_capacity, work_ahead, .. } = *config;
-        let gaps = GapReserve::new(shard.seats());
+    ) -> Result<Self, ThreadError> {
+        let Settings { core, queue_capacity, inputs, .. } = settings;
+        let gaps = GapReserve::new(shard.tables.symbols.len());
         let filler = Message {
             event: Event::new(Kind::Nothing, 0, 0),
-            received: Moment::default(),
-            place: 0,
+            arrival: Arrival::default(),
+            slot: 0,
             row_status: None,
         };
         let mut spans = Spans::default();
         spans.add(&*events_queued);
         spans.add(&gaps.last_takers[..]);
-        let messages = touched_queue(queue_capacity + gaps.slots, || filler, &mut spans);
+        let messages = touched_queue(queue_capacity + gaps.places, || filler, &mut spans);
         // A whole number of rows, so that none is split by the queue's end.
         let queued_rows = queue_capacity.min(MAX_QUEUED_VALUES.div_ceil(inputs));
         let rows = touched_queue(queued_rows * inputs, || 0.0, &mut spans);
         let thread = Thread::spawn("attick-worker", Role::Tick { core }, move || {
-            work(shard, messages.1, rows.1, inputs, work_ahead)
+            work(shard, messages.1, rows.1, settings)
         })?;
         Ok(Self {
             // SAFETY: the worker keeps all of it alive, and no forked child uses or drops an engine.
@@ -95,14 +105,15 @@ impl Worker {
         })
     }
 
-    /// Queues a message with its row, which is empty for an event, or takes neither.
+    /// Queues a message with its row, which is empty for an event, or takes neither. A gap in a full queue may be
+    /// changed into a tick, or need no place of its own: then this gives `false`.
     #[inline]
-    pub fn send(&mut self, message: Message, row: &[f32]) -> Result<(), TickError> {
+    pub fn send(&mut self, message: &mut Message, row: &[f32]) -> Result<bool, TickError> {
         if self.has_stopped() {
             return Err(TickError::WorkerStopped);
         }
         // The exact count is on the worker's cache line, so it is fetched only when the queue looks full.
-        if self.messages.cached_slots() <= self.gaps.slots && self.messages.slots() <= self.gaps.slots {
+        if self.messages.cached_slots() <= self.gaps.places && self.messages.slots() <= self.gaps.places {
             return self.send_to_full_queue(message);
         }
         if message.row_status.is_some() && self.rows.push_entire_slice(row).is_err() {
@@ -112,27 +123,27 @@ impl Worker {
     }
 
     #[cold]
-    fn send_to_full_queue(&mut self, mut message: Message) -> Result<(), TickError> {
+    fn send_to_full_queue(&mut self, message: &mut Message) -> Result<bool, TickError> {
         if message.event.kind != Kind::Gap {
             return Err(TickError::QueueFull);
         }
         let taker = Some((message.event.symbol, self.events_queued.get() - self.gaps.taken));
-        if std::mem::replace(&mut self.gaps.last_takers[message.place as usize], taker) == taker {
-            return Ok(());
+        if std::mem::replace(&mut self.gaps.last_takers[message.slot], taker) == taker {
+            return Ok(false);
         }
         // The rest of its venue event may not get in, and readers must hear of the gap all the same.
         if !std::mem::replace(&mut message.event.last, true) {
-            message.received = Clock::new().now();
+            message.arrival.moment = Clock::new().now();
         }
         self.gaps.taken += 1;
         self.queue(message)
     }
 
     #[inline]
-    fn queue(&mut self, message: Message) -> Result<(), TickError> {
-        self.messages.push(message).map_err(|_| TickError::QueueFull)?;
+    fn queue(&mut self, message: &Message) -> Result<bool, TickError> {
+        self.messages.push(*message).map_err(|_| TickError::QueueFull)?;
         self.events_queued.add(1);
-        Ok(())
+        Ok(true)
     }
 
     #[inline]
@@ -141,41 +152,40 @@ impl Worker {
     }
 }
 
-/// Spins while idle: waking a sleeping thread takes a system call on the tick's own thread.
-fn work(
-    mut shard: Box<Shard>,
-    mut messages: Consumer<Message>,
-    mut rows: Consumer<f32>,
-    inputs: usize,
-    works_ahead: bool,
-) {
+/// Never sleeps: waking a thread takes a system call on the tick's own thread.
+fn work(mut shard: Box<Shard>, mut messages: Consumer<Message>, mut rows: Consumer<f32>, settings: Settings) {
+    shard.warm_up();
     let mut handled = 0;
     loop {
-        // Counted before the orders are read, so that no order sent ahead of these events is overlooked.
+        // Counted before the commands are read, so that no command sent ahead of these events is overlooked.
         let waiting = messages.slots() as u64;
         let count = waiting.min(shard.obey(handled) - handled);
         if count == 0 {
             if messages.is_abandoned() && messages.is_empty() {
-                return;
+                shard.obey(handled);
+                return shard.finish_checkpoint();
             }
-            if !(works_ahead && shard.work_ahead()) {
-                std::hint::spin_loop();
+            if !(settings.works_ahead && shard.work_ahead()) {
+                shard.keep_warm();
             }
             continue;
         }
         // There is no caller to tell of an error here: each shows as a status and in the counters.
-        for Message { event, received, place, row_status } in (0..count).map_while(|_| messages.pop().ok()) {
+        for message in (0..count).map_while(|_| messages.pop().ok()) {
+            let Message { event, arrival, slot, row_status } = message;
             let Some(status) = row_status else {
-                let _ = shard.push_event(place as usize, &event, received);
+                let _ = shard.push_event(slot, &event, arrival);
                 continue;
             };
-            if let Ok(row) = rows.read_chunk(inputs) {
-                let times = Times { event_ns: event.time_ns, received };
-                let _ = shard.push_row(place as usize, event.symbol, row.as_slices().0, status, times);
-                row.commit_all();
+            if let Ok(chunk) = rows.read_chunk(settings.inputs) {
+                let values = chunk.as_slices().0;
+                let row = ReadyRow { symbol: event.symbol, time_ns: event.time_ns, status, values };
+                let _ = shard.push_row(slot, row, arrival);
+                chunk.commit_all();
             }
         }
         handled += count;
         let _ = shard.flush();
+        shard.counts.handled.set(handled);
     }
 }

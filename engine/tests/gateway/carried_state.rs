@@ -2,24 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use attick::market::{Event, Kind, Recipe};
+use attick::market::{Event, Kind};
 use attick::{Device, EngineError, Model, Received, SavedState, Status, Subscriber, Writer, compare};
-use attick_models::graph::{Cell, Op};
-use attick_models::testing::{Builder, model_file};
 
 use crate::support::*;
 
 const MOVING: &str = r#"{"levels": 1, "scaling": {"moving": {"half_life": 200, "warm_up": 10}}}"#;
 const SAMPLED: &str =
     r#"{"levels": 1, "columns": ["levels", "order_flow_imbalance"], "sampling": {"every": 7}}"#;
-
-/// A GRU that forgets slowly, and claims to be warm at once.
-fn recurrent_model(recipe: &str) -> Model {
-    let mut builder = Builder::new(1, Recipe::from_json(recipe).unwrap().width());
-    let inputs = [builder.linear(0, 9), builder.weights(&[3, 9]), builder.constant(&[9], 2.0, 0.5)];
-    builder.graph.push(Op::Rnn { cell: Cell::Gru }, &inputs);
-    Model::from_file(&model_file(builder.graph, Some(recipe))).unwrap()
-}
 
 #[test]
 fn swapping_a_model_for_itself_changes_no_answer() {

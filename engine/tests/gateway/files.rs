@@ -3,24 +3,9 @@
 use std::fs;
 
 use attick::{EngineError, Model, SavedState};
-use attick_models::testing::{Transformer, model_file};
 
 use crate::child::{self, Child};
 use crate::support::*;
-
-/// Every copy of `clean` with one bit flipped, and every shorter one.
-fn damaged(clean: &[u8]) -> impl Iterator<Item = Vec<u8>> {
-    let flipped = (0..8 * clean.len()).map(|bit| {
-        let mut bytes = clean.to_vec();
-        bytes[bit / 8] ^= 1 << (bit % 8);
-        bytes
-    });
-    flipped.chain((0..clean.len()).map(|length| clean[..length].to_vec()))
-}
-
-fn tiny_model_bytes() -> Vec<u8> {
-    model_file(Transformer { inputs: 4, ..Transformer::new(2, 1, 1, 2, 2) }.graph(0), TOP).to_bytes()
-}
 
 fn saved_after(model: &Model, ticks: u64) -> SavedState {
     let (mut engine, _) = start(model, inline(), 1);

@@ -50,7 +50,7 @@ fn publishing(folder: &Path, config: Config) -> Config {
 /// `None`, with a word that the test is skipped, on a machine with one core.
 fn two_threads() -> Option<(Model, Options)> {
     if attick_process::allowed_cores().len() < 2 {
-        println!("skipped: this needs two cores");
+        attick_testing::skip("this needs two cores");
         return None;
     }
     let graph = Transformer { inputs: 4, ..Transformer::new(128, 4, 1, 256, 4) }.graph(0);

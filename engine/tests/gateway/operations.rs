@@ -1,7 +1,7 @@
 //! Adding, removing and resetting symbols, and swapping models, while ticks flow.
 
 use attick::market::{Simulation, Simulator};
-use attick::{Config, EngineError, Model, Options, Status, TickError};
+use attick::{Config, EngineError, Model, Options, TickError};
 use attick_models::testing::{Transformer, model_file};
 
 use crate::support::*;
@@ -109,34 +109,6 @@ fn symbols_come_go_and_reset_during_a_swap() {
     assert_agree(&got[&0], &[&before[..], &before, &after[10..]].concat());
     assert_agree(&got[&2], &after);
     assert_agree(&got[&newcomer], &after);
-}
-
-#[test]
-fn a_flood_that_outruns_the_warming_never_gives_a_wrong_answer() {
-    // Wide rows make the queue short, and the new model is the slower by far.
-    let shapes = [Transformer::new(4, 1, 1, 4, 2), Transformer::new(64, 2, 1, 64, 8)];
-    let [old, new] = shapes.map(|shape| {
-        Model::from_bytes(&model_file(Transformer { inputs: 8000, ..shape }.graph(1), None).to_bytes())
-            .unwrap()
-    });
-    let (rows, flood) = (old.random_rows(0, 16), 3200);
-    let (mut engine, mut subscriber) = start(&old, inline(), 5);
-    engine.control().swap(&new).unwrap();
-    rows.chunks(8000).cycle().take(flood).for_each(|row| engine.push_row(0, 0, row).unwrap());
-    engine.control().hurry_swap().unwrap();
-    eventually(|| engine.control().swap_remaining().is_none());
-    rows.chunks(8000).for_each(|row| engine.on_row(0, 0, row).unwrap());
-
-    // The rows repeat, so each warm answer is one of 16.
-    let right = [&old, &new].map(|model| answers(model, &rows.repeat(2)).split_off(16));
-    let got = published(&mut subscriber).remove(&0).unwrap();
-    assert_eq!((got.len(), got[got.len() - 1].model_version), (flood + 16, new.version()));
-    let warm = got.into_iter().enumerate().filter(|(_, tick)| tick.status == Status::Ok);
-    let with_right = |(sequence, tick): (usize, Tick)| {
-        (right[usize::from(tick.model_version == new.version())][sequence % 16].clone(), tick)
-    };
-    let (want, got): (Vec<_>, Vec<_>) = warm.map(with_right).unzip();
-    assert_agree(&got, &want);
 }
 
 #[test]

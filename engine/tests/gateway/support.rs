@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use attick::market::{Features, Limits, Market, PRICE_SCALE, Recipe, Side, Simulation, Simulator};
 use attick::{Config, Engine, Event, Model, Received, Status, Subscriber, TickError, compare};
-use attick_models::graph::{Binary, Op, Unary};
+use attick_models::graph::{Binary, Cell, Op, Unary};
 use attick_models::testing::{Builder, Transformer, model_file};
 use attick_models::{Constant, Mode, Precision, Tensor};
 
@@ -22,6 +22,14 @@ pub fn model(seed: u64, recipe: Option<&str>) -> Model {
     Model::from_bytes(&model_bytes(seed, recipe)).unwrap()
 }
 
+/// A GRU that forgets slowly, and claims to be warm at once.
+pub fn recurrent_model(recipe: &str) -> Model {
+    let mut builder = Builder::new(1, Recipe::from_json(recipe).unwrap().width());
+    let inputs = [builder.linear(0, 9), builder.weights(&[3, 9]), builder.constant(&[9], 2.0, 0.5)];
+    builder.graph.push(Op::Rnn { cell: Cell::Gru }, &inputs);
+    Model::from_file(&model_file(builder.graph, Some(recipe))).unwrap()
+}
+
 pub const WINDOW: usize = 6;
 
 /// Causal attention over a window with absolute positions, so that it has work to reuse and to do ahead.
@@ -29,7 +37,8 @@ pub fn window_model(seed: u64, recipe: Option<&str>, statics: usize) -> Model {
     let columns = statics + recipe.map_or(4, |recipe| Recipe::from_json(recipe).unwrap().width());
     let mut builder = Builder::new(seed, columns);
     builder.graph.nodes[0].op = Op::Input { shape: vec![WINDOW, columns], time_axis: 0 };
-    (builder.graph.mode, builder.graph.statics) = (Mode::Window, statics);
+    builder.graph.mode = Mode::Window;
+    builder.graph.statics = statics;
     let [embed, head, positions] = [[columns, 8], [8, 3], [WINDOW, 8]].map(|shape| builder.weights(&shape));
     let mask =
         Tensor::from_fn([WINDOW; 2], |at| if at % WINDOW > at / WINDOW { f64::NEG_INFINITY } else { 0.0 });
@@ -120,7 +129,11 @@ pub type BySymbol = BTreeMap<u32, Vec<Tick>>;
 
 /// Everything published so far, which must be every tick of each symbol from its first.
 pub fn published(subscriber: &mut Subscriber) -> BySymbol {
-    let mut symbols = BySymbol::new();
+    published_after(BySymbol::new(), subscriber)
+}
+
+/// Adds what has been published to `symbols`, whose sequences it must continue.
+pub fn published_after(mut symbols: BySymbol, subscriber: &mut Subscriber) -> BySymbol {
     loop {
         match subscriber.poll() {
             Received::Prediction(prediction) => {
@@ -151,28 +164,50 @@ pub fn answers(model: &Model, rows: &[f32]) -> Vec<Tick> {
         let status = if number < warm_up { Status::Warming } else { Status::Ok };
         Tick { outputs: outputs.to_vec(), ..unanswered(model, status) }
     };
-    let (right, filling) = (model.reference(rows).unwrap(), std::iter::repeat_n(&[][..], model.unanswered()));
+    let right = model.reference(rows).unwrap();
+    let filling = std::iter::repeat_n(&[][..], model.unanswered());
     filling.chain(right.chunks(model.outputs())).zip(1..).map(tick).collect()
 }
 
 /// What one symbol's events should give, worked out with no engine.
 pub fn expected(model: &Model, events: &[Event], symbol: u32) -> Vec<Tick> {
     let mut market = Market::new(Limits::for_symbols(5)).unwrap();
-    let mut features = Features::new(&Recipe::from_json(model.recipe().unwrap()).unwrap(), 5).unwrap();
-    let (mut statuses, mut runs) = (Vec::new(), vec![Vec::new()]);
-    for event in events.iter().filter(|event| event.symbol == symbol) {
-        let Some(mut tick) = market.apply(event).unwrap() else { continue };
-        let input = features.update(&mut tick);
-        runs.extend(input.reset_model.then(Vec::new));
-        runs.last_mut().unwrap().extend(input.values);
-        statuses.push(input.status);
+    let recipe = Recipe::from_json(model.recipe().unwrap()).unwrap();
+    let mut features = Features::new(&recipe, 5).unwrap();
+    (0..5).for_each(|symbol| features.add_symbol(symbol, recipe.member(&format!("S{symbol}"))));
+    let mut row = vec![0.0; recipe.width()];
+    let mut ticks = Vec::new();
+    let mut runs = vec![Vec::new()];
+    // A basket has one stream, which takes the rows of all its members.
+    for event in events.iter().filter(|event| event.symbol == symbol || !recipe.basket().is_empty()) {
+        let Some(outcome) = features.apply(&mut market.update(event).unwrap(), &mut row) else { continue };
+        runs.extend(outcome.reset_model.then(Vec::new));
+        if outcome.status.reaches_model() {
+            runs.last_mut().unwrap().extend(&row);
+        }
+        ticks.push((event.symbol, outcome.status));
     }
     let mut answers = runs.iter().filter(|rows| !rows.is_empty()).flat_map(|rows| answers(model, rows));
-    let tick = |status: Status| match status.reaches_model() {
+    let mut tick = |status: Status| match status.reaches_model() {
         true => answers.next().map(|tick| Tick { status: tick.status.max(status), ..tick }).unwrap(),
         false => unanswered(model, status),
     };
-    statuses.into_iter().map(tick).collect()
+    let all = ticks.into_iter().map(|(symbol, status)| (symbol, tick(status)));
+    all.filter(|(other, _)| *other == symbol).map(|(_, tick)| tick).collect()
+}
+
+/// Every copy of `clean` with one bit flipped, and every shorter one.
+pub fn damaged(clean: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    let flipped = (0..8 * clean.len()).map(|bit| {
+        let mut bytes = clean.to_vec();
+        bytes[bit / 8] ^= 1 << (bit % 8);
+        bytes
+    });
+    flipped.chain((0..clean.len()).map(|length| clean[..length].to_vec()))
+}
+
+pub fn tiny_model_bytes() -> Vec<u8> {
+    model_file(Transformer { inputs: 4, ..Transformer::new(2, 1, 1, 2, 2) }.graph(0), TOP).to_bytes()
 }
 
 #[track_caller]

@@ -68,14 +68,14 @@ fn leave_the_normal_policy() {
         unsafe { libc::sched_setscheduler(0, policy, &libc::sched_param { sched_priority }) == 0 }
     };
     if !take(libc::SCHED_FIFO, 1) {
-        println!("skipped SCHED_FIFO, which is not allowed here, for SCHED_BATCH");
+        println!("SCHED_FIFO is not allowed here, so SCHED_BATCH stands in for it");
         assert!(take(libc::SCHED_BATCH, 0));
     }
 }
 
 #[test]
 fn background_threads_of_a_pinned_real_time_thread_run_elsewhere_at_normal_priority() {
-    let [pinned, _, ..] = allowed_cores()[..] else { return println!("skipped: this needs two cores") };
+    let [pinned, _, ..] = allowed_cores()[..] else { return attick_testing::skip("this needs two cores") };
     child::alone(|_| {
         let [old, new] = [1, 2].map(|seed| model(seed, TOP));
         leave_the_normal_policy();
@@ -98,7 +98,7 @@ fn background_threads_of_a_pinned_real_time_thread_run_elsewhere_at_normal_prior
 
 #[test]
 fn background_threads_keep_off_a_workers_core_and_no_thread_takes_the_hosts_signals() {
-    let [_, .., last] = allowed_cores()[..] else { return println!("skipped: this needs two cores") };
+    let [_, .., last] = allowed_cores()[..] else { return attick_testing::skip("this needs two cores") };
     child::alone(|_| {
         let config = Config { worker_cores: vec![last], shadow: Some(Shadow::default()), ..inline() };
         let (engine, _) = start(&model(1, TOP), config, 1);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use attick::market::{Kind, PRICE_SCALE, Side};
-use attick::ring::now_ns;
+use attick::predictions::now_ns;
 use attick::{Config, Device, Event, Options, Shadow, Status, TickError};
 
 use crate::support::*;

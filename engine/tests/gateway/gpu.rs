@@ -6,7 +6,7 @@ use attick_cuda::Fault;
 use attick_models::testing::{Transformer, model_file};
 use attick_stand_in::{Condition, Setup};
 
-use crate::{
+use attick::{
     Config, Device, Engine, Model, Options, Received, Status, StepError, Subscriber, TickError, compare,
 };
 
@@ -85,7 +85,7 @@ fn a_stalled_or_lost_card_gives_faults_and_never_a_stale_answer() {
 }
 
 #[test]
-fn a_model_warmed_on_the_cpu_takes_over_on_the_card() {
+fn a_second_model_takes_over_on_the_card() {
     Setup::default().run(|card| {
         let [old, new] = [1, 2].map(model);
         let mut rig = Rig::new(&old);

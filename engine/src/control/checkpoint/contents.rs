@@ -1,0 +1,105 @@
+//! What a checkpoint holds. None of it depends on the device, or on how symbols are dealt out among workers.
+
+use std::path::PathBuf;
+
+use attick_market::{BookState, FeatureState};
+use attick_models::State;
+use serde::{Deserialize, Serialize};
+
+use crate::control::operation::{Setup, SwapPurpose};
+use crate::tick::served_stream::Progress;
+use crate::tick::swap::Course;
+use crate::tick::tables::Symbol;
+
+/// A whole engine at one instant: its symbols with their books and sequences, and its models with their features
+/// and streams. [`Engine::resume`](crate::Engine::resume) goes on from it.
+pub struct Checkpoint {
+    pub(super) outline: Outline,
+    pub(super) streams: Vec<(StreamRecord, State)>,
+}
+
+/// All but the streams.
+#[derive(Serialize, Deserialize)]
+pub struct Outline {
+    pub setup: Setup,
+    pub run: u64,
+    pub operation: u64,
+    pub journal_offset: Option<u64>,
+    pub feeding: u8,
+    pub vacant_ids: Vec<u32>,
+    pub next_topic: u32,
+    pub topics: Vec<TopicRecord>,
+    pub symbols: Vec<SymbolRecord>,
+    /// How many streams follow.
+    pub streams: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct TopicRecord {
+    pub id: u32,
+    pub publish: Option<PathBuf>,
+    /// Versions: of the model that was there before any swap that is under way, and of the one before that.
+    pub model: u64,
+    pub previous: Option<u64>,
+    pub swap: Option<SwapRecord>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SwapRecord {
+    /// The version of the model that the swap brought in.
+    pub model: u64,
+    pub purpose: SwapPurpose,
+    pub course: Course,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SymbolRecord {
+    pub name: String,
+    pub statics: Vec<f32>,
+    pub symbol: Symbol,
+    pub book: BookState,
+}
+
+/// What goes with one stream's state.
+#[derive(Serialize, Deserialize)]
+pub struct StreamRecord {
+    pub topic: u32,
+    /// The version of its model.
+    pub model: u64,
+    /// Its symbol, or any member of its basket. `None` for a basket that has no member yet.
+    pub symbol: Option<u32>,
+    pub features: Option<FeatureState>,
+    pub warming_rows: u64,
+    pub progress: Progress,
+    /// Whether this model, and not the other of a swap, answers.
+    pub answers: bool,
+    pub position: u64,
+    pub ring_lengths: Vec<usize>,
+}
+
+impl Checkpoint {
+    /// The run of the engine that took it, as in that engine's predictions.
+    pub fn run(&self) -> u64 {
+        self.outline.run
+    }
+
+    /// The versions of the models that resuming needs.
+    pub fn model_versions(&self) -> Vec<u64> {
+        let of_topic = |topic: &TopicRecord| [Some(topic.model), topic.swap.as_ref().map(|swap| swap.model)];
+        self.outline.topics.iter().flat_map(of_topic).flatten().collect()
+    }
+
+    /// The number of the operation that took it.
+    pub(crate) fn operation(&self) -> u64 {
+        self.outline.operation
+    }
+
+    /// Where in the engine's journal, if it had one, all that came after it can be read.
+    pub(crate) fn journal_offset(&self) -> Option<u64> {
+        self.outline.journal_offset
+    }
+
+    pub(crate) fn setup(&self) -> &Setup {
+        &self.outline.setup
+    }
+}
