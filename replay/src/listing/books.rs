@@ -29,10 +29,7 @@ pub fn write_books(source: &Source, levels: Option<usize>, out: impl Write) -> a
         }
         let book = tick.book();
         for level in (0..levels).flat_map(|depth| [book.asks.get(depth), book.bids.get(depth)]) {
-            match level {
-                Some(level) => csv.price(level.price).size(level.size),
-                None => csv.empty(2),
-            };
+            csv.level(level.map(|level| (level.price, level.size)));
         }
         anyhow::Ok(csv.end_row()?)
     })?;

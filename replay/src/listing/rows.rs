@@ -24,7 +24,7 @@ pub fn write_rows(source: &Source, purpose: Purpose, out: impl Write) -> anyhow:
     let after = ["status", "reset", "recipe"].map(String::from);
     let mut csv = CsvWriter::new(out, before.into_iter().chain(columns).chain(after))?;
     let anomalies = feed.for_each_row(|symbol, row| {
-        csv.text(symbol).integer(row.time_ns).floats(row.values);
+        csv.text(symbol).integer(row.time_ns).recurring_floats(row.values);
         csv.text(row.status.name()).integer(u8::from(row.reset_model)).text(&fingerprint);
         anyhow::Ok(csv.end_row()?)
     })?;

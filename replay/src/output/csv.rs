@@ -4,9 +4,12 @@ use std::io::{self, Write};
 
 use attick_market::PRICE_SCALE;
 
+use super::recent::{Key, RecentTexts};
 use crate::printable::printable;
 
 const FLUSH_BYTES: usize = 1 << 16;
+/// The bits of a NaN, which no level has as its size, so that a lone number's key is no level's.
+const NO_SIZE: u64 = u64::MAX;
 /// Outside these, the fast formatter may write an exponent.
 const EXPONENT_BELOW: f64 = 1e-4;
 const EXPONENT_FROM: f64 = 1e15;
@@ -16,11 +19,13 @@ pub struct CsvWriter<W: Write> {
     destination: W,
     /// Each cell is followed by a comma; ending the row turns the last one into a line break.
     buffer: Vec<u8>,
+    recent: RecentTexts,
 }
 
 impl<W: Write> CsvWriter<W> {
     pub fn new(destination: W, header: impl IntoIterator<Item = String>) -> io::Result<Self> {
-        let mut writer = Self { destination, buffer: Vec::with_capacity(2 * FLUSH_BYTES) };
+        let mut writer =
+            Self { destination, buffer: Vec::with_capacity(2 * FLUSH_BYTES), recent: RecentTexts::new() };
         for name in header {
             writer.text(&name);
         }
@@ -56,8 +61,37 @@ impl<W: Write> CsvWriter<W> {
         self
     }
 
+    /// The same for numbers that mostly recur, as features do.
+    pub fn recurring_floats(&mut self, values: &[f32]) -> &mut Self {
+        for &value in values {
+            self.recurring([value.to_bits().into(), NO_SIZE], |csv| csv.floats(&[value]));
+        }
+        self
+    }
+
+    /// A level's price and size, or two empty cells.
+    #[inline]
+    pub fn level(&mut self, level: Option<(i64, f64)>) -> &mut Self {
+        match level {
+            Some((price, size)) => {
+                self.recurring([price as u64, size.to_bits()], |csv| csv.price(price).size(size))
+            }
+            None => self.empty(2),
+        }
+    }
+
+    #[inline]
+    fn recurring(&mut self, key: Key, write: impl FnOnce(&mut Self) -> &mut Self) -> &mut Self {
+        if !self.recent.recall(key, &mut self.buffer) {
+            let start = self.buffer.len();
+            write(self);
+            self.recent.keep(key, &self.buffer[start..]);
+        }
+        self
+    }
+
     /// The exact decimal in currency units, with no trailing zeros.
-    pub fn price(&mut self, price: i64) -> &mut Self {
+    fn price(&mut self, price: i64) -> &mut Self {
         let scale = PRICE_SCALE as u64;
         let mut digits = itoa::Buffer::new();
         if price < 0 {
@@ -74,7 +108,7 @@ impl<W: Write> CsvWriter<W> {
     }
 
     /// A plain decimal, never with an exponent.
-    pub fn size(&mut self, size: f64) -> &mut Self {
+    fn size(&mut self, size: f64) -> &mut Self {
         if size < EXPONENT_FROM && size == (size as i64) as f64 {
             return self.integer(size as i64);
         }
@@ -140,6 +174,18 @@ mod tests {
             row(|csv| [18.0, 1.54698, 1e-8, 2e16].iter().for_each(|&size| _ = csv.size(size))),
             "18,1.54698,0.00000001,20000000000000000"
         );
+    }
+
+    #[test]
+    fn recurring_numbers_are_written_as_they_were_the_first_time() {
+        // More than the slots, with some too long for one.
+        let levels = (0..9000).map(|step| (step % 3000 * 10_000_000, [0.0, 0.5, 1e-60][step as usize % 3]));
+        assert_eq!(
+            row(|csv| levels.clone().for_each(|level| _ = csv.level(Some(level)))),
+            row(|csv| levels.clone().for_each(|(price, size)| _ = csv.price(price).size(size)))
+        );
+        let values: Vec<_> = (0..9000).map(|step| (step % 3000) as f32 / 7.0).chain([-0.0]).collect();
+        assert_eq!(row(|csv| _ = csv.recurring_floats(&values)), row(|csv| _ = csv.floats(&values)));
     }
 
     #[test]

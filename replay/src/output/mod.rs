@@ -8,6 +8,7 @@ mod mark;
 mod parquet;
 mod place;
 mod predictions;
+mod recent;
 
 pub use self::csv::CsvWriter;
 pub use self::extension::has_extension;
