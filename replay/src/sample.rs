@@ -43,6 +43,13 @@ pub fn random_rows(model: &Model, source: &Source) -> anyhow::Result<Vec<f32>> {
     Ok(model.random_rows(source.options.simulation.seed, ticks))
 }
 
+/// For a model that has no finite answer to random rows, as when it takes the logarithm of a price: the rows
+/// of its stored check, which export drew from the example's range, over and over.
+pub fn stored_rows(model: &Model, ticks: usize) -> Vec<f32> {
+    let stored = model.file().check.input.chunks(model.inputs() + model.statics());
+    stored.cycle().take(ticks).flat_map(|row| &row[..model.inputs()]).copied().collect()
+}
+
 pub fn open(model: &Model, source: &Source) -> anyhow::Result<Feed> {
     // Only the ticks that reach the model count, so the feed itself must not stop.
     let mut endless = source.clone();

@@ -78,6 +78,12 @@ impl Heatmap {
         let wanted = sample::wanted_ticks(model, &self.source);
         if sample::is_random(model, &self.source) {
             probe.push(&sample::random_rows(model, &self.source)?);
+            let is_finite =
+                |layer: &AttentionWeights| layer.weights.data.iter().all(|weight| weight.is_finite());
+            if !probe.weights()?.iter().all(is_finite) {
+                probe.reset();
+                probe.push(&sample::stored_rows(model, wanted));
+            }
             return Ok(wanted);
         }
         let mut feed = sample::open(model, &self.source)?;

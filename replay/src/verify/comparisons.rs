@@ -37,16 +37,21 @@ pub fn verify(
     let stored = model.check(&runner)?;
     report(watcher, &format!("against PyTorch's stored answer, {stored_ticks} ticks"), stored);
 
-    if let Some(Sample { rows, statics }) = sample {
+    if let Some(Sample { mut rows, statics }) = sample {
         let ticks = rows.len() / model.inputs();
         let filling = model.unanswered();
         ensure!(ticks > filling, "expected at least {} ticks to fill the window, found {ticks}", filling + 1);
         let judged = judged_ticks(model, ticks, source.options.max_ticks.is_some());
-        let extent = match judged.len() {
+        let mut extent = match judged.len() {
             windows if windows < ticks - filling => format!("{windows} windows spread over {ticks} ticks"),
             _ => format!("{ticks} ticks"),
         };
-        let right = right_answers(model, statics, &rows, &judged, watcher)?;
+        let mut right = right_answers(model, statics, &rows, &judged, watcher)?;
+        if sample::is_random(model, source) && !right.iter().all(|answer| answer.is_finite()) {
+            rows = sample::stored_rows(model, ticks);
+            right = right_answers(model, statics, &rows, &judged, watcher)?;
+            extent += " of the stored rows, as random ones have no finite answer";
+        }
         let mut stream = runner.stream_with(statics)?;
         for way in [Way::Steps, Way::Bursts] {
             let answers = way.answers(model, &mut stream, &rows, &judged, watcher)?;
