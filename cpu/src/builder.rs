@@ -6,6 +6,7 @@ use super::elementwise::Elementwise;
 use super::exchange::{Board, Exchange};
 use super::frame::{Kernel, Runnable};
 use super::full_attention::FullAttention;
+use super::fused::Fused;
 use super::gather::{Gather, Lookup, Shift};
 use super::linear::Linear;
 use super::matmul::Matmul;
@@ -73,10 +74,16 @@ pub fn build<T: Target>(target: T, plan: &Plan, worker: usize, board: &Arc<Board
     // Only the first worker gives the answer, so the others are done at the last exchange.
     let last_exchange = plan.stages.iter().rposition(|stage| matches!(stage.kind, Kind::Exchange(_)));
     let needed = last_exchange.filter(|_| worker > 0).map_or(plan.stages.len(), |last| last + 1);
-    for stage in plan.stages[..needed].iter().filter(|stage| worker < stage.workers) {
+    // A state that they have read by then has to be replaced as well.
+    let loops: Vec<_> = plan.loops().into_iter().filter(|stages| stages.start < needed).collect();
+    let needed = loops.last().map_or(needed, |stages| stages.end.max(needed));
+    let own_before = |end: usize| plan.stages[..end].iter().filter(|stage| worker < stage.workers);
+    for stage in own_before(needed) {
         builder.add(stage)?;
     }
     let mut program = builder.program;
+    program.loops =
+        loops.iter().map(|all| own_before(all.start).count()..own_before(all.end).count()).collect();
     program.kept =
         plan.kept.iter().map(|&span| (span, reserve_floats(&mut program.state, span.len))).collect();
     let is_early = |stage: &Stage| stage.ahead != Ahead::Nothing && !stage.kind.matrices().is_empty();
@@ -186,6 +193,13 @@ impl<T: Target> Builder<'_, T> {
             }
             Kind::Elementwise(stage) => {
                 let kernel = Elementwise::new(&mut self.packer, stage, output, worker)?;
+                self.bind(kernel)
+            }
+            Kind::Fused(stage) => {
+                let order = Order::Rows { run: stage.grid.lanes };
+                let ring = stage.state.as_ref().map(|state| self.ring(state.ring, order));
+                let kernel = Fused::new::<T>(&mut self.packer, stage, output, ring)?;
+                self.need_spare(kernel.spare_len());
                 self.bind(kernel)
             }
             Kind::General(general) => self.general(general, output),

@@ -58,6 +58,11 @@ impl Run {
     }
 
     #[inline(always)]
+    pub fn has_stream_of(&self, other: &Self) -> bool {
+        std::ptr::addr_eq(self.states.as_ptr(), other.states.as_ptr())
+    }
+
+    #[inline(always)]
     pub const fn row_range(&self) -> Range<usize> {
         self.first_row..self.first_row + self.rows
     }

@@ -1,6 +1,7 @@
 //! One worker's part of a plan, packed and ready to run.
 
 use super::frame::{Frame, Half, Run, Runnable, Scratch};
+use super::loops::for_each_wave;
 use super::memory::{Packed, touch};
 use super::ring::RingLayout;
 use attick_models::plan::{Ahead, Span};
@@ -13,6 +14,8 @@ const LATE_POSITION: u64 = u32::MAX as u64;
 #[derive(Default)]
 pub struct Program {
     pub stages: Vec<Stage>,
+    /// The plan's loops, as positions in `stages`.
+    pub loops: Vec<Range<usize>>,
     /// One for each stage, kept apart because a tick does not read them.
     pub needs: Vec<Needs>,
     /// By position in the plan; `None` for a ring that this worker does not keep.
@@ -76,6 +79,9 @@ impl Program {
     #[inline]
     pub fn run(&self, runs: &[Run], half: Half, spare: &mut [f32], rows: &[Cell<f32>]) {
         let mut frame = self.frame(runs, spare, rows);
+        if !self.loops.is_empty() && half == Half::Both && frame.count > 1 {
+            return self.run_with_loops(runs, spare, rows);
+        }
         if half == Half::Tick {
             self.move_kept(&mut frame, |row, kept| row.set(*kept));
         }
@@ -90,6 +96,22 @@ impl Program {
             // Backwards, so that what the tick reads first is in the nearest cache.
             self.urgent_weights.iter().rev().for_each(|weights| touch(weights));
         }
+    }
+
+    /// The stages of a loop take a wave of rows at a time, and all others take all rows at once.
+    #[inline(never)]
+    fn run_with_loops(&self, runs: &[Run], spare: &mut [f32], rows: &[Cell<f32>]) {
+        let mut run = |stages: Range<usize>, first_row: usize, runs: &[Run]| {
+            let mut frame = self.frame(runs, spare, &rows[first_row * self.row_len..]);
+            self.stages[stages].iter().for_each(|stage| stage.kernel.run(&mut frame));
+        };
+        let mut done = 0;
+        for stages in &self.loops {
+            run(done..stages.start, 0, runs);
+            for_each_wave(runs, |first_row, wave| run(stages.clone(), first_row, wave));
+            done = stages.end;
+        }
+        run(done..self.stages.len(), 0, runs);
     }
 
     /// Runs stages of a window plan, each given by its position and its count of rows.

@@ -1,8 +1,8 @@
 use super::*;
 use attick_models::device::{DeviceBatch, DeviceStream, Run};
-use attick_models::graph::{Op, Unary};
+use attick_models::graph::{Binary, Op, Unary};
 use attick_models::plan::Savings;
-use attick_models::testing::{Builder, Transformer, random_graph, random_window};
+use attick_models::testing::{Builder, Transformer, mamba, random_cells, random_graph, random_window};
 use attick_models::{Accuracy, Graph, Plan, Split, compare, reference};
 use std::sync::Arc;
 
@@ -179,6 +179,66 @@ fn batches_of_mixed_streams_equal_the_reference() {
             case.check(&answers, seed);
         }
     }
+}
+
+#[test]
+fn cells_equal_the_reference_as_steps_bursts_and_batches() {
+    for seed in 0..70 {
+        let case = Case::new(random_cells(seed), 70);
+        for instructions in Instructions::available() {
+            let mut stream = stream(case.plan.clone(), instructions);
+            let stepped = steps(&mut stream, &case.rows);
+            case.check(&stepped, (seed, instructions.name(), "steps"));
+            stream.reset();
+            case.check(&bursts(&mut stream, &case.rows), (seed, instructions.name(), "bursts after a reset"));
+            stream.reset();
+            assert_eq!(bits(&spaced(&mut stream, &case.rows)), bits(&stepped), "{seed}\n{}", case.plan);
+        }
+        let cpu = Arc::new(Cpu::new(case.split(if seed % 11 == 0 { 2 } else { 1 }), best()).unwrap());
+        batched(&cpu, &case.rows).iter().for_each(|answers| case.check(answers, (seed, "batches")));
+    }
+}
+
+#[test]
+fn a_cells_state_moves_between_splits_and_instruction_sets() {
+    for seed in 120..150 {
+        let case = Case::new(random_cells(seed), 30);
+        let (early, late) = case.rows.split_at(seed as usize % 9 * case.plan.input.len);
+        let mut first = stream(case.split(2), best());
+        let mut answers = steps(&mut first, early);
+        let state = first.state().unwrap();
+        drop(first);
+        let mut second = stream(case.plan.clone(), Instructions::available().last().unwrap());
+        second.restore(&state).unwrap();
+        answers.extend(bursts(&mut second, late));
+        case.check(&answers, seed);
+    }
+}
+
+#[test]
+fn a_state_of_many_tiles_equals_the_reference() {
+    let case = Case::new(mamba(0), 12);
+    case.check(&steps(&mut stream(case.plan.clone(), best()), &case.rows), "many terms");
+
+    let mut builder = Builder::new(0, 2500);
+    let state = builder.state(&[2500]);
+    let decayed = builder.with_constant(Binary::Mul, state, 0.5, 0.4);
+    let next = builder.binary(Binary::Add, decayed, 0);
+    builder.keep(state, next);
+    let case = Case::new(builder.graph, 5);
+    case.check(&bursts(&mut stream(case.plan.clone(), best()), &case.rows), "many lanes");
+}
+
+#[test]
+fn a_state_that_decays_ends_at_zero_and_not_at_a_denormal_number() {
+    let mut builder = Builder::new(0, 3);
+    let state = builder.state(&[3]);
+    let decayed = builder.with_constant(Binary::Mul, state, 0.8, 0.1);
+    let next = builder.binary(Binary::Add, decayed, 0);
+    builder.keep(state, next);
+    let mut stream = fresh(Plan::new(&builder.graph, Split::NONE).unwrap(), best());
+    steps(&mut stream, &[0.0; 3 * 1200]);
+    assert_eq!(stream.state().unwrap().rings, [[0.0; 3]]);
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod error;
 mod file;
 pub mod graph;
 pub mod import;
+mod ordering;
 pub mod plan;
 pub mod reference;
 mod tensor;

@@ -96,6 +96,7 @@ impl Writer<'_> {
             Kind::Rnn(rnn) => self.rnn(rnn, output),
             Kind::Conv(conv) => self.conv(conv, output),
             Kind::Elementwise(elementwise) => plain(for_each(output, &self.elementwise(elementwise))),
+            Kind::Fused(_) => plain("static_assert(false, \"step cells do not run on CUDA\");".into()),
             Kind::General(general) => plain(self.general(general, output)),
             Kind::Exchange(exchange) => plain(finish(&number(output), &plus("sum", exchange.residual))),
         }

@@ -33,7 +33,7 @@ pub struct ModelFile {
     pub input_statistics: Vec<ColumnStatistics>,
     pub output_names: Vec<String>,
     pub metadata: Metadata,
-    /// The least warm-up in ticks, for state that never forgets: recurrent layers and moving scalers.
+    /// The least warm-up in ticks, for state that never forgets: recurrent layers, cells and moving scalers.
     pub warm_up: Option<u64>,
     pub check: Check,
 }

@@ -14,6 +14,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 /// The format of a model that has neither input names nor metadata, which every release reads.
 const PLAIN_FORMAT: &str = "1";
 const NAMED_FORMAT: &str = "2";
+/// Adds the state operation.
+const STATE_FORMAT: &str = "3";
 const FORMAT_KEY: &str = "attick.format";
 const MODEL_KEY: &str = "attick.model";
 const CHECKSUM_KEY: &str = "attick.checksum";
@@ -76,10 +78,8 @@ impl ModelFile {
             weights.chain([(CHECK_INPUT, &input), (CHECK_ANSWER, &answer)]).collect();
         tensors.extend(statistics.iter().map(|table| (INPUT_STATISTICS, table)));
         let checksum = checksum(&description, tensors.iter().map(|(name, tensor)| (*name, *tensor)));
-        let is_plain = self.input_names.is_empty() && self.metadata.is_empty();
-        let format = if is_plain { PLAIN_FORMAT } else { NAMED_FORMAT };
         let header = HashMap::from([
-            (FORMAT_KEY.into(), format.into()),
+            (FORMAT_KEY.into(), self.oldest_format().into()),
             (CHECKSUM_KEY.into(), format!("{checksum:016x}")),
             (MODEL_KEY.into(), description),
         ]);
@@ -88,6 +88,17 @@ impl ModelFile {
             (name, view.expect("a constant's bytes fit its shape"))
         });
         safetensors::serialize(views, Some(header)).expect("the views are consistent")
+    }
+
+    /// The oldest format that holds this model, so that as many releases as possible can read it.
+    fn oldest_format(&self) -> &'static str {
+        if self.graph.has_state() {
+            STATE_FORMAT
+        } else if self.input_names.is_empty() && self.metadata.is_empty() {
+            PLAIN_FORMAT
+        } else {
+            NAMED_FORMAT
+        }
     }
 }
 
@@ -121,8 +132,8 @@ fn decode(bytes: &[u8]) -> Result<(ModelFile, u64), String> {
     };
     let format = entry(FORMAT_KEY)?;
     require!(
-        format == PLAIN_FORMAT || format == NAMED_FORMAT,
-        "expected model format {PLAIN_FORMAT} or {NAMED_FORMAT}, found {format:?}: upgrade attick"
+        [PLAIN_FORMAT, NAMED_FORMAT, STATE_FORMAT].contains(&format.as_str()),
+        "expected model format {PLAIN_FORMAT} to {STATE_FORMAT}, found {format:?}: upgrade attick"
     );
 
     let mut constants = BTreeMap::new();

@@ -1,6 +1,6 @@
 use super::contents::{ColumnStatistics, ModelFile};
 use crate::graph::{Mode, Op};
-use crate::testing::{Builder, model_file, random_graph};
+use crate::testing::{Builder, model_file, random_cells, random_graph};
 
 /// Two layers that share one matrix.
 fn tied() -> ModelFile {
@@ -23,6 +23,14 @@ fn every_model_comes_back_as_it_was() {
     for file in (0..30).map(|seed| model_file(random_graph(seed), None)).chain([tied()]) {
         assert_eq!(ModelFile::from_bytes(&file.to_bytes()).unwrap().0, file);
     }
+}
+
+#[test]
+fn only_a_model_with_a_state_has_format_3() {
+    let file = model_file(random_cells(3), None);
+    assert_eq!(ModelFile::from_bytes(&file.to_bytes()).unwrap().0, file);
+    assert!(String::from_utf8_lossy(&file.to_bytes()).contains(r#""attick.format":"3""#));
+    assert!(String::from_utf8_lossy(&tied().to_bytes()).contains(r#""attick.format":"1""#));
 }
 
 #[test]
@@ -116,7 +124,7 @@ fn refusals_name_their_cause() {
     };
     assert_eq!(refusal("attick.check.input", "constant.1"), "two tensors are named \"constant.1\"");
     assert!(
-        refusal(r#"format":"1""#, r#"format":"3""#).contains("expected model format 1 or 2, found \"3\"")
+        refusal(r#"format":"1""#, r#"format":"4""#).contains("expected model format 1 to 3, found \"4\"")
     );
     assert!(refusal("attick.format", "other").contains("expected a model written by attick.export"));
     assert!(refusal("F32", "I32").contains("expected floats, found I32"));

@@ -18,6 +18,14 @@ pub struct Node {
     pub inputs: Vec<NodeId>,
 }
 
+impl Node {
+    /// The nodes that it reads, at this tick or the last.
+    pub(crate) fn sources(&self) -> impl Iterator<Item = NodeId> {
+        let next = if let Op::State { next } = self.op { Some(next) } else { None };
+        self.inputs.iter().copied().chain(next)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Mode {
@@ -85,7 +93,7 @@ impl Graph {
         let mut pending = outputs.to_vec();
         while let Some(node) = pending.pop() {
             if !std::mem::replace(&mut needed[node], true) {
-                pending.extend(&self.nodes[node].inputs);
+                pending.extend(self.nodes[node].sources());
             }
         }
         needed

@@ -66,6 +66,12 @@ pub enum Op {
     History {
         taps: usize,
     },
+    /// `(first)`, a constant, to `[T, ...]`. Row 0 is `first`, and row t is row t - 1 of the node `next`, which
+    /// has the same shape and may come later. Operations on the loop that this closes must each work within
+    /// one tick. Only a stream has it.
+    State {
+        next: usize,
+    },
     /// Over the last axis.
     Softmax,
     /// Over the last axis, with no gain or shift: LayerNorm if `centered`, else RMSNorm.
@@ -208,6 +214,7 @@ impl Op {
             Self::Conv { .. } => "conv",
             Self::Pool { .. } => "pool",
             Self::History { .. } => "history",
+            Self::State { .. } => "state",
             Self::Softmax => "softmax",
             Self::Norm { .. } => "norm",
             Self::Attention { .. } => "attention",

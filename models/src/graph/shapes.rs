@@ -17,6 +17,7 @@ impl Graph {
         while known.len() < self.nodes.len() {
             known.push(self.next_shape(&known, ticks)?);
         }
+        self.check_loops(&known)?;
         Ok(known)
     }
 
@@ -53,8 +54,8 @@ fn infer(graph: &Graph, id: NodeId, known: &[Shape], ticks: usize) -> Result<Sha
          or give the window the \"time_gap\" column"
     );
     require!(
-        graph.mode == Mode::Stream || !matches!(node.op, Op::History { .. }),
-        "only a stream has a history"
+        graph.mode == Mode::Stream || !matches!(node.op, Op::History { .. } | Op::State { .. }),
+        "only a stream has a history or a state"
     );
     let inputs: Vec<&[usize]> = node.inputs.iter().map(|&input| &known[input][..]).collect();
     let shape = match &node.op {
@@ -118,6 +119,7 @@ fn output(op: &Op, inputs: &[&[usize]], ticks: usize) -> Option<Shape> {
         (Op::Unary { .. }, [x]) | (Op::Softmax, [x @ [_, ..]]) => Some(x.to_vec()),
         (Op::Norm { epsilon, .. }, [x @ [_, ..]]) if *epsilon >= 0.0 => Some(x.to_vec()),
         (&Op::History { taps }, &[&[rows, channels]]) => Some(vec![rows, taps, channels]),
+        (Op::State { .. }, [first]) => Some([&[ticks][..], first].concat()),
         (Op::Binary { .. }, [a, b]) => broadcast(a, b),
         (Op::Where, [condition, a, b]) => broadcast(condition, &broadcast(a, b)?),
         (Op::Reduce { axis, .. }, [x]) => resized(x, *axis, 1),

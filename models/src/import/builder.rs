@@ -55,6 +55,13 @@ impl GraphBuilder {
             });
             renamed.push(copy);
         }
+        for (node, &copy) in graph.nodes.iter().zip(&renamed) {
+            if let (Op::State { next }, Op::State { next: copied }) =
+                (&node.op, &mut self.graph.nodes[copy].op)
+            {
+                *copied = renamed[*next];
+            }
+        }
         renamed
     }
 

@@ -1,5 +1,6 @@
 //! Imports traces that are written by hand, and holds each graph against the reference's run of its trace.
 
+use super::cell::import_cell;
 use super::hiding::Hiding;
 use super::stream::{ImportedStream, Refusal, import_stream};
 use super::window::import_window;
@@ -231,6 +232,29 @@ fn a_second_length_shows_a_number_that_depends_on_it() {
     };
     assert!(divided(|_| 3).is_ok());
     assert!(divided(|ticks| ticks).unwrap_err().problem.contains("changes with the length"));
+}
+
+#[test]
+fn a_cell_is_its_one_step_in_a_loop() {
+    // `total = total / 2 + outer(x, x)`, and the answer is the sums of its rows and a constant.
+    let mut b = Builder::of_window(0, 1, 2);
+    b.graph.mode = Mode::Stream;
+    let first = constant(&mut b, Tensor::new([2, 2], vec![8.0, 0.0, 0.0, 4.0]));
+    let total = b.graph.push(Op::State { next: first + 1 }, &[first]);
+    let column = b.graph.push(Op::Permute { axes: vec![1, 0] }, &[0]);
+    let outer = b.graph.push(Op::Matmul, &[column, 0]);
+    let two = number(&mut b, 2.0);
+    let halved = b.binary(Binary::Div, total, two);
+    let next = b.binary(Binary::Add, halved, outer);
+    b.keep(total, next);
+    let sums = b.graph.push(Op::Reduce { function: Reduce::Sum, axis: 2 }, &[total]);
+    let seven = constant(&mut b, Tensor::new([1, 1, 1], vec![7.0]));
+    let answer = b.graph.push(Op::Concat { axis: 1 }, &[sums, seven]);
+
+    let graph = import_cell(&b.graph, &[answer]).unwrap().graph;
+    let answers = reference::answers(&graph, &[1.0, 2.0, 3.0, 0.0, 0.0, 0.0]).unwrap();
+    assert_eq!(answers, [8.0, 4.0, 7.0, 7.0, 8.0, 7.0, 12.5, 4.0, 7.0]);
+    assert_eq!(Plan::new(&graph, Split::NONE).unwrap().memory(), None);
 }
 
 #[test]

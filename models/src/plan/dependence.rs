@@ -1,5 +1,6 @@
 //! What each stage's result depends on. Reach, warm-up and work ahead all follow from it.
 
+use super::fused::Fused;
 use super::stage::{General, Kind};
 
 /// What a stage needs, beyond its weights, to make one row of its output.
@@ -9,7 +10,7 @@ pub enum Dependence {
     Row,
     /// Its inputs over the stream's last `ticks` ticks, counting the current one. It keeps them in rings.
     Recent { ticks: usize },
-    /// Its own result for the row before, and so all earlier rows.
+    /// Its own result for the row before, or that of its [loop](super::Plan::loops), and so all earlier rows.
     LastResult,
     /// Any row of the window.
     Window,
@@ -32,13 +33,14 @@ impl Kind {
         match self {
             Self::Attention(attention) => Dependence::Recent { ticks: attention.band },
             Self::Conv(conv) => Dependence::Recent { ticks: (conv.taps - 1) * conv.dilation + 1 },
-            Self::Rnn(_) => Dependence::LastResult,
+            Self::Rnn(_) | Self::Fused(Fused { state: Some(_), .. }) => Dependence::LastResult,
             Self::FullAttention(_) | Self::General(General::Matmul { .. } | General::Shift { .. }) => {
                 Dependence::Window
             }
             Self::Linear(_)
             | Self::Norm(_)
             | Self::Elementwise(_)
+            | Self::Fused(Fused { state: None, .. })
             | Self::Exchange(_)
             | Self::General(
                 General::Gather { .. }

@@ -1,5 +1,6 @@
 //! A plan as text, a line a stage.
 
+use super::fused::Grid;
 use super::program::Plan;
 use super::stage::{Ahead, Elementwise, General, Kind, Span};
 use super::window::Work;
@@ -17,6 +18,7 @@ impl Display for Plan {
         if let Some(window) = &self.window {
             writeln!(f, "{}", window.work)?;
         }
+        let loops = self.loops();
         for index in 0..=self.stages.len() {
             if index == ahead {
                 writeln!(f, "     {:>10} = input", self.input)?;
@@ -35,7 +37,8 @@ impl Display for Plan {
                 Ahead::Nothing | Ahead::Whole => ", ahead",
                 Ahead::Part => ", partly ahead",
             };
-            writeln!(f, "{when}")?;
+            let is_looped = loops.iter().any(|stages| stages.contains(&index));
+            writeln!(f, "{when}{}", if is_looped { ", row by row" } else { "" })?;
         }
         write!(f, "     {:>10} is the output", self.output)
     }
@@ -96,6 +99,16 @@ fn describe(kind: &Kind) -> String {
             format!("{function:?}{}", then(*activation))
         }
         Kind::Elementwise(Elementwise::Where { .. }) => "where".into(),
+        Kind::Fused(fused) => {
+            let Grid { groups, terms, lanes } = fused.grid;
+            let operations = fused.formulas.iter().filter(|formula| !formula.operands().is_empty()).count();
+            let state = if fused.updates_state() { "keeps state" } else { "reads state" };
+            let summed = with(fused.outputs.iter().any(|output| output.is_summed), "summed");
+            format!(
+                "fused, {operations} operations on {groups}x{terms}x{lanes}{summed}{}",
+                with(fused.state.is_some(), state)
+            )
+        }
         Kind::General(General::Gather { .. }) => "gather".into(),
         Kind::General(General::Lookup { table, .. }) => {
             format!("lookup {}x{}", table.rows(), table.columns())

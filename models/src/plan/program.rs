@@ -7,7 +7,8 @@ use super::stage::{Ahead, Kind, Span, Stage};
 use super::window::Window;
 use crate::{Error, Precision};
 use rand::{Rng, SeedableRng};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 /// Buffers start at multiples of this many numbers: a cache line, and the widest vector.
 pub const ALIGN: usize = 16;
@@ -75,6 +76,20 @@ impl Plan {
         (self.window.is_some() || forgets).then_some(self.reach)
     }
 
+    /// The ranges of stages that have to finish one row of a stream before they start its next. Each goes from a
+    /// stage that reads a state to the one that replaces it. Most states have just one stage, and need none.
+    pub fn loops(&self) -> Vec<Range<usize>> {
+        let mut loops: Vec<Range<usize>> = Vec::new();
+        for (reader, writer) in split_states(&self.stages) {
+            let mut start = reader;
+            while let Some(earlier) = loops.pop_if(|earlier| earlier.end > start) {
+                start = start.min(earlier.start);
+            }
+            loops.push(start..writer + 1);
+        }
+        loops
+    }
+
     /// The input column at which each time-aware attention finds the time.
     pub fn time_columns(&self) -> impl Iterator<Item = usize> {
         self.stages.iter().filter_map(|stage| match &stage.kind {
@@ -118,4 +133,14 @@ impl Plan {
         }
         rows
     }
+}
+
+/// For each state that one stage reads and a later one replaces, those two, in the order of the later.
+pub(super) fn split_states(stages: &[Stage]) -> Vec<(usize, usize)> {
+    let mut readers = HashMap::new();
+    let pair = |(index, stage): (usize, &Stage)| {
+        let Kind::Fused(fused) = &stage.kind else { return None };
+        Some((readers.insert(fused.state.as_ref()?.ring, index)?, index))
+    };
+    stages.iter().enumerate().filter_map(pair).collect()
 }

@@ -1,41 +1,9 @@
 //! The stages of a plan: all that a device has to know how to run.
 
+use super::fused::Fused;
 use super::matrix::Matrix;
+pub use super::span::Span;
 use crate::graph::{Binary, Cell, Reduce, Unary};
-
-/// Neighbouring numbers of scratch for each row of a stage.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Span {
-    pub offset: usize,
-    pub len: usize,
-    /// From one row to the next. In a stream plan it is [`Plan::row_len`](super::Plan::row_len). In a window
-    /// plan the rows of an input may overlap, or all be the same.
-    pub stride: usize,
-}
-
-impl Span {
-    #[inline]
-    pub const fn part(self, start: usize, len: usize) -> Self {
-        Self { offset: self.offset + start, len, ..self }
-    }
-
-    /// The same span without its first `rows` rows.
-    #[inline]
-    pub const fn after(self, rows: usize) -> Self {
-        Self { offset: self.offset + rows * self.stride, ..self }
-    }
-
-    /// From the start of the first row to the end of the last of `rows`.
-    #[inline]
-    pub const fn reach(self, rows: usize) -> std::ops::Range<usize> {
-        self.offset..self.after(rows - 1).offset + self.len
-    }
-
-    #[inline]
-    pub const fn range(self) -> std::ops::Range<usize> {
-        self.offset..self.offset + self.len
-    }
-}
 
 /// One item for each worker that runs a stage, or a single item that they share. All are the same size.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -100,6 +68,7 @@ pub enum Kind {
     Rnn(Rnn),
     Conv(Conv),
     Elementwise(Elementwise),
+    Fused(Fused),
     General(General),
     Exchange(Exchange),
 }
@@ -321,6 +290,7 @@ impl Kind {
             Self::Elementwise(Elementwise::Where { condition, chosen, otherwise }) => {
                 rows([condition, chosen, otherwise])
             }
+            Self::Fused(fused) => fused.inputs_mut().collect(),
             Self::General(General::Gather { inputs, .. }) => inputs.iter_mut().collect(),
             Self::Norm(Norm { input, .. })
             | Self::Rnn(Rnn { gates: input, .. })

@@ -1,8 +1,9 @@
 //! Runs a whole graph.
 
+use super::loops::tick_by_tick;
 use super::operations::apply;
 use crate::error::Error;
-use crate::graph::{Graph, NodeId, Op};
+use crate::graph::{Graph, Node, NodeId, Op};
 use crate::tensor::Tensor;
 
 /// A row for each tick of `input` that has an answer: all but the first [`Graph::unanswered`].
@@ -32,33 +33,40 @@ pub fn evaluate(graph: &Graph, input: &[f32]) -> Result<Tensor<f64>, Error> {
     evaluate_watching(graph, input, |_, _, _| {})
 }
 
-/// Shows `watch` each operation's inputs and result.
+/// Shows `watch` the inputs and the result of each operation that is on no loop.
 pub(super) fn evaluate_watching(
     graph: &Graph,
     input: &[f32],
     mut watch: impl FnMut(NodeId, &[&Tensor<f64>], &[f64]),
 ) -> Result<Tensor<f64>, Error> {
-    let shapes = graph.shapes(ticks(graph, input)?)?;
-    let mut last_reader = vec![0; graph.nodes.len()];
-    for (id, node) in graph.nodes.iter().enumerate() {
-        node.inputs.iter().for_each(|&input| last_reader[input] = id);
-    }
-    let mut values: Vec<Tensor<f64>> = Vec::new();
-    for (id, (node, shape)) in graph.nodes.iter().zip(shapes).enumerate() {
-        let value = match &node.op {
-            Op::Input { .. } => Tensor::from_fn(shape, |at| input[at].into()),
-            Op::Constant { name } => graph.constants[name].values(),
+    let ticks = ticks(graph, input)?;
+    let shapes = graph.shapes(ticks)?;
+    let mut readers_left = vec![0; graph.nodes.len()];
+    graph.nodes.iter().flat_map(Node::sources).for_each(|source| readers_left[source] += 1);
+    let output = graph.nodes.len() - 1;
+    let mut values: Vec<_> =
+        shapes.iter().map(|shape| Tensor { shape: shape.clone(), data: Vec::new() }).collect();
+    for group in graph.groups() {
+        let id = group[0];
+        let node = &graph.nodes[id];
+        match &node.op {
+            Op::Input { .. } => values[id].data = input.iter().map(|&x| x.into()).collect(),
+            Op::Constant { name } => values[id] = graph.constants[name].values(),
+            // The first node of a loop is a state, since no other reads a later one.
+            Op::State { .. } => tick_by_tick(graph, &group, ticks, &mut values)?,
             op => {
                 let inputs: Vec<_> = node.inputs.iter().map(|&input| &values[input]).collect();
-                let result = apply(op, &inputs, &shape);
+                let result = apply(op, &inputs, &shapes[id]);
                 watch(id, &inputs, &result);
-                Tensor::new(shape, result)
+                values[id].data = result;
             }
-        };
-        values.push(value);
-        for &input in node.inputs.iter().filter(|&&input| last_reader[input] == id) {
-            values[input].data = Vec::new();
+        }
+        for source in group.iter().flat_map(|&id| graph.nodes[id].sources()) {
+            readers_left[source] -= 1;
+            if readers_left[source] == 0 && source != output {
+                values[source].data = Vec::new();
+            }
         }
     }
-    Ok(values.swap_remove(values.len() - 1))
+    Ok(values.swap_remove(output))
 }

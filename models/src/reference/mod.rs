@@ -5,6 +5,7 @@
 mod attention_weights;
 mod convolution;
 mod evaluate;
+mod loops;
 mod operations;
 mod scalar;
 mod sequence;

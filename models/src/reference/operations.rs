@@ -6,13 +6,14 @@ use crate::constant::{Constant, Precision};
 use crate::graph::Op;
 use crate::tensor::Tensor;
 
-/// The result of an operation on constants; `None` for one that has no inputs.
+/// The result of an operation on constants; `None` for one that has no inputs, and for a state.
 ///
 /// Folding never rounds: numbers that are only moved keep their precision, and arithmetic gives float64.
 pub(crate) fn fold(op: &Op, operands: &[&Constant], shape: &[usize]) -> Option<Constant> {
     let first = operands.first()?;
     let precision = match op {
         Op::Reshape { .. } | Op::Permute { .. } | Op::Slice { .. } | Op::Gather { .. } => first.precision(),
+        Op::State { .. } => return None,
         _ => Precision::F64,
     };
     let values: Vec<_> = operands.iter().map(|operand| operand.values()).collect();
@@ -25,7 +26,7 @@ pub(crate) fn apply(op: &Op, inputs: &[&Tensor<f64>], shape: &[usize]) -> Vec<f6
     let x = inputs[0];
     let stretched = |input: usize| inputs[input].broadcast(shape).data.into_iter();
     match op {
-        Op::Input { .. } | Op::Constant { .. } => unreachable!("they have no inputs"),
+        Op::Input { .. } | Op::Constant { .. } | Op::State { .. } => unreachable!("they are not computed"),
         Op::Reshape { .. } => x.data.clone(),
         Op::Permute { axes } => x.permute(axes).data,
         &Op::Slice { axis, start, end, step } => x.slice(axis, start, end, step).data,

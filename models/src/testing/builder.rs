@@ -21,6 +21,14 @@ impl Builder {
         Self { graph, random: Pcg64Mcg::seed_from_u64(seed), precision: Precision::F32 }
     }
 
+    pub(super) fn one_of<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.random.random_range(0..choices.len())]
+    }
+
+    pub(super) fn size(&mut self, most: usize) -> usize {
+        self.random.random_range(1..=most)
+    }
+
     /// The numbers in one tick of a node.
     pub fn width(&self, x: NodeId) -> usize {
         self.graph.shapes(1).expect("a valid graph")[x].iter().product()

@@ -29,7 +29,7 @@ pub fn random_graph(seed: u64) -> Graph {
     let has_time = seed % 5 == 2;
     let mut b = Builder::new(seed, if has_time { inputs + 3 } else { inputs });
     b.precision =
-        pick(&mut b, &[Precision::F32, Precision::F32, Precision::F32, Precision::F16, Precision::Bf16]);
+        b.one_of(&[Precision::F32, Precision::F32, Precision::F32, Precision::F16, Precision::Bf16]);
     let mut x = if has_time { b.columns(0, 0, inputs) } else { 0 };
     if b.random.random_bool(0.25) {
         let table = b.constant(&[7, 5], 0.0, 1.0);
@@ -40,7 +40,7 @@ pub fn random_graph(seed: u64) -> Graph {
     }
     for _ in 0..b.random.random_range(1..4) {
         let layer =
-            pick(&mut b, &[transformer, transformer, transformer, conv, rnn, shuffle, arithmetic, groups]);
+            b.one_of(&[transformer, transformer, transformer, conv, rnn, shuffle, arithmetic, groups]);
         x = layer(&mut b, x);
     }
     if has_time {
@@ -49,17 +49,9 @@ pub fn random_graph(seed: u64) -> Graph {
     if seed % 4 == 1 {
         x = history(&mut b, x);
     }
-    let outputs = size(&mut b, 5);
+    let outputs = b.size(5);
     b.linear(x, outputs);
     b.graph
-}
-
-fn pick<T: Copy>(b: &mut Builder, options: &[T]) -> T {
-    options[b.random.random_range(0..options.len())]
-}
-
-fn size(b: &mut Builder, most: usize) -> usize {
-    b.random.random_range(1..=most)
 }
 
 fn transformer(b: &mut Builder, x: NodeId) -> NodeId {
@@ -70,46 +62,40 @@ fn transformer(b: &mut Builder, x: NodeId) -> NodeId {
 
 /// `positions` gives the choices, from the pairs in a whole head and in a part of one.
 fn blocks(b: &mut Builder, x: NodeId, positions: fn(usize, usize) -> Vec<Positions>) -> NodeId {
-    let key_heads = size(b, 4);
-    let head_width = pick(b, &[2, 4, 5, 8, 15, 16, 20, 32]);
-    let pairs = size(b, head_width / 2);
+    let key_heads = b.size(4);
+    let head_width = b.one_of(&[2, 4, 5, 8, 15, 16, 20, 32]);
+    let pairs = b.size(head_width / 2);
     let shape = Transformer {
-        heads: key_heads * pick(b, &[1, 1, 2, 3]),
+        heads: key_heads * b.one_of(&[1, 1, 2, 3]),
         key_heads,
         head_width,
-        positions: pick(b, &positions(head_width / 2, pairs)),
+        positions: b.one_of(&positions(head_width / 2, pairs)),
         pre_norm: b.random.random(),
-        activation: pick(b, &ACTIVATIONS),
+        activation: b.one_of(&ACTIVATIONS),
         gated: b.random.random(),
-        ..Transformer::new(
-            7 + size(b, 64),
-            1,
-            size(b, 2),
-            size(b, 150),
-            pick(b, &[1, 2, 7, 8, 16, 17, 33, 50]),
-        )
+        ..Transformer::new(7 + b.size(64), 1, b.size(2), b.size(150), b.one_of(&[1, 2, 7, 8, 16, 17, 33, 50]))
     };
     let embedded = b.linear(x, shape.width);
     shape.blocks(b, embedded)
 }
 
 fn conv(b: &mut Builder, x: NodeId) -> NodeId {
-    let (groups, reads) = pick(b, &[(1, 11), (1, 32), (3, 4), (21, 1)]);
-    let taps = size(b, 4);
-    let dilation = size(b, 5);
-    let writes = size(b, 24usize.div_ceil(groups));
+    let (groups, reads) = b.one_of(&[(1, 11), (1, 32), (3, 4), (21, 1)]);
+    let taps = b.size(4);
+    let dilation = b.size(5);
+    let writes = b.size(24usize.div_ceil(groups));
     let inputs = [b.linear(x, groups * reads), b.weights(&[taps, reads, groups * writes])];
     let convolved =
         b.graph.push(Op::Conv { sweeps: vec![KernelAxis::causal(taps, dilation)], groups }, &inputs);
     let shifted = b.with_constant(Binary::Sub, convolved, 0.0, 0.5);
     let scaled = b.with_constant(Binary::Div, shifted, 1.0, 0.3);
-    let activation = pick(b, &ACTIVATIONS);
+    let activation = b.one_of(&ACTIVATIONS);
     b.unary(activation, scaled)
 }
 
 fn rnn(b: &mut Builder, x: NodeId) -> NodeId {
-    let cell = pick(b, &[Cell::Lstm, Cell::Gru]);
-    let width = size(b, 40);
+    let cell = b.one_of(&[Cell::Lstm, Cell::Gru]);
+    let width = b.size(40);
     let gates = cell.gates() * width;
     let inputs = [b.linear(x, gates), b.weights(&[width, gates]), b.constant(&[gates], 0.5, 0.5)];
     b.graph.push(Op::Rnn { cell }, &inputs)
@@ -117,7 +103,7 @@ fn rnn(b: &mut Builder, x: NodeId) -> NodeId {
 
 /// The last few ticks of `x`, beside rounded and curved forms of an input column, which is exact everywhere.
 fn history(b: &mut Builder, x: NodeId) -> NodeId {
-    let taps = size(b, 6);
+    let taps = b.size(6);
     let recent = b.graph.push(Op::History { taps }, &[x]);
     let column = b.columns(0, 1, 1);
     let magnitude = b.unary(Unary::Abs, column);
@@ -143,35 +129,35 @@ fn shuffle(b: &mut Builder, x: NodeId) -> NodeId {
 }
 
 fn arithmetic(b: &mut Builder, x: NodeId) -> NodeId {
-    let width = size(b, 40);
+    let width = b.size(40);
     let left = b.linear(x, width);
     let right = b.linear(x, width);
     let gate = b.unary(Unary::Sigmoid, right);
     let positive = b.with_constant(Binary::Add, gate, 1.0, 0.5);
-    let curve = pick(b, &[Unary::Sqrt, Unary::Rsqrt, Unary::Exp, Unary::Log, Unary::Log1p, Unary::Sign]);
+    let curve = b.one_of(&[Unary::Sqrt, Unary::Rsqrt, Unary::Exp, Unary::Log, Unary::Log1p, Unary::Sign]);
     let curved = b.unary(curve, positive);
-    let function = pick(b, &[Binary::Add, Binary::Sub, Binary::Mul, Binary::Min, Binary::Max]);
+    let function = b.one_of(&[Binary::Add, Binary::Sub, Binary::Mul, Binary::Min, Binary::Max]);
     let mixed = b.binary(function, left, curved);
-    let function = pick(b, &[Binary::Div, Binary::Pow]);
+    let function = b.one_of(&[Binary::Div, Binary::Pow]);
     let other = b.binary(function, gate, positive);
     // The input is exact on every device, so a test on it always agrees.
     let column = b.columns(0, 1, 1);
     let floored = b.unary(Unary::Floor, column);
-    let test = pick(b, &[Binary::Less, Binary::LessEqual, Binary::Equal]);
+    let test = b.one_of(&[Binary::Less, Binary::LessEqual, Binary::Equal]);
     let condition = b.with_constant(test, floored, 0.0, 0.0);
     b.graph.push(Op::Where, &[condition, mixed, other])
 }
 
 /// Norms, softmaxes and reductions over parts of a row.
 fn groups(b: &mut Builder, x: NodeId) -> NodeId {
-    let sizes = [size(b, 5), 5 + size(b, 20)];
+    let sizes = [b.size(5), 5 + b.size(20)];
     let wide = b.linear(x, sizes[0] * sizes[1]);
     let grid = b.reshape(wide, &sizes);
     let centered = b.random.random();
     let normed = b.graph.push(Op::Norm { centered, epsilon: 1e-3 }, &[grid]);
     let weights = b.graph.push(Op::Softmax, &[normed]);
-    let function = pick(b, &[Reduce::Sum, Reduce::Mean, Reduce::Max, Reduce::Min]);
-    let axis = size(b, 2);
+    let function = b.one_of(&[Reduce::Sum, Reduce::Mean, Reduce::Max, Reduce::Min]);
+    let axis = b.size(2);
     let reduced = b.graph.push(Op::Reduce { function, axis }, &[grid]);
     let weighted = b.binary(Binary::Mul, weights, reduced);
     b.flatten(weighted)

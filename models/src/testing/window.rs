@@ -4,7 +4,6 @@ use super::builder::Builder;
 use crate::graph::{Binary, Cell, KernelAxis, NodeId, Op, Reduce, Unary};
 use crate::{Constant, Graph, Mode, Precision, Tensor};
 use rand::Rng;
-use rand::seq::IndexedRandom;
 
 /// Every layer takes `[rows, columns]` and gives the same rank.
 pub fn random_window(seed: u64) -> Graph {
@@ -39,10 +38,6 @@ impl Builder {
         builder.graph.nodes[0].op = Op::Input { shape: vec![ticks, inputs], time_axis: 0 };
         builder.graph.mode = Mode::Window;
         builder
-    }
-
-    fn one_of<T: Copy>(&mut self, choices: &[T]) -> T {
-        *choices.choose(&mut self.random).expect("a choice")
     }
 
     fn sizes(&self, x: NodeId) -> [usize; 2] {

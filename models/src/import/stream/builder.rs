@@ -2,7 +2,7 @@
 
 use super::elements::{Element, Source};
 use crate::constant::{Constant, Precision};
-use crate::graph::{Binary, Graph, KernelAxis, NodeId, Op};
+use crate::graph::{Binary, Graph, KernelAxis, NodeId, Op, Reduce};
 use crate::import::builder::GraphBuilder;
 use crate::tensor::Tensor;
 
@@ -58,6 +58,12 @@ impl StreamBuilder {
         self.push(op, &[&[x], &inputs[1..]].concat())
     }
 
+    /// The sum of each run of `length` columns of a flat node, each column times its own weight.
+    pub fn weighted_sums(&mut self, node: NodeId, weights: Vec<f64>, length: usize) -> NodeId {
+        let terms = self.with_numbers(Binary::Mul, node, weights);
+        self.each_run(Op::Reduce { function: Reduce::Sum, axis: 1 }, &[terms], length)
+    }
+
     /// A column of ones. It is made from the input, because only then does it have ticks.
     pub fn ones(&mut self) -> Element {
         let first = self.select(0, &[0]);
@@ -97,7 +103,13 @@ impl StreamBuilder {
 
     /// Drops what `output` does not need. Returns the graph and the origin of each node.
     pub fn finish(self, output: NodeId) -> (Graph, Vec<NodeId>) {
-        let (nodes, _) = self.nodes.pruned(&[output]);
+        let (mut nodes, outputs) = self.nodes.pruned(&[output]);
+        let output = outputs[0];
+        if output + 1 < nodes.graph.nodes.len() {
+            // A state's next value came later, and a graph ends with its output.
+            nodes.graph.push(Op::Reshape { shape: vec![-1, nodes.shapes[output][1] as i64] }, &[output]);
+            nodes.origins.push(nodes.origins[output]);
+        }
         (nodes.graph, nodes.origins)
     }
 }

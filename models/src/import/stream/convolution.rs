@@ -55,6 +55,10 @@ impl Importer<'_> {
         let node = if taps == 1 && groups == 1 {
             let matrix = self.stream.nodes.constant(weights.store(&kernels.reshape([reads, outputs])));
             self.stream.each_run(Op::Matmul, &[input, matrix], reads)
+        } else if taps == 1 && groups == outputs && self.has_state {
+            // A cell's convolution over its kept ticks. As a sum it is one stage, and not one for each group.
+            let by_group = kernels.reshape([reads, outputs]).permute(&[1, 0]);
+            self.stream.weighted_sums(input, by_group.broadcast(&[stops, outputs, reads]).data, reads)
         } else {
             let tiled = kernels.reshape([taps, reads, 1, outputs]).broadcast(&[taps, reads, stops, outputs]);
             let tiled =

@@ -11,7 +11,8 @@ use crate::tensor::Tensor;
 pub(super) const ABSOLUTE: &str = "uses absolute positions: a table that differs at every tick, which an \
     endless stream would run out of. Use relative ones: RoPE on queries and keys, or a bias by distance";
 pub(super) const ACROSS_TIME: &str = "takes in all ticks, later ones too. Work along the columns of each tick \
-    and return every row; for a moving mean, pad the start of the time axis and use avg_pool1d";
+    and return every row; for a moving mean, pad the start of the time axis and use avg_pool1d; \
+    for a scan, export its one step with state=";
 
 /// A traced tensor, as seen from one tick.
 #[derive(Clone)]
@@ -42,6 +43,10 @@ pub(super) struct Importer<'a> {
     pub results: Vec<Outcome<Symbolic>>,
     pub sums: Vec<TableSum>,
     pub stream: StreamBuilder,
+    /// Whether the trace has a state.
+    pub has_state: bool,
+    /// The states that have no next value yet: each as a node of the stream, and of the trace.
+    pub open_states: Vec<(NodeId, NodeId)>,
     /// The most ticks that one operation sees so far.
     pub reach: usize,
     /// The traced operation that has that reach.

@@ -20,10 +20,12 @@ mod products;
 mod refusal;
 mod rotation;
 mod scores;
+mod state;
 mod time;
 mod timing;
 mod walk;
 
 pub use imported::ImportedStream;
 pub use refusal::Refusal;
+pub(super) use walk::import_simplified;
 pub use walk::import_stream;

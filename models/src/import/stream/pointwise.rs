@@ -4,7 +4,7 @@ use super::builder::compact;
 use super::elements::{Element, Fixed, Rows, Series, Source, TableSum, Timing, one_tick};
 use super::importer::{ABSOLUTE, ACROSS_TIME, Importer, Symbolic};
 use super::refusal::Outcome;
-use crate::graph::{Binary, Graph, NodeId, Op, Reduce, Unary};
+use crate::graph::{Binary, Graph, Node, NodeId, Op, Reduce, Unary};
 use crate::tensor::Tensor;
 
 impl Importer<'_> {
@@ -203,15 +203,23 @@ impl Importer<'_> {
 /// Marks the arithmetic whose result is rounded or compared. It must keep PyTorch's own steps to the last
 /// bit: a price over 0.01 and the same price times 100 can have different floors.
 pub(super) fn feeds_decision(trace: &Graph) -> Vec<bool> {
+    let decides = |node: &&Node| {
+        matches!(
+            node.op,
+            Op::Unary { function: Unary::Floor | Unary::Round | Unary::Sign }
+                | Op::Binary { function: Binary::Less | Binary::LessEqual | Binary::Equal | Binary::Fmod }
+        )
+    };
     let mut marks = vec![false; trace.nodes.len()];
-    for (id, node) in trace.nodes.iter().enumerate().rev() {
-        let marks_inputs = match node.op {
-            Op::Unary { function: Unary::Floor | Unary::Round | Unary::Sign } => true,
-            Op::Binary { function: Binary::Less | Binary::LessEqual | Binary::Equal | Binary::Fmod } => true,
-            Op::Matmul | Op::Conv { .. } | Op::Attention { .. } | Op::Rnn { .. } => false,
-            _ => marks[id],
-        };
-        node.inputs.iter().for_each(|&input| marks[input] |= marks_inputs);
+    let mut pending: Vec<_> = trace.nodes.iter().filter(decides).flat_map(Node::sources).collect();
+    while let Some(id) = pending.pop() {
+        let node = &trace.nodes[id];
+        // No order of summing is PyTorch's own, so nothing before a product can be kept to the last bit.
+        let is_product =
+            matches!(node.op, Op::Matmul | Op::Conv { .. } | Op::Attention { .. } | Op::Rnn { .. });
+        if !std::mem::replace(&mut marks[id], true) && !is_product {
+            pending.extend(node.sources());
+        }
     }
     marks
 }

@@ -79,6 +79,13 @@ impl Importer<'_> {
         let tick = one_tick(self.shape(), &[axis]);
         let inner = elements.shape[side.rank];
         let outputs = weights.shape[side.rank - 2].max(weights.shape[side.rank - 1]);
+        if outputs == 1 && weights.data.len() > inner && self.has_state {
+            // Each row of a state meets its own weights. As a sum that is one stage, and not one for each row.
+            let terms = [&tick[..], &[inner]].concat();
+            let read = self.columns(&elements.broadcast(&terms).data)?;
+            let node = self.stream.weighted_sums(read, weights.broadcast(&terms).data, inner);
+            return Ok(self.rows(node, axis, x.timing));
+        }
         // Each matrix of the batch is one product, over the runs of `x` that meet it.
         let mut readers = vec![Vec::new(); weights.data.len() / (outputs * inner)];
         let reads = runs_read(&elements, &tick).into_iter().zip(runs_read(&weights, &tick));
@@ -123,8 +130,8 @@ impl Importer<'_> {
             return Err(self.refuse(ACROSS_TIME));
         }
         if taps == ticks {
-            let problem =
-                "sums over the whole history. Give the weights a band, or use nn.GRU for long memory";
+            let problem = "sums over the whole history. Give the weights a band, or keep the total in a cell \
+                           and export its one step with state=";
             return Err(self.refuse(problem).unless_longer());
         }
         self.reaches(taps);
@@ -154,6 +161,10 @@ impl Importer<'_> {
             factors.push(self.columns(&x.at_delay(timing.delay).broadcast(&terms).data)?);
         }
         let node = self.stream.push(Op::Binary { function: Binary::Mul }, &factors);
+        let is_outer_product = terms[rank] == 1;
+        if is_outer_product {
+            return Ok(self.rows(node, axis, timing));
+        }
         let node = self.reduce_runs(Reduce::Sum, &Tensor::new(terms, self.stream.elements(node)))?;
         Ok(self.rows(node, axis, timing))
     }

@@ -14,7 +14,7 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    pub(super) fn new(node: NodeId, problem: impl Into<String>) -> Self {
+    pub(crate) fn new(node: NodeId, problem: impl Into<String>) -> Self {
         Self { node, problem: problem.into(), try_longer: false }
     }
 

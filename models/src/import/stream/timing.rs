@@ -21,7 +21,8 @@ impl Importer<'_> {
         if rows == 1 {
             return Err(self.refuse(
                 "picks out one tick, as a model of a fixed window or a Python loop over time does. A stream \
-                 answers at every tick: return all the rows, and write recurrence as nn.LSTM or nn.GRU",
+                 answers at every tick: return all the rows. For a loop or a scan, export its one step \
+                 with state=, or use nn.LSTM or nn.GRU",
             ));
         }
         let delay = timing.delay - start as isize;

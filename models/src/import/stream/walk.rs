@@ -13,8 +13,11 @@ use std::rc::Rc;
 
 /// Builds the stream graph that computes the nodes `outputs` of `trace`.
 pub fn import_stream(trace: &Graph, outputs: &[NodeId]) -> Result<ImportedStream, Refusal> {
-    let Simplified { nodes, outputs } =
-        simplify(trace, outputs).map_err(|error| Refusal::new(0, error.to_string()))?;
+    import_simplified(simplify(trace, outputs).map_err(|error| Refusal::new(0, error.to_string()))?)
+}
+
+pub(in crate::import) fn import_simplified(trace: Simplified) -> Result<ImportedStream, Refusal> {
+    let Simplified { nodes, outputs } = trace;
     if nodes.ticks < 2 {
         return Err(Refusal::new(0, format!("expected a trace of several ticks, found {}", nodes.ticks)));
     }
@@ -25,7 +28,9 @@ pub fn import_stream(trace: &Graph, outputs: &[NodeId]) -> Result<ImportedStream
         node: 0,
         results: Vec::new(),
         sums: Vec::new(),
-        stream: StreamBuilder::new(nodes.ticks, trace.inputs()),
+        stream: StreamBuilder::new(nodes.ticks, nodes.graph.inputs()),
+        has_state: nodes.graph.has_state(),
+        open_states: Vec::new(),
         reach: 1,
         farthest: 0,
     };
@@ -34,6 +39,7 @@ pub fn import_stream(trace: &Graph, outputs: &[NodeId]) -> Result<ImportedStream
         let result = importer.evaluate();
         importer.results.push(result);
     }
+    importer.close_loops()?;
     importer.finish(&outputs)
 }
 
@@ -50,6 +56,7 @@ impl Importer<'_> {
             (Op::Input { time_axis, .. }, _) => self.rows(0, *time_axis, Timing::whole(self.ticks)),
             (op @ (Op::Reshape { .. } | Op::Permute { .. } | Op::Slice { .. }), [x])
             | (op @ Op::Gather { .. }, [x, Symbolic::Fixed(_)]) => return self.rearrange(op, x),
+            (&Op::State { next }, [Symbolic::Fixed(first)]) => self.state(next, first),
             (&Op::Concat { axis }, _) => self.concat(axis, &inputs)?,
             (Op::Gather { axis: 0 }, [Symbolic::Fixed(table), Symbolic::Rows(indices)]) => {
                 self.embed(table, indices)?

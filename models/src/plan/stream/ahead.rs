@@ -52,6 +52,7 @@ fn own_ahead(kind: &Kind, has_early_inputs: bool) -> Ahead {
     match kind {
         Kind::Rnn(_) => Ahead::Part,
         Kind::Attention(attention) if !attention.rope.is_empty() && attention.time.is_none() => Ahead::Part,
+        Kind::Fused(fused) if has_early_inputs && !fused.updates_state() => Ahead::Whole,
         _ if has_early_inputs && kind.dependence() == Dependence::Row => Ahead::Whole,
         _ => Ahead::Nothing,
     }

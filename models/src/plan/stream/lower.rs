@@ -3,7 +3,7 @@
 //! products that share an input, and gives each worker its own heads.
 
 use super::split::Split;
-use super::values::{self, ColumnId, Rule, Value, Values};
+use super::values::{self, ColumnId, Fusion, Rule, Value, Values};
 use crate::Precision;
 use crate::graph::{Binary, Unary};
 use crate::plan::matrix::{Matrix, flush};
@@ -148,17 +148,22 @@ impl<'a> Lowering<'a> {
 
     /// Places several demands, in one product if they share an input.
     fn place_together<const N: usize>(&mut self, demands: [&Demand; N]) -> [Span; N] {
+        self.place_all(&demands).try_into().expect("a span for each demand")
+    }
+
+    fn place_all(&mut self, demands: &[&Demand]) -> Vec<Span> {
         let join = |worker| demands.iter().flat_map(|demand| demand.of(worker)).copied().collect();
         let joined = Shards((0..demands[0].0.len()).map(join).collect());
         if !self.is_product(&joined) {
-            return demands.map(|demand| self.place(demand));
+            return demands.iter().map(|demand| self.place(demand)).collect();
         }
         let mut rest = self.place(&joined);
-        demands.map(|demand| {
+        let next_part = |demand: &&Demand| {
             let part = rest.part(0, demand.of(0).len());
             rest = rest.part(part.len, rest.len - part.len);
             part
-        })
+        };
+        demands.iter().map(next_part).collect()
     }
 
     /// The value behind all of the columns, if there is just one and it may be computed in part.
@@ -203,6 +208,7 @@ impl<'a> Lowering<'a> {
                     [0, 1, 2].map(|side| self.operand(&operand(value, side, demand)));
                 Kind::Elementwise(Elementwise::Where { condition, chosen, otherwise })
             }
+            Rule::Fused(fusion) => self.fused(value, fusion),
             _ => self.indivisible(value),
         };
         Some(self.emit(demand.0.len(), demand.of(0).len(), kind))
@@ -357,6 +363,33 @@ impl<'a> Lowering<'a> {
             key_ring: self.ring(attention.keys, key_columns),
             value_ring: self.ring(attention.values, value_columns),
         }))
+    }
+
+    fn fused(&mut self, value: &Value, fusion: &Fusion) -> Kind {
+        let demands: Vec<_> = value.inputs.iter().cloned().map(Shards::shared).collect();
+        let mut stage = fusion.stage.clone();
+        let mut spans = vec![None; demands.len()];
+        for (first, span) in stage.inputs_mut().enumerate() {
+            if spans[first].is_none() {
+                // The gates of a cell are parts of one product, and are placed as one stage.
+                let joins = |&other: &usize| {
+                    let pair = [first, other].map(|at| demands[at].of(0)[0]);
+                    other == first
+                        || [&demands[first], &demands[other], &Shards::shared(pair.to_vec())]
+                            .iter()
+                            .all(|demand| self.is_product(demand))
+                };
+                let together: Vec<_> = (first..demands.len()).filter(joins).collect();
+                let placed = self.place_all(&together.iter().map(|&at| &demands[at]).collect::<Vec<_>>());
+                together.into_iter().zip(placed).for_each(|(at, placed)| spans[at] = Some(placed));
+            }
+            *span = spans[first].expect("it has just been placed");
+        }
+        if let (Some(state), Some(kept)) = (&mut stage.state, &fusion.kept) {
+            let known = self.rings.iter().position(|ring| ring.owner == kept.owner);
+            state.ring = known.unwrap_or_else(|| self.ring(kept.owner, Shards::shared(kept.columns.clone())));
+        }
+        Kind::Fused(stage)
     }
 
     fn indivisible(&mut self, value: &'a Value) -> Kind {

@@ -3,6 +3,8 @@
 mod ahead;
 mod buffers;
 mod fold;
+mod fuse;
+mod loops;
 mod lower;
 mod passes;
 mod split;

@@ -3,7 +3,7 @@
 use super::buffers::{self, Producers};
 use super::split::Split;
 use super::values::{Rule, Values};
-use super::{ahead, fold, lower, walk};
+use super::{ahead, fold, fuse, loops, lower, walk};
 use crate::plan::limits::require_few_stages;
 use crate::plan::matrix::Accuracy;
 use crate::plan::program::{Category, Plan};
@@ -14,8 +14,10 @@ use std::collections::BTreeMap;
 pub fn plan(graph: &Graph, split: Split) -> Result<Plan, Error> {
     let mut values = walk::values(graph)?;
     fold::fold(&mut values);
-    let lower::Lowered { mut stages, rings, input, output, workers } = lower::lower(&values, split);
+    fuse::fuse(&mut values);
+    let lower::Lowered { mut stages, rings, input, mut output, workers } = lower::lower(&values, split);
     require_few_stages(&stages)?;
+    loops::gather_loops(&mut stages, &mut output);
     let kept = ahead::mark(&mut stages, output);
     let mut plan = Plan {
         reach: reach(&stages, output),

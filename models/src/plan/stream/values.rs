@@ -3,6 +3,7 @@
 
 use crate::Constant;
 use crate::graph::{self, Binary, Reduce, Unary};
+use crate::plan::fused::Fused;
 use crate::plan::matrix::Column;
 use crate::plan::ring::Owner;
 
@@ -74,6 +75,30 @@ pub enum Rule {
         channels: Vec<usize>,
         owner: Owner,
     },
+    /// A state as the tick before left it. This rule and the next last only until they are fused.
+    State {
+        first: Constant,
+        owner: Owner,
+    },
+    /// Its input is what the value `state` holds at the next tick.
+    Next {
+        state: usize,
+    },
+    Fused(Box<Fusion>),
+}
+
+/// A fused stage that has no spans and no ring yet. The value's inputs are its rows, in order.
+#[derive(Clone, Debug)]
+pub struct Fusion {
+    pub stage: Fused,
+    pub kept: Option<KeptColumns>,
+}
+
+/// A state's columns, in the order in which its ring holds them.
+#[derive(Clone, Debug)]
+pub struct KeptColumns {
+    pub owner: Owner,
+    pub columns: Vec<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -107,15 +132,23 @@ impl Values {
     pub fn is_early(&self, id: ColumnId) -> bool {
         match &self.list[id.value].rule {
             Rule::Conv { taps, weights: None, channels, .. } => id.column < (taps - 1) * channels.len(),
+            Rule::Fused(fusion) => fusion.kept.is_some() && !fusion.stage.updates_state(),
             _ => false,
         }
     }
 
-    /// How often each column is read on the way to the output. All zeros for a value that is not needed.
+    /// How often each column is read on the way to the output or to a state. All zeros for a value that is
+    /// not needed.
     pub fn reads(&self) -> Vec<Vec<u32>> {
         let mut reads: Vec<_> = self.list.iter().map(|value| vec![0; value.width]).collect();
         self.output.iter().for_each(|read| reads[read.value][read.column] += 1);
         for (id, value) in self.list.iter().enumerate().rev() {
+            let is_read_by_next_tick = match &value.rule {
+                Rule::Next { .. } => true,
+                Rule::Fused(fusion) => fusion.stage.updates_state(),
+                _ => false,
+            };
+            reads[id][0] += u32::from(is_read_by_next_tick);
             if reads[id].iter().any(|&count| count > 0) {
                 value.inputs.iter().flatten().for_each(|read| reads[read.value][read.column] += 1);
             }

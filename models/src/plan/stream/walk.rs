@@ -23,6 +23,11 @@ pub fn values(graph: &Graph) -> Result<Values, Error> {
         let row = graph.constant(node).is_none().then(|| walk.row(node, shape, longer));
         walk.rows.push(row.transpose().map_err(|problem| graph.error(node, problem))?);
     }
+    for (id, node) in graph.nodes.iter().enumerate() {
+        if let Op::State { next } = node.op {
+            walk.next_state(id, next).map_err(|problem| graph.error(id, problem))?;
+        }
+    }
     let last = graph.nodes.len() - 1;
     walk.values.output = walk.tick(last).map_err(|problem| graph.error(last, problem))?.data.clone();
     Ok(walk.values)
@@ -103,12 +108,23 @@ impl<'a> Walk<'a> {
                 let owner = self.owner(node, 0, 1, width * if cell == graph::Cell::Lstm { 2 } else { 1 })?;
                 self.push(Rule::Rnn { cell, weights, bias, owner }, vec![self.flat(inputs[0])?], width)
             }
+            Op::State { .. } => {
+                let first = self.fixed(inputs[0])?.clone();
+                let owner = self.owner(node, 0, 1, width)?;
+                self.push(Rule::State { first, owner }, Vec::new(), width)
+            }
             // Attention turns its own query and key, so the row stays as it is and `tick` hides it from others.
             Op::Rope { .. } | Op::TimeRope { .. } => self.flat(inputs[0])?,
             Op::Attention { .. } => return Err("it has no band, so it cannot stream".into()),
             _ => return Err("it mixes ticks in a way that cannot stream".into()),
         };
         Ok(Tensor::new(shape, columns))
+    }
+
+    fn next_state(&mut self, state: NodeId, next: NodeId) -> Result<(), String> {
+        let state = self.tick(state)?.data[0].value;
+        self.push(Rule::Next { state }, vec![self.flat(next)?], 1);
+        Ok(())
     }
 
     fn tick(&self, node: NodeId) -> Result<&Tensor<ColumnId>, String> {

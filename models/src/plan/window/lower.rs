@@ -149,7 +149,9 @@ impl Lowering {
             &Op::Attention { scale, band } => self.attention(inputs, scale, band),
             &Op::Rnn { cell } => self.rnn(cell, inputs),
             Op::Rope { rates } => self.rope(&x(), rates),
-            Op::TimeRope { .. } | Op::History { .. } => unreachable!("a window graph with one has no shapes"),
+            Op::TimeRope { .. } | Op::History { .. } | Op::State { .. } => {
+                unreachable!("a window graph with one has no shapes")
+            }
         }
     }
 
