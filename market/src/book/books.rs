@@ -1,11 +1,11 @@
-//! What each kind of event does to a symbol's orders and levels, and what it meant.
+//! What each kind of event does to a symbol's orders and levels.
 
 use std::ops::Range;
 
 use super::decimal::exact_sum;
 use super::ladder::{Ladder, LevelPool};
 use super::level::{Book, Level};
-use super::message::{Message, MessageKind, Messages};
+use super::message::{Change, Effect};
 use super::order::Order;
 use super::order_pool::{OrderPool, Orders};
 use crate::event::{Event, Kind, Side};
@@ -29,8 +29,7 @@ impl BookHandle {
 pub(crate) struct Books {
     levels: LevelPool,
     orders: OrderPool,
-    /// Of the latest event.
-    messages: Messages,
+    pub effect: Effect,
 }
 
 impl Books {
@@ -38,7 +37,7 @@ impl Books {
         Ok(Self {
             levels: LevelPool::new(limits.levels, reservation)?,
             orders: OrderPool::new(limits, reservation)?,
-            messages: Messages::new(),
+            effect: Effect::NONE,
         })
     }
 
@@ -90,11 +89,6 @@ impl Books {
         self.levels.both_mut(&book.sides)
     }
 
-    #[inline]
-    pub fn messages(&self) -> &[Message] {
-        self.messages.as_slice()
-    }
-
     pub fn level(&self, book: &BookHandle, side: Side, price: i64) -> Option<Level> {
         let depth = self.levels.search(&book.sides[side as usize], side, price).ok()?;
         Some(self.side(book, side)[depth])
@@ -141,7 +135,7 @@ impl Books {
         book.sides.iter_mut().for_each(|ladder| self.levels.release(ladder));
     }
 
-    /// Applies the part of an event that concerns orders, levels and trades, and tells whether it shows that
+    /// Applies the part of an event that concerns orders and levels, and tells whether it shows that
     /// the book lacks an order. While a book `is_restating`, its changes are no adds or cancels.
     #[inline(always)]
     pub fn apply(
@@ -152,12 +146,19 @@ impl Books {
         anomalies: &mut Anomalies,
     ) -> Result<bool, MarketError> {
         let &Event { side, price, size, kind, .. } = event;
-        self.messages.start_event(is_restating);
-        if !(0.0..f64::INFINITY).contains(&size) && kind.has_quantity() {
+        self.effect.start_event(is_restating);
+        // One comparison finds NaN, the infinities and all that is negative. Only -0 passes for sound.
+        if size.to_bits() >= f64::INFINITY.to_bits() && size != 0.0 && kind.has_quantity() {
             return Err(MarketError::BadSize { size });
         }
         match kind {
-            Kind::Add | Kind::Modify | Kind::ModifyTraded => self.set_order(book, event, anomalies)?,
+            Kind::Add | Kind::Modify | Kind::ModifyTraded => {
+                if let Some(old) = self.store_order(book, event, event.order_id, side)? {
+                    anomalies.duplicate_orders += u64::from(kind == Kind::Add);
+                    self.effect.left = self.leave_level(book, old);
+                }
+                self.join_level(book, side, price, size)?;
+            }
             Kind::Reduce | Kind::ReduceTraded | Kind::Fill | Kind::FillAt | Kind::Delete | Kind::Replace => {
                 return self.take_from_order(book, event, anomalies);
             }
@@ -170,15 +171,14 @@ impl Books {
                 self.orders.remove_side(&mut book.orders, side);
                 book.sides[side as usize].clear();
             }
-            Kind::Trade => self.messages.trade(Some(side), Some(price), size),
-            Kind::UnsignedTrade => self.messages.trade(None, Some(price), size),
             Kind::Added | Kind::Cancelled => {
                 let (Ok(depth) | Err(depth)) = self.levels.search(&book.sides[side as usize], side, price);
-                let kind = if kind == Kind::Added { MessageKind::Add } else { MessageKind::Cancel };
-                self.messages.report(kind, side, price, size, depth);
+                let change =
+                    if kind == Kind::Added { &mut self.effect.joined } else { &mut self.effect.left };
+                *change = Change { side, price, size, depth };
             }
-            Kind::Nothing | Kind::Gap | Kind::Halt | Kind::Resume | Kind::Reset => {}
-            Kind::KnownTo | Kind::Extra => {}
+            Kind::Nothing | Kind::Trade | Kind::UnsignedTrade | Kind::Extra => {}
+            Kind::Gap | Kind::Halt | Kind::Resume | Kind::Reset | Kind::KnownTo => {}
         }
         Ok(false)
     }
@@ -196,41 +196,13 @@ impl Books {
             _ => Level::UNCOUNTED,
         };
         let ladder = &mut book.sides[side as usize];
-        let (depth, size_before) = self.levels.set(ladder, side, Level::new(price, size, orders))?;
-        if !is_restating {
-            self.messages.change(side, price, size - size_before, depth);
+        let level = Level::new(price, size, orders);
+        if is_restating && self.levels.append(ladder, side, level) {
+            return Ok(());
         }
-        Ok(())
-    }
-
-    /// An order that keeps its price has had the difference added or cancelled. One that moves is a cancel
-    /// and an add.
-    #[inline(always)]
-    fn set_order(
-        &mut self,
-        book: &mut BookHandle,
-        event: &Event,
-        anomalies: &mut Anomalies,
-    ) -> Result<(), MarketError> {
-        let &Event { order_id, side, price, size, kind, .. } = event;
-        let is_flow = kind != Kind::ModifyTraded;
-        let mut growth = size;
-        let mut depth = 0;
-        if let Some(old) = self.store_order(book, event, order_id, side)? {
-            anomalies.duplicate_orders += u64::from(kind == Kind::Add);
-            depth = self.leave_level(book, old);
-            if old.side() == side && old.price == price {
-                growth -= old.size();
-            } else if is_flow {
-                self.messages.change(old.side(), old.price, -old.size(), depth);
-            }
-        }
-        if size > 0.0 {
-            depth = self.levels.add(&mut book.sides[side as usize], side, price, size)?;
-        }
-        if is_flow {
-            self.messages.change(side, price, growth, depth);
-        }
+        let (depth, size_before) = self.levels.set(ladder, side, level)?;
+        self.effect.left = Change { side, price, size: size_before, depth };
+        self.effect.joined = Change { side, price, size, depth };
         Ok(())
     }
 
@@ -244,60 +216,33 @@ impl Books {
         anomalies: &mut Anomalies,
     ) -> Result<bool, MarketError> {
         let &Event { order_id, size, kind, .. } = event;
-        let own_price = (kind == Kind::FillAt).then_some(event.price);
-        let is_trade = matches!(kind, Kind::Fill | Kind::FillAt);
         let Some(place) = self.orders.find(&book.orders, order_id) else {
             anomalies.unknown_orders += 1;
-            if is_trade {
-                self.messages.trade(None, own_price, size);
-            }
             return Ok(kind != Kind::Delete);
         };
-        let order = *self.orders.at(place);
+        let order = self.orders.at(place);
         let side = order.side();
-        let takes_all = matches!(kind, Kind::Delete | Kind::Replace);
-        let left = if takes_all { 0.0 } else { exact_sum(order.size(), -size) };
-        let taken;
-        let depth;
-        if left > 0.0 {
-            *self.orders.at(place) = Order::new(order_id, side, order.price, left);
-            taken = size;
-            depth = self.levels.subtract(&mut book.sides[side as usize], side, order.price, size, 0);
-        } else {
-            anomalies.oversized_reductions += u64::from(left < 0.0);
-            self.orders.remove(&mut book.orders, place);
-            taken = order.size();
-            depth = self.leave_level(book, order);
+        if !matches!(kind, Kind::Delete | Kind::Replace) {
+            let price = order.price;
+            let remainder = exact_sum(order.size(), -size);
+            if remainder > 0.0 {
+                *order = Order::new(order_id, side, price, remainder);
+                let depth = self.levels.subtract(&mut book.sides[side as usize], side, price, size, 0);
+                self.effect.left = Change { side, price, size, depth };
+                return Ok(false);
+            }
+            anomalies.oversized_reductions += u64::from(remainder < 0.0);
         }
-        if is_trade {
-            self.messages.trade(Some(side.opposite()), own_price.or(Some(order.price)), size);
-        } else if kind != Kind::ReduceTraded {
-            self.messages.change(side, order.price, -taken, depth);
-        }
+        let order = self.orders.remove(&mut book.orders, place);
+        self.effect.left = self.leave_level(book, order);
         if kind == Kind::Replace {
-            self.rest_replacement(book, event, side, anomalies)?;
+            if let Some(duplicate) = self.store_order(book, event, event.new_order_id, side)? {
+                anomalies.duplicate_orders += 1;
+                self.leave_level(book, duplicate);
+            }
+            self.join_level(book, side, event.price, size)?;
         }
         Ok(false)
-    }
-
-    #[inline(always)]
-    fn rest_replacement(
-        &mut self,
-        book: &mut BookHandle,
-        event: &Event,
-        side: Side,
-        anomalies: &mut Anomalies,
-    ) -> Result<(), MarketError> {
-        let &Event { new_order_id, price, size, .. } = event;
-        if let Some(duplicate) = self.store_order(book, event, new_order_id, side)? {
-            anomalies.duplicate_orders += 1;
-            self.leave_level(book, duplicate);
-        }
-        if size > 0.0 {
-            let depth = self.levels.add(&mut book.sides[side as usize], side, price, size)?;
-            self.messages.change(side, price, size, depth);
-        }
-        Ok(())
     }
 
     /// Stores an order of the event's price and size, unless that is 0, and gives the one that had its id.
@@ -316,10 +261,26 @@ impl Books {
         }
     }
 
-    /// Gives the depth of the level that the order left.
     #[inline(always)]
-    fn leave_level(&mut self, book: &mut BookHandle, order: Order) -> usize {
+    fn join_level(
+        &mut self,
+        book: &mut BookHandle,
+        side: Side,
+        price: i64,
+        size: f64,
+    ) -> Result<(), MarketError> {
+        if size > 0.0 {
+            let depth = self.levels.add(&mut book.sides[side as usize], side, price, size)?;
+            self.effect.joined = Change { side, price, size, depth };
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn leave_level(&mut self, book: &mut BookHandle, order: Order) -> Change {
         let side = order.side();
-        self.levels.subtract(&mut book.sides[side as usize], side, order.price, order.size(), 1)
+        let size = order.size();
+        let depth = self.levels.subtract(&mut book.sides[side as usize], side, order.price, size, 1);
+        Change { side, price: order.price, size, depth }
     }
 }

@@ -114,6 +114,22 @@ impl LevelPool {
         depth
     }
 
+    /// Puts a level at the end if it belongs there and fits, and tells whether it did. Snapshots and copied
+    /// levels arrive best first, so this is all that most of them need.
+    #[inline(always)]
+    pub fn append(&mut self, ladder: &mut Ladder, side: Side, level: Level) -> bool {
+        let end = ladder.start + ladder.len;
+        let is_last = ladder.len == 0
+            || rank(side, self.blocks.slots[end as usize - 1].price) < rank(side, level.price);
+        let fits = end < ladder.block + ladder.capacity && (ladder.len as usize) < Limits::LEVELS_PER_SIDE;
+        let is_appended = is_last && fits && level.size > 0.0;
+        if is_appended {
+            self.blocks.slots[end as usize] = level;
+            ladder.len += 1;
+        }
+        is_appended
+    }
+
     /// Puts a level in its place, or removes it if its size is 0. Gives its depth and its size before.
     #[inline]
     pub fn set(
@@ -123,19 +139,6 @@ impl LevelPool {
         level: Level,
     ) -> Result<(usize, f64), MarketError> {
         let Level { price, size, .. } = level;
-        // Snapshots and copied levels arrive best first, so each goes at the end.
-        let end = ladder.start + ladder.len;
-        let is_last =
-            self.levels(ladder).last().is_none_or(|worst| rank(side, worst.price) < rank(side, price));
-        if is_last
-            && size > 0.0
-            && end < ladder.block + ladder.capacity
-            && (ladder.len as usize) < Limits::LEVELS_PER_SIDE
-        {
-            self.blocks.slots[end as usize] = level;
-            ladder.len += 1;
-            return Ok((ladder.len as usize - 1, 0.0));
-        }
         match self.search(ladder, side, price) {
             Ok(depth) => {
                 let before = std::mem::replace(&mut self.blocks.slots[ladder.start as usize + depth], level);

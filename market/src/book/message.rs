@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::Side;
+use crate::event::{Event, Kind, Side};
 
 /// The numbers are those of the `event_kind` column.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,53 +33,76 @@ impl Message {
     }
 }
 
-/// The messages of one event. A replacement has the most: a cancel and an add.
-pub(super) struct Messages {
-    items: [Message; 2],
-    len: usize,
-    /// The book is being told afresh, as in a snapshot, so its changes are nobody's adds or cancels.
-    is_restating: bool,
+/// Size that left a level or joined one. A size of 0 is no change.
+#[derive(Clone, Copy)]
+pub(super) struct Change {
+    pub side: Side,
+    pub price: i64,
+    pub size: f64,
+    pub depth: usize,
 }
 
-impl Messages {
-    pub fn new() -> Self {
-        let unused = Message { kind: MessageKind::Add, side: None, price: None, size: 0.0, depth: 0 };
-        Self { items: [unused; 2], len: 0, is_restating: false }
-    }
+impl Change {
+    const NONE: Self = Self { side: Side::Bid, price: 0, size: 0.0, depth: 0 };
 
     #[inline(always)]
-    pub fn start_event(&mut self, is_restating: bool) {
-        self.len = 0;
+    fn message(self, kind: MessageKind, size: f64) -> Message {
+        Message { kind, side: Some(self.side), price: Some(self.price), size, depth: self.depth as u32 }
+    }
+}
+
+/// What the latest event did to its book. Books only note it, so that a recipe which reads no message does not
+/// pay for telling them apart.
+pub(crate) struct Effect {
+    pub(super) left: Change,
+    pub(super) joined: Change,
+    /// The book was being told afresh, as in a snapshot, so its changes are nobody's adds or cancels.
+    pub(super) is_restating: bool,
+}
+
+impl Effect {
+    pub(super) const NONE: Self = Self { left: Change::NONE, joined: Change::NONE, is_restating: false };
+
+    #[inline(always)]
+    pub(super) fn start_event(&mut self, is_restating: bool) {
+        self.left.size = 0.0;
+        self.joined.size = 0.0;
         self.is_restating = is_restating;
     }
 
+    /// Visits what the event meant. An order or a level that keeps its price has had the difference added or
+    /// cancelled. An order that moves, or is replaced, is a cancel and then an add.
     #[inline(always)]
-    pub fn as_slice(&self) -> &[Message] {
-        &self.items[..self.len.min(2)]
-    }
-
-    /// A change to the book's size at a price: an add if `growth` is above 0, and a cancel if it is below.
-    #[inline(always)]
-    pub fn change(&mut self, side: Side, price: i64, growth: f64, depth: usize) {
-        if !self.is_restating && growth != 0.0 {
-            let kind = if growth > 0.0 { MessageKind::Add } else { MessageKind::Cancel };
-            self.report(kind, side, price, growth.abs(), depth);
+    pub fn for_each_message(&self, event: &Event, mut visit: impl FnMut(Message)) {
+        let Self { left, joined, is_restating } = *self;
+        let trade =
+            |side, price| Message { kind: MessageKind::Trade, side, price, size: event.size, depth: 0 };
+        match event.kind {
+            Kind::Trade => return visit(trade(Some(event.side), Some(event.price))),
+            Kind::UnsignedTrade => return visit(trade(None, Some(event.price))),
+            Kind::Fill | Kind::FillAt => {
+                let resting = (left.size > 0.0).then_some(left);
+                let own_price = (event.kind == Kind::FillAt).then_some(event.price);
+                let price = own_price.or(resting.map(|order| order.price));
+                return visit(trade(resting.map(|order| order.side.opposite()), price));
+            }
+            Kind::ReduceTraded | Kind::ModifyTraded => return,
+            Kind::Added | Kind::Cancelled => {}
+            _ if is_restating => return,
+            _ => {}
         }
-    }
-
-    #[inline(always)]
-    pub fn report(&mut self, kind: MessageKind, side: Side, price: i64, size: f64, depth: usize) {
-        self.push(Message { kind, side: Some(side), price: Some(price), size, depth: depth as u32 });
-    }
-
-    #[inline(always)]
-    pub fn trade(&mut self, aggressor: Option<Side>, price: Option<i64>, size: f64) {
-        self.push(Message { kind: MessageKind::Trade, side: aggressor, price, size, depth: 0 });
-    }
-
-    #[inline(always)]
-    fn push(&mut self, message: Message) {
-        self.items[self.len.min(1)] = message;
-        self.len += 1;
+        let mut cancelled = left.size;
+        let mut added = joined.size;
+        let has_both = cancelled > 0.0 && added > 0.0;
+        if has_both && left.side == joined.side && left.price == joined.price && event.kind != Kind::Replace {
+            cancelled -= joined.size;
+            added -= left.size;
+        }
+        if cancelled > 0.0 {
+            visit(left.message(MessageKind::Cancel, cancelled));
+        }
+        if added > 0.0 {
+            visit(joined.message(MessageKind::Add, added));
+        }
     }
 }

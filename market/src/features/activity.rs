@@ -35,8 +35,8 @@ pub(super) struct Activity {
 
 impl Activity {
     /// Adds and cancels count if they are within `levels` of the top.
-    #[inline]
-    pub fn note(&mut self, message: &Message, levels: usize) {
+    #[inline(always)]
+    pub fn note(&mut self, message: Message, levels: usize) {
         let flow = message.sign() * message.size;
         let flow_in_reach = if (message.depth as usize) < levels { flow } else { 0.0 };
         match message.kind {
@@ -47,12 +47,12 @@ impl Activity {
                 self.totals.trade_volume += message.size;
                 self.totals.trade_count += 1.0;
                 if message.price.is_some() {
-                    self.last_trade = Some(*message);
+                    self.last_trade = Some(message);
                     self.is_trade_new = true;
                 }
             }
         }
-        self.new_message = Some(*message);
+        self.new_message = Some(message);
     }
 
     #[inline]
@@ -61,15 +61,10 @@ impl Activity {
         self.is_trade_new = false;
     }
 
-    #[inline]
-    pub fn record_row(&mut self) {
-        self.totals = Totals::default();
-        self.has_ticked = false;
-    }
-
     /// Forgets the past. The venue event that is under way, and the levels that are kept, are the present.
     pub fn reset(&mut self) {
-        self.record_row();
+        self.totals = Totals::default();
+        self.has_ticked = false;
         self.last_trade = self.last_trade.filter(|_| self.is_trade_new);
         self.tick_time_ns = None;
     }

@@ -3,7 +3,7 @@
 use super::column::Column;
 use super::history::History;
 use super::layout::Layout;
-use super::top::{Top, difference};
+use super::top::{Mid, difference};
 use crate::book::Level;
 use crate::event::PRICE_SCALE;
 
@@ -32,11 +32,12 @@ impl Value for f64 {
 }
 
 /// Writes the layout's book columns, all but the time, for a book that has both sides and is not crossed.
-#[inline]
+#[inline(always)]
 pub(super) fn fill<T: Value>(
     layout: &Layout,
     history: &History,
     time_ns: i64,
+    mid: &Mid,
     [bids, asks]: [&mut [Level]; 2],
     row: &mut [T],
 ) {
@@ -44,11 +45,11 @@ pub(super) fn fill<T: Value>(
     for &(column, at) in &layout.book_columns {
         match column {
             Column::Levels | Column::RawLevels => {
-                fill_levels(column, bids, asks, row[at..at + 4 * levels].as_chunks_mut().0)
+                fill_levels(column, mid, bids, asks, row[at..at + 4 * levels].as_chunks_mut().0)
             }
             Column::OrderCounts => fill_order_counts(bids, asks, row[at..at + 2 * levels].as_chunks_mut().0),
             Column::Time => {}
-            _ => row[at] = T::of(single_value(column, levels, history, time_ns, bids, asks)),
+            _ => row[at] = T::of(single_value(column, levels, history, time_ns, mid, [bids, asks])),
         }
     }
 }
@@ -61,15 +62,21 @@ pub(super) fn time_pieces(time_ns: i64) -> [f32; 3] {
 
 // None of the next three is inlined: the compiler would work out every kind of column ahead of the loop.
 #[inline(never)]
-fn fill_levels<T: Value>(column: Column, bids: &mut [Level], asks: &mut [Level], values: &mut [[T; 4]]) {
+fn fill_levels<T: Value>(
+    column: Column,
+    mid: &Mid,
+    bids: &mut [Level],
+    asks: &mut [Level],
+    values: &mut [[T; 4]],
+) {
     if column == Column::RawLevels {
         let raw = |level: &mut Level| [level.price as f64 / PRICE_SCALE as f64, level.size].map(T::of);
         fill_side::<0, T>(values, asks, raw);
         return fill_side::<2, T>(values, bids, raw);
     }
-    let top = Top::of(&bids[0], &asks[0]);
+    let top = &mid.top;
     let half_spread = 0.5 * top.spread();
-    let to_bps = top.bps_per_billionth();
+    let to_bps = mid.bps_per_billionth;
     let relative = |level: &mut Level, best: i64, from_mid: f64| {
         [T::of((difference(level.price, best) + from_mid) * to_bps), level.log_size().into()]
     };
@@ -92,21 +99,21 @@ fn single_value(
     levels: usize,
     history: &History,
     time_ns: i64,
-    bids: &[Level],
-    asks: &[Level],
+    mid: &Mid,
+    [bids, asks]: [&[Level]; 2],
 ) -> f64 {
-    let top = Top::of(&bids[0], &asks[0]);
+    let top = &mid.top;
     match column {
-        Column::Spread => top.spread() * top.bps_per_billionth(),
+        Column::Spread => top.spread() * mid.bps_per_billionth,
         Column::Imbalance => {
             let total = |side: &[Level]| side.iter().take(levels).map(|level| level.size).sum();
             imbalance(total(bids), total(asks))
         }
         Column::Microprice => {
-            0.5 * top.spread() * imbalance(top.bid_size, top.ask_size) * top.bps_per_billionth()
+            0.5 * top.spread() * imbalance(top.bid_size, top.ask_size) * mid.bps_per_billionth
         }
-        Column::OrderFlowImbalance => history.order_flow_imbalance(&top),
-        Column::MidReturn => history.mid_return(&top),
+        Column::OrderFlowImbalance => history.order_flow_imbalance(top),
+        Column::MidReturn => history.mid_return(top),
         Column::TimeGap => (1.0 + history.elapsed_ns(time_ns) as f64).ln(),
         Column::TimeOfDay => time_ns.rem_euclid(DAY_NS) as f64 / SECOND_NS as f64,
         _ => unreachable!("{column:?} is not one value from the book"),

@@ -12,7 +12,8 @@ use super::layout::Layout;
 use super::memory::{Memory, kept_sides};
 use super::recipe::{Every, MAX_DECAYS, Recipe, Sampling, Scaling};
 use super::scaling::{Moments, scale_fixed, scale_moving};
-use super::top::Top;
+use super::top::{Mid, Top};
+use super::vectors::{all_finite, with_wide_vectors};
 use crate::book::Level;
 use crate::limits::MarketError;
 use crate::market::{Tick, Update};
@@ -35,6 +36,8 @@ pub struct Outcome {
 struct Draft {
     moments: Vec<Moments>,
     decayed: Vec<f64>,
+    /// Of the symbol that is being drafted.
+    flows: Vec<f64>,
     /// For each half-life, the share that is left since the previous row.
     factors: [f64; MAX_DECAYS],
 }
@@ -67,6 +70,7 @@ impl Features {
         let draft = Draft {
             moments: vec![Moments::default(); layout.strides.moments * layout.symbols_in_row],
             decayed: vec![0.0; layout.strides.decayed * layout.symbols_in_row],
+            flows: vec![0.0; layout.flow_starts.len()],
             factors: [1.0; MAX_DECAYS],
         };
         Ok(Self {
@@ -101,6 +105,7 @@ impl Features {
             addresses(&self.member_slots),
             addresses(&self.draft.moments),
             addresses(&self.draft.decayed),
+            addresses(&self.draft.flows),
             addresses(&self.unscaled),
             addresses(&self.old_row),
         ])
@@ -169,17 +174,17 @@ impl Features {
     /// If the slot is beyond those given to [`Features::new`], or a tick's `row` is not the recipe's width.
     #[inline(always)]
     pub fn apply(&mut self, update: &mut Update<'_>, row: &mut [f32]) -> Option<Outcome> {
-        if self.layout.reads_messages && !update.messages().is_empty() {
+        if self.layout.reads_messages {
             self.note_messages(update);
         }
-        update.is_tick().then(|| self.take_tick(&mut update.tick, row))
+        update.is_tick().then(|| self.take_tick(&mut update.tick.reborrow(), row))
     }
 
-    #[inline]
+    #[inline(always)]
     fn note_messages(&mut self, update: &Update<'_>) {
         if let Some(place) = self.open_place(update.tick.symbol) {
             let activity = &mut self.memory.activities.items[place];
-            update.messages().iter().for_each(|message| activity.note(message, self.layout.levels));
+            update.for_each_message(|message| activity.note(message, self.layout.levels));
         }
     }
 
@@ -188,8 +193,14 @@ impl Features {
         let stream = if self.layout.is_basket { 0 } else { tick.symbol };
         let made = match self.open_place(tick.symbol) {
             None => Err(Status::Skipped),
-            Some(place) if self.layout.has_activity() => self.make_row::<true>(place, tick, row),
-            Some(place) => self.make_row::<false>(place, tick, row),
+            Some(place) if self.layout.has_activity() => with_wide_vectors(
+                #[inline(always)]
+                || self.make_row::<true>(place, tick, row),
+            ),
+            Some(place) => with_wide_vectors(
+                #[inline(always)]
+                || self.make_row::<false>(place, tick, row),
+            ),
         };
         let (status, reset_model) = made.unwrap_or_else(|status| (status, false));
         Outcome { stream, status, reset_model }
@@ -197,7 +208,7 @@ impl Features {
 
     /// The row's status and whether it resets the model, or the status that says why there is no row. A recipe
     /// of plain book columns has no `ACTIVITY`, and its code is compiled without the rest.
-    #[inline]
+    #[inline(always)]
     fn make_row<const ACTIVITY: bool>(
         &mut self,
         place: usize,
@@ -228,7 +239,7 @@ impl Features {
             "the width of a row"
         );
         self.draft_row::<ACTIVITY>(places.clone(), tick, row);
-        if !row.iter().fold(true, |finite, value| finite & value.is_finite()) {
+        if !all_finite(row) {
             if ACTIVITY {
                 places.for_each(|place| self.memory.drop_overflow(place));
             }
@@ -255,7 +266,7 @@ impl Features {
     }
 
     /// Remembers what a tick changes whether or not it becomes a row.
-    #[inline]
+    #[inline(always)]
     fn take_in(&mut self, place: usize, first: usize, tick: &mut Tick<'_>, status: Status) {
         let activity = &mut self.memory.activities.items[place];
         activity.end_tick();
@@ -284,7 +295,7 @@ impl Features {
         statuses.max().unwrap_or(Status::OneSided)
     }
 
-    #[inline]
+    #[inline(always)]
     fn draft_row<const ACTIVITY: bool>(
         &mut self,
         places: Range<usize>,
@@ -296,6 +307,9 @@ impl Features {
         let rows = history.rows;
         if ACTIVITY {
             flow_columns::decay_factors(layout, history.elapsed_ns(tick.time_ns), &mut draft.factors);
+            if rows == 0 {
+                places.clone().for_each(|place| memory.clear_flows(place));
+            }
         }
         let (parts, flags) = row.split_at_mut(layout.width * places.len());
         for (part, place) in places.enumerate() {
@@ -332,7 +346,7 @@ impl Features {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_sampled(&mut self, place: usize, first: usize, tick: &Tick<'_>) -> bool {
         let history = &self.memory.histories.items[first];
         match &self.recipe.0.sampling {
@@ -351,7 +365,7 @@ impl Features {
     }
 
     /// `own_top` is that of the symbol that ticked.
-    #[inline]
+    #[inline(always)]
     fn record_row<const ACTIVITY: bool>(&mut self, places: Range<usize>, own_top: Top, time_ns: i64) {
         let Self { layout, memory, draft, .. } = self;
         let strides = layout.strides;
@@ -362,9 +376,9 @@ impl Features {
                 memory.moments.of_mut(place).copy_from_slice(drafted);
             }
             if ACTIVITY {
+                memory.clear_flows(place);
                 let activity = &mut memory.activities.items[place];
-                activity.record_row();
-                memory.level_flows.of_mut(place).fill(0.0);
+                activity.has_ticked = false;
                 let drafted = &draft.decayed[part * strides.decayed..][..strides.decayed];
                 memory.decayed.of_mut(place).copy_from_slice(drafted);
                 if layout.is_basket {
@@ -437,14 +451,15 @@ struct Filler<'a> {
 }
 
 impl Filler<'_> {
-    #[inline]
+    #[inline(always)]
     fn fill<const ACTIVITY: bool, T: Value>(&mut self, tick: &mut Tick<'_>, values: &mut [T]) {
         let Self { layout, part, place, member_slot, .. } = *self;
         let Memory { histories, activities, level_flows, decayed, kept_levels, .. } = self.memory;
         let history = &histories.items[place];
         let time_ns = tick.time_ns;
         if !ACTIVITY {
-            return book_columns::fill(layout, history, time_ns, tick.sides_mut(), values);
+            let sides = tick.sides_mut();
+            return book_columns::fill(layout, history, time_ns, &Mid::of(&sides), sides, values);
         }
         let extras = tick.extras_of(member_slot.unwrap_or(tick.symbol), &layout.extra_ids);
         for (value, extra) in values[layout.width - layout.extra_ids.len()..].iter_mut().zip(extras) {
@@ -455,16 +470,18 @@ impl Filler<'_> {
             Some(_) => kept_sides(kept_levels.of_mut(place), activity),
             None => tick.sides_mut(),
         };
+        let mid = Mid::of(&sides);
         let sources = Sources {
-            top: Top::of(&sides[0][0], &sides[1][0]),
+            mid: &mid,
             history,
             activity,
             level_flows: level_flows.of(place),
             decayed: decayed.of(place),
             factors: &self.draft.factors[..layout.decay_rates.len()],
         };
-        flow_columns::fill(layout, sources, &mut self.draft.decayed[part * decayed.stride..], values);
-        book_columns::fill(layout, history, time_ns, sides, values);
+        let now_decayed = &mut self.draft.decayed[part * decayed.stride..];
+        book_columns::fill(layout, history, time_ns, &mid, sides, values);
+        flow_columns::fill(layout, sources, &mut self.draft.flows, now_decayed, values);
     }
 }
 

@@ -4,6 +4,17 @@ use super::column::Column;
 use super::recipe::{Recipe, Scaling};
 use crate::event::extra_id;
 
+/// The flow columns that have one value.
+pub(super) const SINGLE_FLOWS: [Column; 7] = [
+    Column::OrderFlowImbalance,
+    Column::MidReturn,
+    Column::TradeFlow,
+    Column::TradeVolume,
+    Column::TradeCount,
+    Column::AddFlow,
+    Column::CancelFlow,
+];
+
 /// The items of each kind that one symbol remembers.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Strides {
@@ -26,8 +37,12 @@ pub(super) struct Layout {
     pub is_basket: bool,
     /// The columns that need only the book and its `History`, and where each starts.
     pub book_columns: Vec<(Column, usize)>,
-    /// The others, which need an `Activity` or decay.
-    pub flow_columns: Vec<(Column, usize)>,
+    /// The flows of one value that need an `Activity` or decay: each one's place in [`SINGLE_FLOWS`].
+    pub single_flows: Vec<usize>,
+    /// Where each of those goes, and then each level's flow. Its decays follow it.
+    pub flow_starts: Vec<usize>,
+    pub last_trade_at: Option<usize>,
+    pub event_at: Option<usize>,
     pub time_at: Option<usize>,
     pub extra_ids: Vec<u64>,
     /// For each half-life, 1 over its nanoseconds.
@@ -50,6 +65,17 @@ impl Layout {
             needs.trades || needs.order_flow || column == Column::LevelFlowImbalance || decays
         };
         let (flow_columns, book_columns): (Vec<_>, Vec<_>) = recipe.column_starts().partition(is_flow_column);
+        let mut single_flows = Vec::new();
+        let mut flow_starts = Vec::new();
+        for &(column, start) in &flow_columns {
+            if let Some(place) = SINGLE_FLOWS.iter().position(|&flow| flow == column) {
+                single_flows.push(place);
+                flow_starts.push(start);
+            }
+        }
+        if let Some(start) = recipe.start_of(Column::LevelFlowImbalance) {
+            flow_starts.extend((0..fields.levels).map(|depth| start + depth * (1 + fields.decays.len())));
+        }
         let moving_weight = match fields.scaling {
             Some(Scaling::Moving { half_life, .. }) => Some(1.0 - 0.5f64.powf(1.0 / half_life)),
             _ => None,
@@ -57,13 +83,12 @@ impl Layout {
         let has_level_flows = fields.columns.contains(&Column::LevelFlowImbalance);
         let has_activity =
             !flow_columns.is_empty() || is_basket || fields.reset_after.is_some() || !fields.extra.is_empty();
-        let decayed_of = |&column: &Column| column.width(fields.levels) * recipe.decays_of(column).len();
         let strides = Strides {
             moments: if moving_weight.is_some() { recipe.symbol_width() } else { 0 },
             watched: 2 * recipe.watched_levels(),
             activities: usize::from(has_activity),
             level_flows: if has_level_flows { fields.levels } else { 0 },
-            decayed: fields.columns.iter().map(decayed_of).sum(),
+            decayed: flow_starts.len() * fields.decays.len(),
             kept_levels: if has_level_flows || is_basket { 2 * recipe.levels_needed() } else { 0 },
         };
         Self {
@@ -73,7 +98,10 @@ impl Layout {
             symbols_in_row: recipe.symbols_in_row(),
             is_basket,
             book_columns,
-            flow_columns,
+            single_flows,
+            flow_starts,
+            last_trade_at: recipe.start_of(Column::LastTrade),
+            event_at: recipe.start_of(Column::Event),
             time_at: recipe.time_at(),
             extra_ids: fields.extra.iter().map(|name| extra_id(name)).collect(),
             decay_rates: fields.decays.iter().map(|half_life| 1.0 / half_life.ns as f64).collect(),

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::activity::Activity;
+use super::activity::{Activity, Totals};
 use super::history::History;
 use super::layout::{Layout, Strides};
 use super::scaling::Moments;
@@ -181,16 +181,19 @@ impl Memory {
         let no_ask = Level::new(i64::MAX, 0.0, 0);
         let (kept_bids, kept_asks) = self.kept_levels.of_mut(place).split_at_mut(depth);
         let flows = self.level_flows.of_mut(place);
-        for (at, (kept_bid, kept_ask)) in kept_bids.iter_mut().zip(kept_asks).enumerate() {
-            let bid = bids.get(at).unwrap_or(&no_bid);
-            let ask = asks.get(at).unwrap_or(&no_ask);
-            if let Some(flow) = flows.get_mut(at) {
-                *flow += Top::of(bid, ask).flow_since(&Top::of(kept_bid, kept_ask));
-            }
-            *kept_bid = *bid;
-            *kept_ask = *ask;
+        for (at, flow) in flows.iter_mut().enumerate() {
+            let now = Top::of(bids.get(at).unwrap_or(&no_bid), asks.get(at).unwrap_or(&no_ask));
+            *flow += now.flow_since(&Top::of(&kept_bids[at], &kept_asks[at]));
         }
-        self.activities.items[place].kept_counts = [bids.len().min(depth), asks.len().min(depth)];
+        let counts = [keep_side(kept_bids, bids, no_bid), keep_side(kept_asks, asks, no_ask)];
+        self.activities.items[place].kept_counts = counts;
+    }
+
+    /// Drops a symbol's sums since the previous row.
+    #[inline]
+    pub fn clear_flows(&mut self, place: usize) {
+        self.activities.items[place].totals = Totals::default();
+        self.level_flows.clear(place);
     }
 
     /// Drops the sums that no float32 can hold. They wait for a row, and would keep every row invalid.
@@ -204,6 +207,15 @@ impl Memory {
             *sum = 0.0;
         }
     }
+}
+
+/// Gives the number of levels that are not `absent`.
+#[inline(always)]
+fn keep_side(kept: &mut [Level], side: &[Level], absent: Level) -> usize {
+    let count = side.len().min(kept.len());
+    kept[..count].copy_from_slice(&side[..count]);
+    kept[count..].fill(absent);
+    count
 }
 
 /// The bids and the asks among a symbol's kept levels.

@@ -14,6 +14,7 @@ mod recipe;
 mod saved;
 mod scaling;
 mod top;
+mod vectors;
 
 pub use driver::{Features, Outcome};
 pub use old::Input;

@@ -137,7 +137,7 @@ impl Recipe {
 
     /// Where the three values of the `time` column start in a row.
     pub fn time_at(&self) -> Option<usize> {
-        self.column_starts().find(|&(column, _)| column == Column::Time).map(|(_, start)| start)
+        self.start_of(Column::Time)
     }
 
     /// The names of a basket's members. Empty if each symbol has rows of its own.
@@ -243,6 +243,10 @@ impl Recipe {
             *end += self.width_of(column);
             Some((column, start))
         })
+    }
+
+    pub(super) fn start_of(&self, wanted: Column) -> Option<usize> {
+        self.column_starts().find(|&(column, _)| column == wanted).map(|(_, start)| start)
     }
 
     pub(super) fn decays_of(&self, column: Column) -> &[Period] {

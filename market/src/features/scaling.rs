@@ -16,7 +16,7 @@ pub(super) struct Moments {
 
 impl Moments {
     /// The estimates after `value`, which has this `weight` against all that came before.
-    #[inline]
+    #[inline(always)]
     fn updated(self, value: f64, weight: f64) -> Self {
         let flush = |number: f64| if number.abs() < SMALLEST_MOMENT { 0.0 } else { number };
         let step = value - self.mean;
@@ -24,13 +24,15 @@ impl Moments {
         Self { mean: flush(self.mean + weight * step), variance: flush(variance) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn scale(self, value: f64) -> f64 {
-        (value - self.mean) / self.variance.sqrt().max(SMALLEST_STD * (1.0 + self.mean.abs()))
+        let std = self.variance.sqrt();
+        let floor = SMALLEST_STD * (1.0 + self.mean.abs());
+        (value - self.mean) / if std > floor { std } else { floor }
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn scale_fixed(values: &[f64], mean: &[f64], std: &[f64], row: &mut [f32]) {
     for ((cell, value), (mean, std)) in row.iter_mut().zip(values).zip(mean.iter().zip(std)) {
         *cell = ((value - mean) / std) as f32;
@@ -38,7 +40,7 @@ pub(super) fn scale_fixed(values: &[f64], mean: &[f64], std: &[f64], row: &mut [
 }
 
 /// Scales by the estimates that include these values, and writes those to `updated`.
-#[inline]
+#[inline(always)]
 pub(super) fn scale_moving(
     values: &[f64],
     moments: &[Moments],

@@ -31,14 +31,8 @@ impl Top {
     }
 
     #[inline]
-    pub fn bps_per_billionth(&self) -> f64 {
+    fn bps_per_billionth(&self) -> f64 {
         2.0 * BPS_IN_ONE / to_float(self.twice_mid()).abs()
-    }
-
-    /// How far a price is from the mid, in basis points.
-    #[inline]
-    pub fn bps_from_mid(&self, price: i64) -> f64 {
-        0.5 * to_float(2 * i128::from(price) - self.twice_mid()) * self.bps_per_billionth()
     }
 
     /// The mid's change, in basis points of the earlier mid.
@@ -55,6 +49,27 @@ impl Top {
             - when(self.bid_price <= before.bid_price, before.bid_size)
             - when(self.ask_price <= before.ask_price, self.ask_size)
             + when(self.ask_price >= before.ask_price, before.ask_size)
+    }
+}
+
+/// The top of a book, with the one division that all its basis points need.
+pub(super) struct Mid {
+    pub top: Top,
+    pub bps_per_billionth: f64,
+}
+
+impl Mid {
+    /// Of a book that has both sides.
+    #[inline(always)]
+    pub fn of([bids, asks]: &[&mut [Level]; 2]) -> Self {
+        let top = Top::of(&bids[0], &asks[0]);
+        Self { top, bps_per_billionth: top.bps_per_billionth() }
+    }
+
+    /// How far a price is from the mid, in basis points.
+    #[inline]
+    pub fn bps_to(&self, price: i64) -> f64 {
+        0.5 * to_float(2 * i128::from(price) - self.top.twice_mid()) * self.bps_per_billionth
     }
 }
 

@@ -125,7 +125,7 @@ impl Market {
             symbols: &self.symbols,
             extras: &self.extras,
         };
-        Ok(Update { tick, is_tick: event.last })
+        Ok(Update { tick, event: *event })
     }
 
     /// Starts to load what the events a little way into `upcoming` will touch. With thousands of books,
@@ -273,7 +273,7 @@ impl Market {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn end_venue_event(&mut self, event: &Event) -> Ending {
         let symbol = &mut self.symbols[event.symbol as usize];
         symbol.last_tick_ns = event.time_ns;

@@ -3,6 +3,7 @@
 use super::extras::Extras;
 use super::symbol::Symbol;
 use crate::book::{Book, BookHandle, Books, Level, Message};
+use crate::event::Event;
 use crate::status::Status;
 
 /// A symbol's book at the end of one venue event.
@@ -35,6 +36,13 @@ impl<'a> Tick<'a> {
         self.books.view(self.handle)
     }
 
+    /// The same tick, for a call that is not inlined. Lending this one instead would make the compiler write it
+    /// to memory on every event, and not only on those that are ticks.
+    #[inline(always)]
+    pub(crate) fn reborrow(&mut self) -> Tick<'_> {
+        Tick { books: self.books, ..*self }
+    }
+
     #[inline]
     pub(crate) fn sides_mut(&mut self) -> [&mut [Level]; 2] {
         self.books.sides_mut(self.handle)
@@ -60,16 +68,16 @@ impl<'a> Tick<'a> {
 
 /// What one event did to a market. Any number of [`Features`](crate::Features) can read it.
 pub struct Update<'a> {
-    /// Only its symbol, its time and its book mean anything unless `is_tick`.
+    /// Only its symbol, its time and its book mean anything unless the event is a last one.
     pub(crate) tick: Tick<'a>,
-    pub(super) is_tick: bool,
+    pub(super) event: Event,
 }
 
 impl<'a> Update<'a> {
     /// Whether the event ended a venue event.
     #[inline]
     pub fn is_tick(&self) -> bool {
-        self.is_tick
+        self.event.last
     }
 
     /// The book of the event's symbol.
@@ -80,12 +88,12 @@ impl<'a> Update<'a> {
 
     #[inline]
     pub fn into_tick(self) -> Option<Tick<'a>> {
-        self.is_tick.then_some(self.tick)
+        self.event.last.then_some(self.tick)
     }
 
-    /// The adds, cancels and trades that the event meant.
-    #[inline]
-    pub(crate) fn messages(&self) -> &[Message] {
-        self.tick.books.messages()
+    /// Visits the adds, cancels and trades that the event meant.
+    #[inline(always)]
+    pub(crate) fn for_each_message(&self, visit: impl FnMut(Message)) {
+        self.tick.books.effect.for_each_message(&self.event, visit);
     }
 }
