@@ -3,6 +3,7 @@
 mod activity;
 mod book_columns;
 mod column;
+mod draft;
 mod driver;
 mod flow_columns;
 mod history;
@@ -13,11 +14,13 @@ mod period;
 mod recipe;
 mod saved;
 mod scaling;
+mod streams;
 mod top;
 mod vectors;
 
-pub use driver::{Features, Outcome};
+pub use driver::Outcome;
 pub use old::Input;
 pub use period::parse_duration_ns;
 pub use recipe::{Recipe, RecipeError};
 pub use saved::FeatureState;
+pub use streams::Features;

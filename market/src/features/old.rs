@@ -1,6 +1,6 @@
 //! The earlier way to a row, which sees ticks only and so knows no trades.
 
-use super::driver::Features;
+use super::streams::Features;
 use crate::market::Tick;
 use crate::status::Status;
 

@@ -5,12 +5,12 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::activity::Activity;
-use super::driver::Features;
 use super::history::History;
 use super::layout::Layout;
 use super::memory::{Memory, PerSymbol};
 use super::recipe::{Recipe, RecipeError};
 use super::scaling::Moments;
+use super::streams::Features;
 use crate::book::Level;
 
 /// A copy of what [`Features`] remembers of one symbol, or of a whole basket.
