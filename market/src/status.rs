@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 #[repr(u8)]
 pub enum Status {
     Ok = 0,
-    /// The book began with no snapshot, clear or start of day, so resting orders may be missing; or levels are
-    /// read beyond the depth to which it is known.
+    /// The book began with no snapshot, clear or start of day, so resting orders may be missing; or levels
+    /// are read beyond the depth to which it is known.
     Partial = 1,
     /// The model has not seen enough ticks. A window that is still filling gives no answer. Only an engine
     /// says this.

@@ -51,8 +51,8 @@ impl Change {
     }
 }
 
-/// What the latest event did to its book. Books only note it, so that a recipe which reads no message does not
-/// pay for telling them apart.
+/// What the latest event did to its book. Books only note it, so that a recipe which reads no message does
+/// not pay for telling them apart.
 pub(crate) struct Effect {
     pub(super) left: Change,
     pub(super) joined: Change,

@@ -1,7 +1,8 @@
 //! The resting orders: a table for each symbol, which grows without a stall.
 //!
-//! A table of its own keeps a busy symbol's orders together in the cache, finds one in a single read, and makes
-//! a clear free. When it is half full, a table of twice the size takes over a few homes with each new order:
+//! A table of its own keeps a busy symbol's orders together in the cache, finds one in a single read, and
+//! makes a clear free. When it is half full, a table of twice the size takes over a few homes with each new
+//! order:
 //!
 //! ```text
 //! old   [ copied  | still in use          ]

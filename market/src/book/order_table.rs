@@ -1,7 +1,7 @@
 //! A hash table of orders with linear probing, in a block of a pool.
 //!
-//! An id's home, where its search starts, is its hash scaled to the table. So orders lie in the order of their
-//! hashes whatever the capacity, and a table can be moved or copied a range of hashes at a time.
+//! An id's home, where its search starts, is its hash scaled to the table. So orders lie in the order of
+//! their hashes whatever the capacity, and a table can be moved or copied a range of hashes at a time.
 
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;

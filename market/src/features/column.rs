@@ -22,7 +22,8 @@ pub(super) enum Column {
     MidReturn,
     /// `log1p` of the nanoseconds since the previous row, or 0 if time went backwards.
     TimeGap,
-    /// The tick's nanoseconds, for time-aware attention: their top 16 bits and two pieces of 24. Never scaled.
+    /// The tick's nanoseconds, for time-aware attention: their top 16 bits and two pieces of 24. Never
+    /// scaled.
     Time,
     /// Size bought less size sold by aggressors since the previous row.
     TradeFlow,

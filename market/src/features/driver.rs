@@ -71,8 +71,8 @@ impl Features {
         Outcome { stream, status, reset_model }
     }
 
-    /// The row's status and whether it resets the model, or the status that says why there is no row. A recipe
-    /// of plain book columns has no `ACTIVITY`, and its code is compiled without the rest.
+    /// The row's status and whether it resets the model, or the status that says why there is no row. A
+    /// recipe of plain book columns has no `ACTIVITY`, and its code is compiled without the rest.
     #[inline(always)]
     fn make_row<const ACTIVITY: bool>(
         &mut self,
@@ -189,7 +189,8 @@ impl Features {
                     if let Scaling::Fixed { mean, std } = scaling {
                         scale_fixed(unscaled, &mean[start..], &std[start..], values);
                     } else {
-                        // Equal weights until the moving ones are larger, so that the first row does not linger.
+                        // Equal weights until the moving ones are larger, so that the first row does not
+                        // linger.
                         let weight = layout.moving_weight.max(1.0 / (rows as f64 + 1.0));
                         scale_moving(
                             unscaled,

@@ -1,8 +1,8 @@
 //! The values of the columns that come from trades, adds and cancels, and the decays of all flows.
 //!
 //! A flow is a sum since the previous row, and so 0 in the first. Each half-life `h` adds a value after it,
-//! `s = s * 2^(-elapsed / h) + flow`. With half-lives of 1 s and 2 s, a flow of 8 and then, 2 s later, one of 1
-//! give the values 8, 8, 8 and then 1, 3, 5.
+//! `s = s * 2^(-elapsed / h) + flow`. With half-lives of 1 s and 2 s, a flow of 8 and then, 2 s later, one of
+//! 1 give the values 8, 8, 8 and then 1, 3, 5.
 
 use super::activity::{Activity, Totals};
 use super::book_columns::Value;
@@ -38,8 +38,8 @@ pub(super) fn decay_factors(layout: &Layout, elapsed_ns: i64, factors: &mut [f64
     }
 }
 
-/// Writes the layout's flow columns, and the decayed values that the symbol keeps if this becomes a row. `flows`
-/// is room for one value a flow.
+/// Writes the layout's flow columns, and the decayed values that the symbol keeps if this becomes a row.
+/// `flows` is room for one value a flow.
 #[inline(always)]
 pub(super) fn fill<T: Value>(
     layout: &Layout,

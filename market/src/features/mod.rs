@@ -1,4 +1,5 @@
-//! From books to a model's rows: the recipe, its columns, sampling, scaling, and what is remembered between rows.
+//! From books to a model's rows: the recipe, its columns, sampling, scaling, and what is remembered between
+//! rows.
 
 mod activity;
 mod book_columns;

@@ -15,7 +15,8 @@ bitflags! {
     /// Saved books hold these bits, so their values never change.
     #[derive(Clone, Copy)]
     pub(super) struct Flags: u8 {
-        /// A clear has been seen, so nothing older can be resting, and no event since has named a missing order.
+        /// A clear has been seen, so nothing older can be resting, and no event since has named a missing
+        /// order.
         const COMPLETE = 1;
         const GAP = 1 << 1;
         const HALTED = 1 << 2;
@@ -23,7 +24,8 @@ bitflags! {
         const RESTARTS = 1 << 3;
         /// The book has an entry in `Market::known_to`.
         const LIMITED = 1 << 4;
-        /// There has been a clear since the last tick. A snapshot's orders may carry the times of their entry.
+        /// There has been a clear since the last tick. A snapshot's orders may carry the times of their
+        /// entry.
         const IN_SNAPSHOT = 1 << 5;
         /// The book, or a side, has been cleared since the last tick.
         const RESTATING = 1 << 6;

@@ -36,8 +36,8 @@ impl<'a> Tick<'a> {
         self.books.view(self.handle)
     }
 
-    /// The same tick, for a call that is not inlined. Lending this one instead would make the compiler write it
-    /// to memory on every event, and not only on those that are ticks.
+    /// The same tick, for a call that is not inlined. Lending this one instead would make the compiler write
+    /// it to memory on every event, and not only on those that are ticks.
     #[inline(always)]
     pub(crate) fn reborrow(&mut self) -> Tick<'_> {
         Tick { books: self.books, ..*self }

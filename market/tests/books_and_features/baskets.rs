@@ -107,8 +107,8 @@ fn a_basket_of_one_is_the_symbol_alone() {
         let fields = format!(
             r#""levels": 3, "decays": ["2ms"], "reset_after": "25ms", "sampling": {sampling},
             "scaling": {{"moving": {{"half_life": 20, "warm_up": 0}}}},
-            "columns": ["levels", "order_flow_imbalance", "level_flow_imbalance", "mid_return", "time", "time_gap",
-                        "order_counts", "trade_flow", "cancel_flow", "last_trade", "event"]"#
+            "columns": ["levels", "order_flow_imbalance", "level_flow_imbalance", "mid_return", "time",
+                        "time_gap", "order_counts", "trade_flow", "cancel_flow", "last_trade", "event"]"#
         );
         let mut alone = Rig::new(&format!("{{{fields}}}"));
         let mut basket = Rig::new(&format!(r#"{{{fields}, "basket": ["A"]}}"#));

@@ -149,9 +149,9 @@ fn features_restored_after_any_event_go_on_as_the_original() {
 #[test]
 fn a_state_of_the_first_release_opens_and_is_written_the_same() {
     let top = r#"{"bid_price":990000000,"ask_price":1010000000,"bid_size":5.0,"ask_size":7.0}"#;
-    let history = format!(
-        r#"{{"ticks":2,"rows":1,"restarted":false,"tick_top":{top},"skipped_flow":3.0,"row_top":{top},"row_time_ns":1}}"#
-    );
+    let counts = r#""ticks":2,"rows":1,"restarted":false"#;
+    let history =
+        format!(r#"{{{counts},"tick_top":{top},"skipped_flow":3.0,"row_top":{top},"row_time_ns":1}}"#);
     let text = format!(r#"{{"history":{history},"moments":[],"watched":[]}}"#);
     let mut rig = Rig::new(r#"{"levels": 1, "columns": ["order_flow_imbalance", "mid_return", "time_gap"]}"#);
     rig.features.restore(0, &serde_json::from_str(&text).unwrap()).unwrap();
