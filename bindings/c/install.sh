@@ -21,7 +21,7 @@ fill_in() { sed "s/@VERSION@/$version/; s/@ABI@/$abi/" "$here/$1.in" >"$prefix/l
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 wanted=$("${NM:-nm}" --dynamic --defined-only "$library.so" | sed -n 's/.* T \(attick_.*\)/--undefined=\1/p')
-"${LD:-ld}" --relocatable --gc-sections --force-group-allocation $wanted "$library.a" -o "$work/attick.o"
+"${LD:-ld}" --relocatable --force-group-allocation $wanted "$library.a" -o "$work/attick.o"
 "${OBJCOPY:-objcopy}" --wildcard --keep-global-symbol='attick_*' \
     --remove-section=.llvmbc --remove-section=.llvmcmd "$work/attick.o"
 "${AR:-ar}" rcs "$work/libattick.a" "$work/attick.o"

@@ -24,7 +24,7 @@ fi
 # With link-time optimisation the other library has its runtime in the same object as its own function.
 rustc --edition 2024 --crate-type staticlib -C lto "$root/bindings/c/tests/neighbour.rs" -o "$work/libneighbour.a"
 for libraries in "prefix/lib/libattick.a libneighbour.a" "libneighbour.a prefix/lib/libattick.a"; do
-    (cd "$work" && cc -Iprefix/include "$root/bindings/c/tests/neighbour.c" -lm $libraries -o neighbour && ./neighbour)
+    (cd "$work" && cc -Iprefix/include "$root/bindings/c/tests/neighbour.c" $libraries -lm -o neighbour && ./neighbour)
 done
 (cd "$work" && cc -Iprefix/include "$root/bindings/c/tests/own_libm.c" prefix/lib/libattick.a -lm -o libm && ./libm)
 
