@@ -76,7 +76,7 @@ impl Ring {
     }
 
     /// The end at which a monitor posts. Only a ring in a file has one.
-    pub fn take_board(&mut self) -> Option<Board> {
+    pub(crate) fn take_board(&mut self) -> Option<Board> {
         self.board.take()
     }
 

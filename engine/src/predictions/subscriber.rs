@@ -14,6 +14,7 @@ use super::lane::{self, ATTEMPTS, Found, Step, read_settled};
 use super::memory::{HeldLane, Memory};
 use super::name::{Name, NameRecord};
 use super::prediction::Prediction;
+use super::report::Report;
 
 /// One empty poll in this many also looks at the writer's count.
 const THOROUGH_EVERY: u32 = 1024;
@@ -158,9 +159,9 @@ impl Subscriber {
         self.memory.layout.shape.run
     }
 
-    /// What the writer's monitor posted last.
-    pub fn report(&self) -> Option<Vec<u8>> {
-        board::read_report(&self.memory)
+    /// What the writer last said about itself. `None` for a ring with no file, or of format 1 or 2.
+    pub fn report(&self) -> Option<Report> {
+        serde_json::from_slice(&board::read_report(&self.memory)?).ok()
     }
 
     /// A symbol's ticks, as the writer's monitor last posted them.
