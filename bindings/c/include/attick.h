@@ -118,11 +118,11 @@ enum AttickKind
   : uint8_t
 #endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
  {
-  // Leaves the book alone: a trade report, or a bare end of event.
+  // Leaves the book alone: an auction, or a bare end of event.
   ATTICK_KIND_NOTHING = 0,
   // Rests order_id on side at price with size.
   ATTICK_KIND_ADD = 1,
-  // Takes size from order_id.
+  // Takes size from order_id, as a cancel.
   ATTICK_KIND_REDUCE = 2,
   // Sets the price and size of order_id on side. An unknown order is added.
   ATTICK_KIND_MODIFY = 3,
@@ -147,6 +147,28 @@ enum AttickKind
   // Until the next clear, side is known only from its best level to price, as after a snapshot that was cut
   // to some depth. A tick is partial if the model reads levels beyond that.
   ATTICK_KIND_KNOWN_TO = 13,
+  // A trade of size at price, whose aggressor was on side. It leaves the book alone.
+  ATTICK_KIND_TRADE = 14,
+  // The same, where the aggressor is not known.
+  ATTICK_KIND_UNSIGNED_TRADE = 15,
+  // Takes size from order_id, and is a trade at the order's price, with the aggressor opposite.
+  ATTICK_KIND_FILL = 16,
+  // The same, but the trade is at price.
+  ATTICK_KIND_FILL_AT = 17,
+  // Takes size from order_id for a trade that another event reports. It is neither cancel nor trade.
+  ATTICK_KIND_REDUCE_TRADED = 18,
+  // A modify that follows a trade which another event reports. It is neither add nor cancel.
+  ATTICK_KIND_MODIFY_TRADED = 19,
+  // Reports that size was added on side at price, and leaves the book alone. For feeds whose records carry the
+  // top levels beside their message; it goes after the levels.
+  ATTICK_KIND_ADDED = 20,
+  // The same for a cancel.
+  ATTICK_KIND_CANCELLED = 21,
+  // A level whose order_id is the number of orders at that price.
+  ATTICK_KIND_COUNTED_LEVEL = 22,
+  // Sets the extra column whose attick_extra_id is order_id to size, which may be any number. With more set,
+  // it makes no tick.
+  ATTICK_KIND_EXTRA = 23,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -233,6 +255,8 @@ typedef struct {
   uint8_t device;
   // Not zero for weights and cache in half precision.
   uint8_t half;
+  // 1 for matrices in 8 bits, or 0.
+  uint8_t int8;
 } AttickOptions;
 
 // An engine's settings. Start from attick_config_default.
@@ -457,6 +481,9 @@ AttickCode attick_engine_save(AttickEngine *engine,
 
 // Publishes the ticks that the engine still holds, stops its threads and closes its ring.
 void attick_engine_free(AttickEngine *engine);
+
+// What an event of ATTICK_KIND_EXTRA has as its order_id, for the extra column with this name.
+AttickCode attick_extra_id(const char *name, uint64_t *id);
 
 AttickCode attick_model_load(const char *file, AttickModel **model);
 

@@ -1,19 +1,24 @@
 //! Market events. Fields that C fills are plain integers, since C may put anything there.
 
-use attick::Event;
-use attick::market::{Kind, Side};
+use std::ffi::c_char;
+use std::mem::MaybeUninit;
 
-use crate::code::{Exit, wrong};
+use attick::Event;
+use attick::market::{Kind, Side, extra_id};
+
+use crate::boundary::give;
+use crate::code::{AttickCode, Exit, wrong};
+use crate::pointers::text;
 
 /// What an event does. Fields that a kind does not name are ignored.
 /// cbindgen:prefix-with-name
 #[repr(u8)]
 pub enum AttickKind {
-    /// Leaves the book alone: a trade report, or a bare end of event.
+    /// Leaves the book alone: an auction, or a bare end of event.
     Nothing = 0,
     /// Rests order_id on side at price with size.
     Add = 1,
-    /// Takes size from order_id.
+    /// Takes size from order_id, as a cancel.
     Reduce = 2,
     /// Sets the price and size of order_id on side. An unknown order is added.
     Modify = 3,
@@ -38,6 +43,28 @@ pub enum AttickKind {
     /// Until the next clear, side is known only from its best level to price, as after a snapshot that was cut
     /// to some depth. A tick is partial if the model reads levels beyond that.
     KnownTo = 13,
+    /// A trade of size at price, whose aggressor was on side. It leaves the book alone.
+    Trade = 14,
+    /// The same, where the aggressor is not known.
+    UnsignedTrade = 15,
+    /// Takes size from order_id, and is a trade at the order's price, with the aggressor opposite.
+    Fill = 16,
+    /// The same, but the trade is at price.
+    FillAt = 17,
+    /// Takes size from order_id for a trade that another event reports. It is neither cancel nor trade.
+    ReduceTraded = 18,
+    /// A modify that follows a trade which another event reports. It is neither add nor cancel.
+    ModifyTraded = 19,
+    /// Reports that size was added on side at price, and leaves the book alone. For feeds whose records carry the
+    /// top levels beside their message; it goes after the levels.
+    Added = 20,
+    /// The same for a cancel.
+    Cancelled = 21,
+    /// A level whose order_id is the number of orders at that price.
+    CountedLevel = 22,
+    /// Sets the extra column whose attick_extra_id is order_id to size, which may be any number. With more set,
+    /// it makes no tick.
+    Extra = 23,
 }
 
 /// cbindgen:prefix-with-name
@@ -72,13 +99,19 @@ impl AttickEvent {
         let kind = Kind::from_code(kind).ok_or_else(|| wrong(format_args!("{kind} is not an AttickKind")))?;
         let side = match Side::from_code(side) {
             Some(side) => side,
-            None if reads_side(kind) => return Err(wrong(format_args!("{side} is not an AttickSide"))),
+            None if kind.reads_side() => return Err(wrong(format_args!("{side} is not an AttickSide"))),
             None => Side::Bid,
         };
         Ok(Event { time_ns, order_id, new_order_id, price, size, symbol, kind, side, last: more == 0 })
     }
 }
 
-fn reads_side(kind: Kind) -> bool {
-    matches!(kind, Kind::Add | Kind::Modify | Kind::Level | Kind::ClearSide | Kind::KnownTo)
+/// What an event of ATTICK_KIND_EXTRA has as its order_id, for the extra column with this name.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn attick_extra_id(
+    name: *const c_char,
+    id: Option<&mut MaybeUninit<u64>>,
+) -> AttickCode {
+    // SAFETY: the caller gives null or a string.
+    give(id, || Ok(extra_id(unsafe { text(name, "name") }?)))
 }

@@ -23,6 +23,8 @@ pub struct AttickOptions {
     pub device: u8,
     /// Not zero for weights and cache in half precision.
     pub half: u8,
+    /// 1 for matrices in 8 bits, or 0.
+    pub int8: u8,
 }
 
 impl Growing for AttickOptions {
@@ -33,16 +35,23 @@ impl Growing for AttickOptions {
 impl AttickOptions {
     /// The options of a program in whose header the later fields were padding, which may hold anything.
     pub(crate) fn without_padding(self) -> Self {
-        Self { threads: self.threads, device: self.device, half: self.half }
+        Self { int8: 0, ..self }
     }
 
     pub(crate) fn checked(self) -> Result<Options, Exit> {
         let device = [Device::Cpu, Device::Cuda, Device::Reference].get(usize::from(self.device)).copied();
         let device = device.ok_or_else(|| wrong(format_args!("{} is not an AttickDevice", self.device)))?;
+        if self.int8 > 1 {
+            return Err(wrong(format_args!(
+                "expected an int8 of 0 or 1, found {}: start from zeros",
+                self.int8
+            )));
+        }
         Ok(Options {
             device,
             threads: self.threads.max(1) as usize,
             half: self.half != 0,
+            int8: self.int8 != 0,
             ..Options::default()
         })
     }

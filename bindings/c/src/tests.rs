@@ -35,8 +35,11 @@ fn the_constants_are_the_engines() {
             assert_eq!($theirs::from_code(ours.len() as u8), None);
         };
     }
-    same!(AttickKind, Kind: Nothing Add Reduce Modify Delete Replace Level Clear ClearSide Gap Halt Resume Reset KnownTo);
-    same!(AttickStatus, Status: Ok Partial Warming Skipped Invalid Crossed OneSided Halted Gap Overflow Fault);
+    same!(AttickKind, Kind:
+        Nothing Add Reduce Modify Delete Replace Level Clear ClearSide Gap Halt Resume Reset KnownTo
+        Trade UnsignedTrade Fill FillAt ReduceTraded ModifyTraded Added Cancelled CountedLevel Extra);
+    same!(AttickStatus, Status:
+        Ok Partial Warming Skipped Invalid Crossed OneSided Halted Gap Overflow Fault);
     same!(AttickSide, Side: Bid Ask);
     assert_eq!(ATTICK_NAME_BYTES, attick::predictions::MAX_NAME_BYTES + 1);
     let definitions = [

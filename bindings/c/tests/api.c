@@ -22,7 +22,7 @@ AT(AttickPrediction, symbol, 48); AT(AttickPrediction, status, 52); AT(AttickPre
 AT(AttickPrediction, tag, 64); AT(AttickPrediction, run, 72); AT(AttickPrediction, bid_price, 80);
 AT(AttickPrediction, bid_size, 88); AT(AttickPrediction, ask_price, 96); AT(AttickPrediction, ask_size, 104);
 SIZE(AttickOptions, 8);
-AT(AttickOptions, threads, 0); AT(AttickOptions, device, 4); AT(AttickOptions, half, 5);
+AT(AttickOptions, threads, 0); AT(AttickOptions, device, 4); AT(AttickOptions, half, 5); AT(AttickOptions, int8, 6);
 SIZE(AttickModelInfo, 56);
 AT(AttickModelInfo, inputs, 0); AT(AttickModelInfo, outputs, 8); AT(AttickModelInfo, statics, 16);
 AT(AttickModelInfo, window, 24); AT(AttickModelInfo, version, 32); AT(AttickModelInfo, warm_up, 40);
@@ -84,6 +84,10 @@ static void test_streams(void) {
     float first[ROOM], second[ROOM], again[ROOM];
     size_t inputs = info.inputs, outputs = info.outputs, bytes = outputs * sizeof(float);
     FAILS(ARGUMENT, attick_stream_new(model, (AttickOptions){.device = 9}, &stream), "AttickDevice");
+    FAILS(ARGUMENT, attick_stream_new(model, (AttickOptions){.int8 = 7}, &stream), "int8");
+    OK(attick_stream_new(model, (AttickOptions){.int8 = 1}, &stream));
+    OK(attick_stream_run(stream, row, inputs, again, outputs));
+    attick_stream_free(stream);
     NULL_REFUSED(attick_stream_new(NULL, (AttickOptions){0}, &stream));
     OK(attick_stream_new(model, (AttickOptions){0}, &stream));
     NULL_REFUSED(attick_stream_run(NULL, row, inputs, first, outputs));
@@ -101,6 +105,7 @@ static void test_streams(void) {
     CHECK(attick_stream_run(stream, bad, inputs, first, outputs) == ATTICK_ERROR_ARGUMENT && isnan(first[0]));
 
     OK(attick_stream_run(stream, row, inputs, first, outputs));
+    CHECK(memcmp(again, first, bytes) && fabsf(again[0] - first[0]) < 0.1f);
     OK(attick_stream_save(stream, &saved));
     OK(attick_state_write(saved, "state"));
     FAILS(FILE, attick_state_write(saved, "absent/state"), "absent/state");
