@@ -2,7 +2,8 @@
 //!
 //! Rows of any symbols join the batch in the order of their ticks, and are run in passes as their answers are
 //! asked for. The first pass is short and each later one twice as long, so the first tick of a backlog waits for
-//! a few rows only, while most rows share one reading of the weights with many others.
+//! a few rows only, while most rows share one reading of the weights with many others. Once a backlog has filled a
+//! batch, the batches that follow are run whole.
 
 use std::ops::Range;
 
@@ -17,7 +18,7 @@ use crate::batch::Batch;
 use crate::error::StepError;
 use crate::stream::all_finite;
 
-/// The streams of this many of the last rows are kept warm. The busier a symbol, the likelier it is among them.
+/// The streams that ended this many of the last batches are kept warm. Busy symbols are the likeliest among them.
 const WARM_STREAMS: usize = 4;
 
 /// What a shard needs to know of a model.
@@ -63,6 +64,7 @@ pub struct ServedModel {
     outage: Outage,
     ahead: WorkAhead,
     recent_keys: [usize; WARM_STREAMS],
+    batches: usize,
     /// Which of `recent_keys` is being warmed.
     warming: usize,
     /// A row and then its answer, kept for [`Engine::answer`](crate::Engine::answer).
@@ -87,6 +89,7 @@ impl ServedModel {
             outage: Outage::default(),
             ahead: WorkAhead::new(streams.0.len(), &mut spans),
             recent_keys: [0; WARM_STREAMS],
+            batches: 0,
             warming: 0,
             kept: vec![f32::NAN; profile.inputs + profile.outputs].into(),
             streams,
@@ -131,6 +134,13 @@ impl ServedModel {
     fn leave_unanswered(&mut self, row: usize) {
         self.rows[row].is_wanted = false;
         self.batch.leave_unanswered(row);
+    }
+
+    /// Has the batch run in one pass, since its ticks have waited for earlier batches already.
+    pub fn lengthen_pass(&mut self) {
+        if !self.profile.is_window {
+            self.pass_rows = self.batch.capacity();
+        }
     }
 
     /// Runs the batch as far as `row` at least. Every row gets a verdict, also when the device fails.
@@ -242,8 +252,8 @@ impl ServedModel {
                 self.ahead.add(key);
             }
         }
-        self.recent_keys.rotate_right(1);
-        self.recent_keys[0] = self.batch.key(last);
+        self.recent_keys[self.batches % WARM_STREAMS] = self.batch.key(last);
+        self.batches = self.batches.wrapping_add(1);
         self.batch.clear();
         self.rows.clear();
         self.rows_run = 0;
@@ -268,5 +278,54 @@ impl ServedModel {
         let has_ended = self.batch.keep_warm(served.map(|served| &served.stream));
         self.warming = (self.warming + usize::from(has_ended)) % WARM_STREAMS;
         has_ended
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tick::served_stream::ServedStream;
+    use crate::{Model, Options};
+
+    #[test]
+    fn the_first_row_of_a_backlog_waits_for_one_short_pass_and_later_passes_grow() {
+        let model = Model::embedded();
+        let runner = model.runner(Options::default()).unwrap();
+        let profile = Profile {
+            serial: 0,
+            version: 0,
+            inputs: model.inputs(),
+            outputs: model.outputs(),
+            warm_up: 1,
+            unanswered: 0,
+            is_window: false,
+            is_basket: false,
+            works_ahead: false,
+            newest_only: false,
+            first_pass_rows: 2,
+        };
+        let streams = (0..20).map(|_| Some(ServedStream::new(runner.stream().unwrap(), None))).collect();
+        let mut served = ServedModel::new(profile, None, StreamTable(streams), runner.batch(20).unwrap());
+        let mut pass_ends = |is_deep| {
+            for key in 0..20 {
+                served.batch.next_row().fill(0.0);
+                served.streams.at(key).stream.reset();
+                served.push(key, true).unwrap();
+            }
+            if is_deep {
+                served.lengthen_pass();
+            }
+            let mut ends: Vec<u64> = Vec::new();
+            for row in 0..20 {
+                served.run_through(row).unwrap();
+                ends.push((0..20).map(|key| served.streams.at(key).stream.position()).sum());
+            }
+            served.finish_batch();
+            ends.dedup();
+            ends
+        };
+        assert_eq!(pass_ends(false), [2, 6, 14, 20]);
+        assert_eq!(pass_ends(true), [20]);
+        assert_eq!(pass_ends(false), [2, 6, 14, 20]);
     }
 }

@@ -10,6 +10,7 @@ use super::command::{Command, Envelope, Inbox};
 use super::counts::ShardCounts;
 use super::error::TickError;
 use super::ready_row::ReadyRow;
+use super::served_model::ServedModel;
 use super::tables::{Symbol, Tables};
 use super::topic::Answer;
 use crate::error::StepError;
@@ -61,6 +62,8 @@ pub struct Shard {
     /// A batch has been published, and the second model of a swap has yet to take its rows.
     is_batch_unfinished: bool,
     may_have_work_ahead: bool,
+    /// A batch has filled since the last flush.
+    is_backlog_deep: bool,
     /// A device fault that no caller has been told of yet.
     fault: Option<StepError>,
     /// The command of a checkpoint that is being copied.
@@ -87,6 +90,7 @@ impl Shard {
             waiting: Vec::with_capacity(settings.max_batch),
             is_batch_unfinished: false,
             may_have_work_ahead: false,
+            is_backlog_deep: false,
             fault: None,
             checkpoint: None,
             warming: 0,
@@ -187,9 +191,7 @@ impl Shard {
     #[inline]
     fn admit(&mut self, slot: usize, id: u32, step: Step) -> Result<(), TickError> {
         self.record(step);
-        if self.is_batch_unfinished {
-            self.finish_batch();
-        }
+        self.finish_published_batch();
         // Another thread may have removed the symbol since its event was accepted.
         if self.tables.symbols[slot].is_some_and(|symbol| symbol.id == id) {
             return Ok(());
@@ -229,6 +231,10 @@ impl Shard {
     pub fn run_batch<const IS_LIVE: bool>(&mut self, mut on_prediction: impl FnMut(u32, &Prediction)) {
         let Some(last) = self.waiting.len().checked_sub(1) else { return };
         self.record(Step::EndOfBatch);
+        if self.is_backlog_deep {
+            self.tables.models().for_each(ServedModel::lengthen_pass);
+        }
+        self.is_backlog_deep |= self.is_batch_full();
         for (index, tick) in self.waiting.iter().enumerate() {
             for topic in &mut self.tables.topics {
                 if let Err(fault) = topic.run_through(index) {
@@ -278,7 +284,16 @@ impl Shard {
         }
     }
 
+    /// Does what is left of a batch that has been published, and tells whether anything was.
     #[inline]
+    pub fn finish_published_batch(&mut self) -> bool {
+        let is_unfinished = self.is_batch_unfinished;
+        if is_unfinished {
+            self.finish_batch();
+        }
+        is_unfinished
+    }
+
     fn finish_batch(&mut self) {
         self.is_batch_unfinished = false;
         self.tables.topics.iter_mut().for_each(|topic| topic.finish_batch());
@@ -292,6 +307,7 @@ impl Shard {
     #[inline]
     pub fn flush(&mut self) -> Result<(), TickError> {
         self.publish_batch();
+        self.is_backlog_deep = false;
         self.counts.set_anomalies(self.tables.market.anomalies());
         self.beat();
         self.fault.take().map_or(Ok(()), |fault| Err(TickError::Device(fault)))
@@ -306,11 +322,10 @@ impl Shard {
     /// Does one piece of the work that no answer has waited for, and tells whether there was any.
     #[inline]
     pub fn work_ahead(&mut self) -> bool {
-        if self.is_batch_unfinished {
-            self.finish_batch();
+        if self.finish_published_batch() {
             return true;
         }
-        let mut models = self.tables.topics.iter_mut().flat_map(|topic| topic.models());
+        let mut models = self.tables.models();
         self.may_have_work_ahead = self.may_have_work_ahead && models.any(|model| model.work_ahead());
         self.may_have_work_ahead
     }
@@ -319,10 +334,10 @@ impl Shard {
     #[inline]
     pub fn keep_warm(&mut self) {
         self.beat();
-        if self.checkpoint.is_some() {
+        if self.is_copying() {
             return self.copy_for_checkpoint(IDLE_COPY_BYTES);
         }
-        match self.tables.topics.iter_mut().flat_map(|topic| topic.models()).nth(self.warming) {
+        match self.tables.models().nth(self.warming) {
             Some(model) => self.warming += usize::from(model.keep_warm()),
             None => self.warming = 0,
         }
@@ -330,14 +345,20 @@ impl Shard {
 
     /// Brings every model into the caches of the calling thread's core.
     pub fn warm_up(&mut self) {
-        for model in self.tables.topics.iter_mut().flat_map(|topic| topic.models()) {
+        for model in self.tables.models() {
             while !model.keep_warm() {}
         }
     }
 
+    /// Whether a checkpoint is being copied.
+    #[inline]
+    pub fn is_copying(&self) -> bool {
+        self.checkpoint.is_some()
+    }
+
     /// Copies all that is left of the checkpoint that is under way, if any.
     pub fn finish_checkpoint(&mut self) {
-        while self.checkpoint.is_some() {
+        while self.is_copying() {
             self.copy_for_checkpoint(usize::MAX);
         }
     }
@@ -375,9 +396,7 @@ impl Shard {
     /// Publishes the waiting ticks, carries out a command, and sends it back.
     pub fn carry_out(&mut self, mut envelope: Envelope) {
         self.publish_batch();
-        if self.is_batch_unfinished {
-            self.finish_batch();
-        }
+        self.finish_published_batch();
         if let Some(number) = envelope.operation {
             self.record(Step::Operation(number));
         }

@@ -3,6 +3,7 @@
 use attick_market::Market;
 use serde::{Deserialize, Serialize};
 
+use super::served_model::ServedModel;
 use super::topic::Topic;
 
 /// The models that one engine can serve at once, apart from swaps.
@@ -28,6 +29,11 @@ pub struct Tables {
 }
 
 impl Tables {
+    #[inline]
+    pub fn models(&mut self) -> impl Iterator<Item = &mut ServedModel> {
+        self.topics.iter_mut().flat_map(|topic| topic.models())
+    }
+
     pub fn topic(&mut self, id: u32) -> &mut Topic {
         let topic = self.topics.iter_mut().find(|topic| topic.id == id);
         topic.expect("the control names only topics that it has added")

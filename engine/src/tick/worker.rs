@@ -17,6 +17,9 @@ use super::shard::{Arrival, Shard};
 
 /// Rows wait in a queue of at most this many values, or one row.
 const MAX_QUEUED_VALUES: usize = 1 << 24;
+/// An idle worker rests this long between two slices of warming. A tick that comes during a slice waits for its
+/// end, so they must take a small share of the time, and none of it while ticks come fast.
+const WARMING_PAUSE_NS: u64 = 20_000;
 
 /// A pair of cache lines, which cores fetch together.
 #[derive(Clone, Copy)]
@@ -155,6 +158,8 @@ impl Worker {
 /// Never sleeps: waking a thread takes a system call on the tick's own thread.
 fn work(mut shard: Box<Shard>, mut messages: Consumer<Message>, mut rows: Consumer<f32>, settings: Settings) {
     shard.warm_up();
+    let clock = Clock::new();
+    let mut idle_since = clock.now();
     let mut handled = 0;
     loop {
         // Counted before the commands are read, so that no command sent ahead of these events is overlooked.
@@ -165,9 +170,14 @@ fn work(mut shard: Box<Shard>, mut messages: Consumer<Message>, mut rows: Consum
                 shard.obey(handled);
                 return shard.finish_checkpoint();
             }
-            if !(settings.works_ahead && shard.work_ahead()) {
-                shard.keep_warm();
+            if shard.finish_published_batch() || (settings.works_ahead && shard.work_ahead()) {
+                continue;
             }
+            if shard.is_copying() || clock.between_ns(idle_since, clock.now()) > WARMING_PAUSE_NS {
+                shard.keep_warm();
+                idle_since = clock.now();
+            }
+            std::hint::spin_loop();
             continue;
         }
         // There is no caller to tell of an error here: each shows as a status and in the counters.
@@ -187,5 +197,6 @@ fn work(mut shard: Box<Shard>, mut messages: Consumer<Message>, mut rows: Consum
         handled += count;
         let _ = shard.flush();
         shard.counts.handled.set(handled);
+        idle_since = clock.now();
     }
 }
