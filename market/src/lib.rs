@@ -1,6 +1,6 @@
 //! Market events, order books, features and a market simulator.
 //!
-//! A `Feed` (with the `feeds` feature), the [`Simulator`] or a gateway's own decoder makes [`Event`]s. A
+//! A `Feed` (with the `feeds` feature), a [`Decoder`] on the wire or the [`Simulator`] makes [`Event`]s. A
 //! [`Market`] applies each to its books, and gives an [`Update`]. Any number of [`Features`] read it and, at
 //! the end of each venue event, write a model's row. Training and trading both go through these two calls, so
 //! they cannot disagree.
@@ -26,7 +26,7 @@
 //! ```
 
 mod book;
-#[cfg(feature = "feeds")]
+#[cfg_attr(not(feature = "feeds"), allow(dead_code, reason = "the readers of files use more of it"))]
 mod decode;
 mod event;
 mod features;
@@ -43,13 +43,13 @@ mod simulator;
 mod status;
 
 pub use book::{Book, Level, Quote};
-#[cfg(feature = "feeds")]
-pub use decode::{Account, FeedError, Item, PassedOver};
+pub use decode::{Account, DecodeError, Decoder, FeedError, Item, PassedOver, WireFormat};
 pub use event::{Event, Kind, PRICE_SCALE, Side, extra_id};
 pub use features::{FeatureState, Features, Input, Outcome, Recipe, RecipeError, parse_duration_ns};
 #[cfg(feature = "feeds")]
 pub use files::{
-    Batch, Feed, FeedOptions, Format, Progress, Purpose, RESET_MARK, Row, files_passed_over, recordings,
+    Batch, Cells, ColumnType, ExtraTable, Feed, FeedOptions, Format, MemoryTable, MoldPacket, Progress,
+    Purpose, RESET_MARK, Row, files_passed_over, play_as_mold, recordings,
 };
 pub use limits::{Limits, MarketError};
 pub use market::{BookCopy, BookState, Market, NoRoom, Tick, Update};

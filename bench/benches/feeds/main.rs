@@ -1,7 +1,7 @@
-//! Book speed, event-to-features time and peak memory, on a simulated day with 5,000 symbols.
+//! Book speed, the wire decoders and peak memory, on a simulated day with 5,000 symbols.
 //!
 //! `cargo bench -p attick-bench --bench feeds --features hftbacktest -- [PART...]`, where a part is
-//! `books`, `features`, `memory` or `python` (which runs only if PYTHON names an interpreter with
+//! `books`, `wire`, `memory` or `python` (which runs only if PYTHON names an interpreter with
 //! the peers in bench/peers/itch_readers.py). The recordings (1 GB) stay in `target/tmp/feeds`.
 
 #[cfg(feature = "hftbacktest")]
@@ -14,12 +14,14 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use attick_market::{
-    Event, Features, Feed, FeedOptions, Format, Limits, Market, Recipe, Simulation, recording,
+    Decoder, Event, Feed, FeedOptions, Format, Limits, Market, Simulation, WireFormat, play_as_mold,
+    recording,
 };
 
 const SYMBOLS: u32 = 5000;
 const DAY: Simulation = Simulation { seed: 2, symbols: SYMBOLS, ticks: 10_000_000 };
 const RUNS: usize = 3;
+const MBO_RECORD_BYTES: usize = 56;
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
@@ -29,7 +31,7 @@ fn main() -> Result<()> {
         return print_peak(Path::new(path));
     }
     let parts: [(&str, fn() -> _); 4] =
-        [("books", books), ("features", features), ("memory", memory), ("python", python_peers)];
+        [("books", books), ("wire", wire), ("memory", memory), ("python", python_peers)];
     let chosen = parts
         .iter()
         .filter(|(name, _)| arguments.is_empty() || arguments.iter().any(|argument| argument == name));
@@ -127,31 +129,31 @@ fn books() -> Result<()> {
     Ok(())
 }
 
-/// All of a tick's events (1.1 on average), its book and its row. A gateway cannot look ahead; a replay can.
-fn features() -> Result<()> {
-    let recipe = Recipe::from_json(r#"{"levels": 10}"#)?;
-    for symbols in [1, 100, SYMBOLS] {
-        let events: Vec<Event> = recording::events(Simulation { symbols, ticks: 5_000_000, ..DAY }).collect();
-        let replay = |look_ahead: bool| {
-            let (mut market, mut features) =
-                (Market::new(Limits::default())?, Features::new(&recipe, symbols as usize)?);
-            let mut rows = 0u64;
-            for (at, event) in events.iter().enumerate() {
-                if look_ahead {
-                    market.prefetch(&events[at..]);
-                }
-                if let Some(mut tick) = market.apply(event)? {
-                    rows += u64::from(black_box(features.update(&mut tick).values).len() == 40);
-                }
-            }
-            ensure!(rows == 5_000_000, "only {rows} rows");
-            Ok(())
-        };
-        let each_ns = |look_ahead| best_of(|| replay(look_ahead)).map(|(seconds, ())| seconds * 1e9 / 5e6);
-        let (alone_ns, ahead_ns) = (each_ns(false)?, each_ns(true)?);
-        println!(
-            "a tick to its 40 features, {symbols:4} symbols: {alone_ns:6.1} ns alone, {ahead_ns:6.1} ns looking ahead"
-        );
+/// A message of each wire format into its events, one call a message, as a gateway gets them.
+fn wire() -> Result<()> {
+    let simulation = Simulation { symbols: 100, ticks: 300_000, ..DAY };
+    let itch = recorded(Format::Itch, simulation)?;
+    let mut datagrams = Vec::new();
+    play_as_mold(&[itch], FeedOptions::default(), |packet| {
+        datagrams.push(packet.bytes.to_vec());
+        anyhow::Ok(())
+    })?;
+    let bytes_of =
+        |format: Format| anyhow::Ok(std::fs::read(recorded(format, simulation)?.join(format.name()))?);
+    let records = bytes_of(Format::Dbn)?.chunks(MBO_RECORD_BYTES).map(<[u8]>::to_vec).collect();
+    let lines = bytes_of(Format::Binance)?.split(|&byte| byte == b'\n').map(<[u8]>::to_vec).collect();
+    for (format, pieces) in
+        [(WireFormat::Mold, datagrams), (WireFormat::Dbn, records), (WireFormat::Binance, lines)]
+    {
+        let (seconds, ()) = best_of(|| {
+            let mut decoder = Decoder::new(format);
+            (0..simulation.symbols)
+                .for_each(|symbol| decoder.serve(&Simulation::symbol_name(symbol), symbol));
+            Ok(pieces
+                .iter()
+                .try_for_each(|piece| decoder.decode(piece, 0, |events, _| _ = black_box(events)))?)
+        })?;
+        println!("wire, {format:8} {:6.1} ns a call", seconds * 1e9 / pieces.len() as f64);
     }
     Ok(())
 }

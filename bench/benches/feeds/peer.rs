@@ -27,11 +27,12 @@ where
     Depth::Error: std::error::Error + Send + Sync + 'static,
 {
     let mut depths: Vec<Option<Depth>> = (0..symbols).map(|_| None).collect();
-    for event in events.iter().filter(|event| event.kind != Kind::Clear) {
-        let (id, price, time_ns) = (event.order_id, event.price as f64 / 1e9, event.time_ns);
+    for event in events.iter().filter(|event| !matches!(event.kind, Kind::Clear | Kind::Trade)) {
+        let Event { order_id: id, time_ns, .. } = *event;
+        let price = event.price as f64 / 1e9;
         let depth = depths[event.symbol as usize].get_or_insert_with(|| new(price));
         let left = match event.kind {
-            Kind::Reduce => depth.orders().get(&id).context("unknown order")?.qty - event.size,
+            Kind::Reduce | Kind::Fill => depth.orders().get(&id).context("unknown order")?.qty - event.size,
             _ => 0.0,
         };
         if left > 0.0 {

@@ -7,6 +7,8 @@ use super::error::{FeedError, shown};
 const MAX_NOTES: usize = 32;
 const MAX_NOTE_CHARACTERS: usize = 1000;
 const MAX_NAMES: usize = 8;
+/// No format has more reasons to pass something over.
+const MAX_REASONS: usize = 32;
 
 /// What can be passed over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,11 +37,18 @@ pub struct Account {
     notes: Vec<String>,
     has_more_notes: bool,
     passed_over: Vec<PassedOver>,
+    /// It keeps no names, so that counting never allocates.
+    only_counts: bool,
     /// The error of a feed that turns out to have no tick at all.
     pub(crate) why_empty: Option<FeedError>,
 }
 
 impl Account {
+    /// An account for the tick path.
+    pub(crate) fn of_counts() -> Self {
+        Self { passed_over: Vec::with_capacity(MAX_REASONS), only_counts: true, ..Self::default() }
+    }
+
     /// A line for each note, and then for each reason that something was passed over.
     pub fn lines(&self) -> Vec<String> {
         let more = self.has_more_notes.then(|| format!("(only the first {MAX_NOTES} notes are kept)"));
@@ -95,7 +104,8 @@ impl Account {
         });
         let entry = &mut self.passed_over[place];
         entry.count += count;
-        if name.is_empty() || entry.has_more_names || entry.names.iter().any(|known| **known == *name) {
+        let wants_name = !self.only_counts && !name.is_empty() && !entry.has_more_names;
+        if !wants_name || entry.names.iter().any(|known| **known == *name) {
             return;
         }
         if entry.names.len() < MAX_NAMES {

@@ -1,5 +1,6 @@
 //! Times, as text or as a count of some unit.
 
+use serde::{Deserialize, Serialize};
 use time::format_description::BorrowedFormatItem;
 use time::format_description::well_known::Rfc3339;
 use time::macros::format_description;
@@ -40,7 +41,7 @@ const DATE_AND_CLOCK_DIGITS: Spelling = format_description!(
 );
 
 /// What a number in a column of times counts.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum TimeUnit {
     Seconds,
     Milliseconds,
@@ -88,10 +89,12 @@ impl TimeUnit {
 }
 
 /// Reads one column of times as nanoseconds. Text with no zone is taken as UTC.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Clock {
     /// Settled by the first number, unless the format or the column's name states it.
     unit: Option<TimeUnit>,
+    /// The buffer in which a time gets the date and zone that it lacks.
+    #[serde(skip)]
     completed: Vec<u8>,
 }
 

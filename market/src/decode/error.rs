@@ -1,4 +1,4 @@
-//! The one error of reading a feed.
+//! The errors of reading a feed, and of decoding bytes from the wire.
 
 use std::fmt::Display;
 
@@ -16,6 +16,18 @@ impl FeedError {
     }
 }
 
+/// What was wrong with bytes from the wire, or with a saved decoder.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(transparent)]
+pub struct DecodeError(FeedError);
+
+impl DecodeError {
+    #[cold]
+    pub(crate) fn new(place: impl Display, problem: impl Display) -> Self {
+        Self(FeedError::new(place, problem))
+    }
+}
+
 /// A piece of a file, quoted and cut short, to show in a message.
 pub fn shown(bytes: &[u8]) -> String {
     match bytes.len() {
@@ -26,3 +38,6 @@ pub fn shown(bytes: &[u8]) -> String {
 }
 
 pub type Result<T> = std::result::Result<T, FeedError>;
+
+/// Its error says what was expected and what was found. Whoever knows the place adds that.
+pub type Decoded<T> = std::result::Result<T, String>;

@@ -1,7 +1,7 @@
 //! What the formats that send levels have in common.
 
 use super::clock::DAY_NS;
-use crate::{Event, Kind, Side};
+use crate::event::{Event, Kind, Side};
 
 /// Why updates of levels are passed over.
 pub const WITHOUT_SNAPSHOT: &str = "that had no snapshot to start from";
@@ -12,9 +12,10 @@ pub fn resumes_after_silence(last_ns: i64, time_ns: i64) -> bool {
     time_ns.saturating_sub(last_ns) >= DAY_NS / 24 && time_ns / DAY_NS != last_ns / DAY_NS
 }
 
-/// What is wrong with a feed that records fewer levels than are needed.
-pub fn too_few_levels(needed: usize, recorded: usize) -> String {
-    format!("expected the {needed} levels that the features need, found {recorded} recorded")
+/// The level with its count of orders, unless that is 0 and so unknown.
+#[inline(always)]
+pub fn with_order_count(level: Event, orders: u64) -> Event {
+    Event { kind: if orders > 0 { Kind::CountedLevel } else { Kind::Level }, order_id: orders, ..level }
 }
 
 /// Empties a book for a record that carries its levels. A clear would end a gap that the record is still in.

@@ -1,32 +1,64 @@
 //! MoldUDP64: numbered ITCH messages, put back in order from the A and B lines.
+//!
+//! Each packet states the number of its first message. A packet that comes before its turn is held, because
+//! the one before it may still come, on the other line or on request. If it has not come within the patience,
+//! every book is in a gap and the held packets are applied.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
-use super::account::Item;
-use super::error::{FeedError, shown};
-use super::itch::{Stocks, time_of};
-use crate::files::sink::Sink;
-use crate::is_new_day;
+use std::ops::Range;
 
-pub const OTHER_TRAFFIC: &str = "of other traffic in a capture";
-const HEADER_BYTES: usize = 20;
-const END_OF_SESSION: u16 = 0xffff;
-/// How long, by the venue's clock, and for how many bytes the other line is given to supply a lost packet.
-const PATIENCE_NS: i64 = 1_000_000_000;
-const PATIENCE_BYTES: usize = 1 << 25;
+use serde::{Deserialize, Serialize};
+
+use super::account::{Account, Item};
+use super::clock::SECOND_NS;
+use super::error::{Decoded, shown};
+use super::itch::{Stocks, big_endian, time_of};
+use super::output::{Deliver, Output};
+use super::protocol::Protocol;
+use super::relay::{Relay, is_relayed};
+use crate::new_day::is_new_day;
+
+/// The session's name, the number of the first message, and the count of messages.
+pub const PACKET_HEADER_BYTES: usize = 20;
+/// In place of the count.
+pub const END_OF_SESSION: u16 = 0xffff;
+/// How long, by the venue's clock, a lost packet is waited for.
+const PATIENCE_NS: i64 = SECOND_NS;
+/// How much is held meanwhile, counting both lines' copies.
+const MAX_HELD_BYTES: usize = 1 << 26;
+/// A live decoder can hold this many packets of an Ethernet frame's size before it has to allocate.
+const RESERVED_PACKETS: usize = 4096;
+const RESERVED_PACKET_BYTES: usize = 1500;
 /// A session sends heartbeats every second. Old numbers after this long a silence are another day's.
-const NIGHT_NS: i64 = 3600 * 1_000_000_000;
+const NIGHT_NS: i64 = 3600 * SECOND_NS;
 const MAX_PAST_SESSIONS: usize = 10_000;
+const MAX_SEQUENCE: u64 = i64::MAX as u64;
 
-type Session = [u8; 10];
+pub type SessionName = [u8; 10];
+
+pub fn packet_header(session: SessionName, first: u64, count: u16) -> [u8; PACKET_HEADER_BYTES] {
+    let mut header = [0; PACKET_HEADER_BYTES];
+    header[..10].copy_from_slice(&session);
+    header[10..18].copy_from_slice(&first.to_be_bytes());
+    header[18..].copy_from_slice(&count.to_be_bytes());
+    header
+}
+
+/// Whether a payload is a packet with no messages, which starts no session by itself.
+pub fn is_heartbeat(payload: &[u8]) -> bool {
+    payload.len() == PACKET_HEADER_BYTES
+        && [0, END_OF_SESSION].iter().any(|count| payload.ends_with(&count.to_be_bytes()))
+}
 
 /// The messages of a packet, each after its two-byte length.
-#[derive(Clone)]
 struct Messages<'a>(&'a [u8]);
 
 impl<'a> Iterator for Messages<'a> {
     type Item = &'a [u8];
 
+    #[inline]
     fn next(&mut self) -> Option<&'a [u8]> {
         let (length, rest) = self.0.split_first_chunk()?;
         let (message, rest) = rest.split_at_checked(u16::from_be_bytes(*length).into())?;
@@ -35,84 +67,118 @@ impl<'a> Iterator for Messages<'a> {
     }
 }
 
-#[derive(Default)]
+/// A packet that came before its turn. The greatest is the one to apply first.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct HeldPacket {
+    first: Reverse<u64>,
+    body: Vec<u8>,
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct Sequencer {
     stocks: Stocks,
-    session: Option<Session>,
-    past_sessions: Vec<Session>,
-    /// The number at which the capture joined the session, and that of the next message to apply.
+    relay: Relay,
+    session: Option<SessionName>,
+    past_sessions: Vec<SessionName>,
+    /// The number from which the first session is wanted, if not from the first packet that comes.
+    wanted_from: Option<u64>,
+    pub patience_ns: i64,
+    /// The number at which the session was joined.
     joined_at: u64,
+    /// The number of the next message to apply.
     next: u64,
-    /// Packets that came before their turn, by the number of their first message.
-    early: BTreeMap<u64, Vec<u8>>,
-    early_bytes: usize,
+    held: BinaryHeap<HeldPacket>,
+    held_bytes: usize,
+    /// The buffers of packets that were held, to be used again.
+    #[serde(skip)]
+    spare: Vec<Vec<u8>>,
     /// Messages that came a second time, and are not in the account yet.
     repeats: u64,
-    /// When the session's last packet was captured.
-    captured_ns: Option<i64>,
-    /// Those of the current file.
-    pub packets: u64,
-    /// The name of the last file.
-    pub file: String,
+    /// When the session's last packet was received.
+    received_ns: Option<i64>,
+    /// The first bad message of the current call. The messages after it are still applied.
+    #[serde(skip)]
+    problem: Option<String>,
+}
+
+impl Default for Sequencer {
+    fn default() -> Self {
+        Self {
+            stocks: Stocks::default(),
+            relay: Relay::default(),
+            session: None,
+            past_sessions: Vec::new(),
+            wanted_from: None,
+            patience_ns: PATIENCE_NS,
+            joined_at: 0,
+            next: 0,
+            held: BinaryHeap::new(),
+            held_bytes: 0,
+            spare: Vec::new(),
+            repeats: 0,
+            received_ns: None,
+            problem: None,
+        }
+    }
 }
 
 impl Sequencer {
-    /// Takes a UDP payload. One that is not MoldUDP64 is other traffic, and is passed over.
+    pub fn reserve(&mut self) {
+        self.stocks.reserve();
+        self.held.reserve(RESERVED_PACKETS);
+        self.spare.reserve(RESERVED_PACKETS + self.held.len());
+        self.spare.resize_with(RESERVED_PACKETS, || Vec::with_capacity(RESERVED_PACKET_BYTES));
+    }
+
+    /// Takes a UDP payload, and tells whether it is a packet of MoldUDP64 and not other traffic.
     pub fn receive(
         &mut self,
         payload: &[u8],
-        captured_ns: Option<i64>,
-        sink: &mut Sink,
-    ) -> Result<(), String> {
-        let pass_over = |sink: &mut Sink| {
-            sink.account.pass_over(Item::Message, OTHER_TRAFFIC, "");
-            Ok(())
+        received_ns: Option<i64>,
+        output: &mut Output,
+        deliver: &mut impl Deliver,
+    ) -> Decoded<bool> {
+        let Some((header, body)) = payload.split_first_chunk::<PACKET_HEADER_BYTES>() else {
+            return Ok(false);
         };
-        let Some((header, body)) = payload.split_first_chunk::<HEADER_BYTES>() else {
-            return pass_over(sink);
-        };
-        let [session @ .., s0, s1, s2, s3, s4, s5, s6, s7, c0, c1] = *header;
-        let (first, count) =
-            (u64::from_be_bytes([s0, s1, s2, s3, s4, s5, s6, s7]), u16::from_be_bytes([c0, c1]));
+        let [session @ .., _, _, _, _, _, _, _, _, _, _] = *header;
+        let first = big_endian::<8>(header, size_of::<SessionName>());
+        let count = big_endian::<2>(header, PACKET_HEADER_BYTES - 2) as u16;
         // With a count and no messages, it is a request to send them again.
         if body.is_empty() && count != 0 && count != END_OF_SESSION {
-            return pass_over(sink);
+            return Ok(false);
         }
         let mut messages = Messages(body);
         let found = messages.by_ref().count();
-        let sound =
-            messages.0.is_empty() && (body.is_empty() || found == usize::from(count)) && first < 1 << 63;
+        let has_all = body.is_empty() || found == usize::from(count);
+        let is_sound = messages.0.is_empty() && has_all && first <= MAX_SEQUENCE;
         let time_ns = Messages(body).next().and_then(time_of);
         if self.session != Some(session) {
-            if !sound || body.is_empty() || !is_printable(&session) {
-                return pass_over(sink);
+            if !is_sound || !is_printable(&session) || body.is_empty() && self.wanted_from.is_none() {
+                return Ok(false);
             }
-            self.change_session(session, first, time_ns, sink)?;
-        } else if !sound {
+            self.change_session(session)?;
+            self.start_session(first, time_ns, output, deliver);
+        } else if !is_sound {
             return Err(format!("expected {count} whole messages in the packet, found {found}"));
-        } else if first < self.next && self.begins_again(first, time_ns, captured_ns) {
-            self.start_session(first, time_ns, sink)?;
+        } else if first < self.next && self.begins_again(first, time_ns, received_ns) {
+            self.start_session(first, time_ns, output, deliver);
         }
-        self.packets += 1;
-        self.captured_ns = captured_ns;
+        self.received_ns = received_ns;
         if first <= self.next {
-            self.repeats += (self.next - first).min(found as u64);
-            self.apply(first, body, sink)?;
+            self.apply(first, body, output, deliver);
         } else {
-            // A heartbeat is kept too: it may be the only sign of a loss.
-            let kept = self.early.entry(first).or_default();
-            self.repeats += found.min(Messages(kept).count()) as u64;
-            if body.len() > kept.len() {
-                self.early_bytes += body.len() - kept.len();
-                *kept = body.into();
-            }
+            self.hold(first, body);
         }
-        self.apply_early(time_ns, sink)
+        if !self.held.is_empty() {
+            self.apply_held(time_ns, output, deliver);
+        }
+        self.problem.take().map_or(Ok(true), Err)
     }
 
-    /// Whether a UDP payload that the capture has cut short starts as one of the feed's would.
+    /// Whether a UDP payload that a capture has cut short starts as one of the feed's would.
     pub fn may_own(&self, start: &[u8]) -> bool {
-        let Some((session, rest)) = start.split_first_chunk::<{ size_of::<Session>() }>() else {
+        let Some((session, rest)) = start.split_first_chunk::<{ size_of::<SessionName>() }>() else {
             return false;
         };
         match self.session {
@@ -121,92 +187,154 @@ impl Sequencer {
         }
     }
 
-    /// Enters the repeated messages in the account. They come too often to be entered one by one.
-    pub fn report_repeats(&mut self, sink: &mut Sink) {
-        let repeats = std::mem::take(&mut self.repeats);
-        sink.account.pass_over_many(
-            repeats,
-            Item::Message,
-            "that had come already, as on the other line",
-            b"",
-        );
+    pub fn session(&self) -> Option<SessionName> {
+        self.session
     }
 
-    /// Stops waiting for lost packets, as no further file can have them.
-    pub fn settle(&mut self, sink: &mut Sink) -> Result<(), FeedError> {
-        self.apply_early(Some(i64::MAX), sink).map_err(|problem| FeedError::new(&self.file, problem))
+    pub fn next_sequence(&self) -> Option<u64> {
+        self.session.map(|_| self.next).or(self.wanted_from)
+    }
+
+    /// The first run of messages that later ones have shown to be lost.
+    pub fn missing(&self) -> Option<Range<u64>> {
+        self.held.peek().map(|packet| self.next..packet.first.0)
+    }
+
+    /// It counts only before the first packet.
+    pub fn recover_from(&mut self, sequence: u64) {
+        self.wanted_from = Some(sequence.min(MAX_SEQUENCE)).filter(|_| self.session.is_none());
+    }
+
+    /// Stops waiting for lost packets.
+    pub fn give_up(&mut self, output: &mut Output, deliver: &mut impl Deliver) -> Decoded<()> {
+        self.apply_all_held(output, deliver);
+        self.problem.take().map_or(Ok(()), Err)
+    }
+
+    /// Enters the repeated messages in the account. They come too often to be entered one by one.
+    pub fn report_repeats(&mut self, account: &mut Account) {
+        let reason = "that had come already, as on the other line";
+        account.pass_over_many(std::mem::take(&mut self.repeats), Item::Message, reason, b"");
     }
 
     /// Whether a packet with old numbers is no repeat, but the start of a day under the same session name.
     #[inline]
-    fn begins_again(&self, first: u64, time_ns: Option<i64>, captured_ns: Option<i64>) -> bool {
+    fn begins_again(&self, first: u64, time_ns: Option<i64>, received_ns: Option<i64>) -> bool {
         let Some(time_ns) = time_ns else { return false };
-        let silence_ns = captured_ns.zip(self.captured_ns).map_or(0, |(now, then)| now.saturating_sub(then));
+        let silence_ns = received_ns.zip(self.received_ns).map_or(0, |(now, then)| now.saturating_sub(then));
         let is_replay =
             silence_ns < 0 && first == self.joined_at && is_new_day(self.stocks.last_time_ns, time_ns.max(1));
         is_replay || silence_ns > NIGHT_NS
     }
 
-    fn change_session(
-        &mut self,
-        session: Session,
-        first: u64,
-        time_ns: Option<i64>,
-        sink: &mut Sink,
-    ) -> Result<(), String> {
-        if let Some(current) = self.session.replace(session) {
+    fn change_session(&mut self, session: SessionName) -> Decoded<()> {
+        if let Some(current) = self.session {
             if self.past_sessions.contains(&session) || self.past_sessions.len() >= MAX_PAST_SESSIONS {
                 let [current, found] = [current, session].map(|name| shown(&name));
                 return Err(format!(
-                    "expected one session at a time, found {found} within {current}; filter the capture to one feed"
+                    "expected one session at a time, found {found} within {current}; \
+                     filter the packets to one feed"
                 ));
             }
             self.past_sessions.push(current);
         }
-        self.start_session(first, time_ns, sink)
+        self.session = Some(session);
+        Ok(())
     }
 
     #[cold]
-    fn start_session(&mut self, first: u64, time_ns: Option<i64>, sink: &mut Sink) -> Result<(), String> {
-        self.apply_early(Some(i64::MAX), sink)?;
-        self.stocks.start_day(time_ns.unwrap_or(0), sink);
-        self.joined_at = first;
-        self.next = first;
-        Ok(())
+    fn start_session(
+        &mut self,
+        first: u64,
+        time_ns: Option<i64>,
+        output: &mut Output,
+        deliver: &mut impl Deliver,
+    ) {
+        self.apply_all_held(output, deliver);
+        self.next = self.wanted_from.take().unwrap_or(first);
+        self.joined_at = self.next;
+        // Earlier messages that are yet to come must not seem to go back in time.
+        self.stocks.start_day(time_ns.filter(|_| self.next == first).unwrap_or(0), output);
+        self.relay.start_session(output);
     }
 
     /// Applies the messages of a packet that have not been seen yet.
-    fn apply(&mut self, first: u64, body: &[u8], sink: &mut Sink) -> Result<(), String> {
-        for message in Messages(body).skip(usize::try_from(self.next - first).unwrap_or(usize::MAX)) {
-            self.stocks
-                .decode(message, sink)
-                .map_err(|problem| format!("message {}: {problem}", self.next))?;
+    #[inline]
+    fn apply(&mut self, first: u64, body: &[u8], output: &mut Output, deliver: &mut impl Deliver) {
+        let mut messages = Messages(body);
+        let seen = usize::try_from(self.next - first).unwrap_or(usize::MAX);
+        self.repeats += messages.by_ref().take(seen).count() as u64;
+        for message in messages {
+            let decoded = if is_relayed(message) {
+                self.stocks.last_time_ns = time_of(message).unwrap_or(self.stocks.last_time_ns);
+                self.relay.decode(message, output)
+            } else {
+                self.stocks.decode(message, output)
+            };
+            if let Err(problem) = decoded {
+                self.problem.get_or_insert_with(|| format!("message {}: {problem}", self.next));
+                self.lose_messages(output);
+            }
+            deliver(output, self.next);
             self.next += 1;
         }
-        Ok(())
     }
 
-    /// Applies the early packets whose turn has come, or which have waited long enough by `now_ns`.
-    fn apply_early(&mut self, now_ns: Option<i64>, sink: &mut Sink) -> Result<(), String> {
-        while let Some(entry) = self.early.first_entry() {
-            if *entry.key() > self.next {
-                let since_ns =
-                    Messages(entry.get()).next().and_then(time_of).unwrap_or(self.stocks.last_time_ns);
-                let overdue = now_ns.is_some_and(|now_ns| now_ns - since_ns > PATIENCE_NS);
-                if !overdue && self.early_bytes <= PATIENCE_BYTES {
-                    break;
-                }
-                self.stocks.lose_messages(sink);
-                self.next = *entry.key();
-            }
-            let (first, body) = entry.remove_entry();
-            self.early_bytes -= body.len();
-            self.apply(first, &body, sink)?;
+    /// A heartbeat is held too: it may be the only sign of a loss.
+    #[cold]
+    fn hold(&mut self, first: u64, body: &[u8]) {
+        let mut copy = self.spare.pop().unwrap_or_default();
+        copy.clear();
+        copy.extend_from_slice(body);
+        self.held_bytes += PACKET_HEADER_BYTES + body.len();
+        self.held.push(HeldPacket { first: Reverse(first), body: copy });
+    }
+
+    /// Applies the held packets whose turn has come, or which have waited long enough by `now_ns`.
+    fn apply_held(&mut self, now_ns: Option<i64>, output: &mut Output, deliver: &mut impl Deliver) {
+        while self.held.peek().is_some_and(|packet| self.is_due(packet, now_ns))
+            && let Some(packet) = self.held.pop()
+        {
+            self.release(packet, output, deliver);
         }
-        Ok(())
+    }
+
+    fn is_due(&self, packet: &HeldPacket, now_ns: Option<i64>) -> bool {
+        let since_ns = Messages(&packet.body).next().and_then(time_of).unwrap_or(self.stocks.last_time_ns);
+        let is_overdue = now_ns.is_some_and(|now_ns| now_ns - since_ns > self.patience_ns);
+        packet.first.0 <= self.next || is_overdue || self.held_bytes > MAX_HELD_BYTES
+    }
+
+    fn apply_all_held(&mut self, output: &mut Output, deliver: &mut impl Deliver) {
+        while let Some(packet) = self.held.pop() {
+            self.release(packet, output, deliver);
+        }
+    }
+
+    fn release(&mut self, packet: HeldPacket, output: &mut Output, deliver: &mut impl Deliver) {
+        let HeldPacket { first: Reverse(first), body } = packet;
+        if first > self.next {
+            self.lose_messages(output);
+            self.next = first;
+        }
+        self.held_bytes -= PACKET_HEADER_BYTES + body.len();
+        self.apply(first, &body, output, deliver);
+        self.spare.push(body);
     }
 }
 
-fn is_printable(session: &Session) -> bool {
+impl Protocol for Sequencer {
+    fn serve(&mut self, name: &[u8], slot: Option<u32>, output: &mut Output) {
+        self.stocks.serve(name, slot, output);
+        self.relay.serve(name, slot, output);
+    }
+
+    fn lose_messages(&mut self, output: &mut Output) {
+        self.stocks.lose_messages(output);
+        self.relay.lose_messages(output);
+    }
+}
+
+fn is_printable(session: &SessionName) -> bool {
     session.iter().all(|byte| (b' '..=b'~').contains(byte))
 }

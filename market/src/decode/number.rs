@@ -34,40 +34,10 @@ impl From<i64> for Number {
 }
 
 impl Number {
-    /// The shortest decimal that reads back as `value`, if that is finite.
+    /// `digits` divided by ten to the `decimals`.
     #[inline(always)]
-    pub fn of_double(value: f64) -> Option<Self> {
-        // No two decimals of up to 15 digits read as the same float64, so one that fits is the shortest.
-        let (whole, hundred_millionths) = (value as i64, (value * 1e8 + 0.5f64.copysign(value)) as i64);
-        if whole as f64 == value && value.abs() < 1e15 {
-            Some(whole.into())
-        } else if hundred_millionths as f64 / 1e8 == value && value.abs() < 1e7 {
-            Some(Self { exponent: -8, ..hundred_millionths.into() })
-        } else {
-            Self::of_printed(value)
-        }
-    }
-
-    /// The same for a float32.
-    #[inline(always)]
-    pub fn of_single(value: f32) -> Option<Self> {
-        let whole = value as i64;
-        if whole as f32 == value && value.abs() < 1e7 { Some(whole.into()) } else { Self::of_printed(value) }
-    }
-
-    /// The same for a float16, which five digits always identify.
-    pub fn of_half(value: half::f16) -> Option<Self> {
-        if value.to_f32().fract() == 0.0 {
-            return Self::of_single(value.to_f32());
-        }
-        let mut spellings =
-            (0..5).filter_map(|decimals| format!("{:.decimals$e}", value.to_f64()).parse().ok());
-        Self::of_double(spellings.find(|&decimal| half::f16::from_f64(decimal) == value)?)
-    }
-
-    #[inline(never)]
-    fn of_printed(value: impl zmij::Float) -> Option<Self> {
-        Self::parse_any(zmij::Buffer::new().format(value).as_bytes(), b'.')
+    pub fn with_decimals(digits: i64, decimals: i32) -> Self {
+        Self { exponent: -decimals, ..digits.into() }
     }
 
     /// Reads the first `length` bytes of `text`. Having eight more after them makes it faster.
@@ -79,7 +49,8 @@ impl Number {
     /// Digits with at most one point, eight at a time.
     #[inline(always)]
     fn parse_plain(text: &[u8], length: usize, point: u8) -> Option<Self> {
-        let (mut digits, mut count) = (0u64, 0);
+        let mut digits = 0u64;
+        let mut count = 0;
         let mut run = |from: usize| {
             let mut at = from;
             loop {
@@ -116,7 +87,9 @@ impl Number {
             [b'+', rest @ ..] | rest => (false, rest),
         };
         let mut number = Self { digits: 0, exponent: 0, negative, scientific: false };
-        let (mut any_digit, mut after_point, mut full) = (false, false, false);
+        let mut any_digit = false;
+        let mut after_point = false;
+        let mut full = false;
         for (at, &byte) in text.iter().enumerate() {
             match byte {
                 b'0'..=b'9' => {
@@ -233,9 +206,15 @@ impl Number {
 
     #[inline(never)]
     fn long_float(self) -> f64 {
-        let (mut digits, mut exponent) = (itoa::Buffer::new(), itoa::Buffer::new());
-        let text = [digits.format(self.digits), "e", exponent.format(self.exponent)].concat();
-        text.parse().unwrap_or(f64::NAN)
+        // Room for 20 digits, the letter, and an exponent of 10 digits with its sign.
+        let mut text = [0; 32];
+        let mut length = 0;
+        for part in [itoa::Buffer::new().format(self.digits), "e", itoa::Buffer::new().format(self.exponent)]
+        {
+            text[length..][..part.len()].copy_from_slice(part.as_bytes());
+            length += part.len();
+        }
+        str::from_utf8(&text[..length]).ok().and_then(|text| text.parse().ok()).unwrap_or(f64::NAN)
     }
 }
 
@@ -280,21 +259,6 @@ mod tests {
         for text in ["0.0000000012", "1.2345678901234567e-9", "9223372037", "1e30"] {
             assert!(number(text).price().is_err(), "{text}");
         }
-    }
-
-    #[test]
-    fn a_float_means_what_its_text_means() {
-        let mut random = rand_pcg::Pcg64Mcg::seed_from_u64(2);
-        let meaning = |number: Number| (number.price(), number.float(), number.whole());
-        for _ in 0..200_000 {
-            let digits = random.random::<i64>() >> random.random_range(0..64);
-            let value = digits as f64 / 10f64.powi(random.random_range(0..14));
-            let single = value as f32;
-            assert_eq!(Number::of_double(value).map(meaning), Number::of_printed(value).map(meaning));
-            assert_eq!(Number::of_single(single).map(meaning), Number::of_printed(single).map(meaning));
-        }
-        assert_eq!(Number::of_single(585.33).map(Number::price), Some(Ok(585_330_000_000)));
-        assert_eq!([f64::NAN, f64::INFINITY].map(Number::of_double), [None; 2]);
     }
 
     #[test]

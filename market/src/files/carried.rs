@@ -1,38 +1,38 @@
-//! What one file leaves for the next.
+//! What one file leaves for the next, where a recording has been split.
 
-use super::formats::plain::changes::Group;
-use super::formats::plain::unread::UnreadColumns;
-use super::formats::tardis::Groups;
-use super::sink::Sink;
-use crate::decode::binance::session::Recording;
-use crate::decode::databento::instruments::Instruments;
+use std::any::Any;
+
 use crate::decode::error::Result;
-use crate::decode::itch::Stocks;
-use crate::decode::mold::Sequencer;
+use crate::decode::output::Output;
 
-/// What one file leaves for the next, where a recording has been split. A reader takes its part when it is
-/// opened, and puts it back when it finishes.
-#[derive(Default)]
-pub struct Carried {
-    pub binance: Option<Recording>,
-    pub changes: Group,
-    pub unread: UnreadColumns,
-    pub databento: Option<Instruments>,
-    pub itch: Stocks,
-    pub mold: Option<Sequencer>,
-    pub tardis: Option<Groups>,
+/// A format's state, which runs on from one file to the next.
+pub trait Unfinished: Any + Send {
+    /// Ends the recording, with the ticks that it still owes. `file` is the name of its last file.
+    fn end_recording(&mut self, _file: &str, _output: &mut Output) -> Result<()> {
+        Ok(())
+    }
 }
 
+/// At most one state of each type, with its file's name. A reader takes its own when it is opened, and puts it
+/// back when it finishes.
+#[derive(Default)]
+pub struct Carried(Vec<(Box<dyn Unfinished>, String)>);
+
 impl Carried {
-    /// Ends the recordings that no reader has taken over, with the ticks that they still owe.
-    pub fn settle(sink: &mut Sink) -> Result<()> {
-        let mut carried = std::mem::take(&mut sink.carried);
-        carried.databento.iter_mut().for_each(|instruments| instruments.settle(sink));
-        carried.tardis.iter_mut().for_each(|groups| groups.end_group(sink));
-        carried.binance.iter_mut().try_for_each(|recording| recording.settle(sink))?;
-        carried.mold.iter_mut().try_for_each(|sequencer| sequencer.settle(sink))?;
-        std::mem::take(&mut carried.changes).end(&mut sink.events);
-        sink.carried = carried;
-        Ok(())
+    /// A new state if no file has left one.
+    pub fn take<T: Unfinished + Default>(&mut self) -> T {
+        let place = self.0.iter().position(|(state, _)| (&**state as &dyn Any).is::<T>());
+        let state = place.and_then(|place| (self.0.remove(place).0 as Box<dyn Any>).downcast().ok());
+        state.map_or_else(T::default, |state| *state)
+    }
+
+    /// Takes the state out of a reader that has finished.
+    pub fn put<T: Unfinished + Default>(&mut self, state: &mut T, file: &str) {
+        self.0.push((Box::new(std::mem::take(state)), file.into()));
+    }
+
+    /// Ends the recordings that no reader has taken over.
+    pub fn settle(&mut self, output: &mut Output) -> Result<()> {
+        self.0.iter_mut().try_for_each(|(state, file)| state.end_recording(file, output))
     }
 }

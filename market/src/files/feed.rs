@@ -3,23 +3,30 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::carried::Carried;
-use super::formats::simulated;
+use super::extra::{ExtraJoin, ExtraTable};
+use super::formats::simulated::open_simulator;
+use super::open::{open_any_table, open_table};
+use super::opening::Opening;
 use super::options::FeedOptions;
 use super::order::merge::Merge;
 use super::order::part::{files_of, survey};
-use super::order::sequence::Sequence;
+use super::order::sequence::{Sequence, check_contents};
 use super::order::sort::sort_by_time;
 use super::paths::listing::list_files;
 use super::paths::streams::is_regular;
 use super::sink::{Batch, Sink};
 use super::stored::STOPPED;
+use super::table::memory::{MemoryTable, open_memory};
+use super::traded::TradesCheck;
 use crate::decode::account::Account;
 use crate::decode::error::{FeedError, Result};
+use crate::features::Recipe;
 
-/// How far a feed has come: in bytes as stored for files, in ticks for the simulator.
+/// How far a feed has come: in bytes as stored for files, rows for a table in memory,
+/// and ticks for the simulator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Progress {
     pub done: u64,
@@ -44,35 +51,71 @@ pub struct Feed {
     pub(super) depth: usize,
     /// Met while filling the last batch, and due after it.
     failure: Option<FeedError>,
-    any_tick: bool,
+    /// A recording with no tick at all is an error, which a simulation of none is not.
+    owes_tick: bool,
+    extra: Option<ExtraJoin>,
+    trades: TradesCheck,
     /// The input has ended, and the ticks that it owed have been read.
     is_settled: bool,
 }
 
 impl Feed {
     /// Opens files and folders (`-` is standard input), or the simulator if there are none.
-    pub fn open(paths: &[impl AsRef<Path>], options: FeedOptions) -> Result<Self> {
-        let mut sink = Sink::new(&options.symbols);
-        sink.progress.stop = options.stop.clone();
-        let named = list_files(paths, &mut sink.account)?;
+    pub fn open(paths: &[impl AsRef<Path>], mut options: FeedOptions) -> Result<Self> {
+        if paths.is_empty() {
+            return Self::of_simulator(options);
+        }
+        let mut sink = sink_of_recording(&mut options);
+        let named = list_files(paths, &mut sink.output.account)?;
         let mut parts = survey(&named, &options);
         let paths = files_of(named, &parts);
         let size =
             |path: &PathBuf| path.metadata().ok().filter(|_| is_regular(path)).map(|found| found.len());
-        let mut total = paths.iter().map(size).sum();
-        let input = if parts.is_empty() {
-            const NAME: &str = "the simulator";
-            total = Some(options.simulation.ticks.min(options.max_ticks.unwrap_or(u64::MAX)));
-            let reader = simulated::open(&options).map_err(|problem| FeedError::new(NAME, problem))?;
-            Input::InTurn(Sequence::of_reader(NAME, reader))
-        } else if options.merge && parts.len() > 1 {
+        let total = paths.iter().map(size).sum();
+
+        sink.shared.has_trade_files = parts.iter().any(|part| part.is_of_trades);
+        sink.shared.may_lack_trades = sink.shared.has_trade_files;
+        let is_basket = options.purpose.recipe().is_some_and(|recipe| !recipe.basket().is_empty());
+        let input = if parts.len() > 1 && (options.merge || is_basket || sink.shared.has_trade_files) {
             Input::Merged(Merge::new(parts)?)
         } else {
-            sort_by_time(&mut parts, &options, &mut sink.account);
+            sort_by_time(&mut parts, &options, &mut sink.output.account);
             let mut files = Sequence::of_parts(parts);
             files.fill(&options, &mut sink)?;
             Input::InTurn(files)
         };
+        let mut feed = Self::of_input(input, total, options, sink)?;
+        feed.paths.splice(..0, paths);
+        Ok(feed)
+    }
+
+    /// Reads columns in memory as it would the same columns in a Parquet file.
+    pub fn of_table(table: Arc<dyn MemoryTable>, mut options: FeedOptions) -> Result<Self> {
+        let mut sink = sink_of_recording(&mut options);
+        let name = table.name().to_owned();
+        let total = Some(table.rows() as u64);
+        let table = open_memory(table, Arc::clone(&sink.control.done));
+        // As a path from the root, the name gives a symbol that no folder has a say in.
+        let path = Path::new("/").join(&name);
+        let reader =
+            open_table(table, &mut Opening::new(&path, None, None, &options.purpose), &options, &mut sink)?;
+        check_contents(&*reader, false, &options, &sink).map_err(|problem| FeedError::new(&name, problem))?;
+        Self::of_input(Input::InTurn(Sequence::of_reader(&name, reader)), total, options, sink)
+    }
+
+    fn of_simulator(options: FeedOptions) -> Result<Self> {
+        const NAME: &str = "the simulator";
+        let total = Some(options.simulation.ticks.min(options.max_ticks.unwrap_or(u64::MAX)));
+        let reader = open_simulator(&options).map_err(|problem| FeedError::new(NAME, problem))?;
+        let sink = Sink::new(&options.symbols, &options.stop);
+        let feed = Self::of_input(Input::InTurn(Sequence::of_reader(NAME, reader)), total, options, sink)?;
+        Ok(Self { owes_tick: false, ..feed })
+    }
+
+    fn of_input(input: Input, total: Option<u64>, options: FeedOptions, mut sink: Sink) -> Result<Self> {
+        let extra = options.extra.as_ref().map(|table| read_extra(table, &options, &mut sink)).transpose()?;
+        let paths =
+            if let Some(ExtraTable::Path(path)) = &options.extra { vec![path.clone()] } else { Vec::new() };
         Ok(Self {
             options,
             paths,
@@ -81,7 +124,9 @@ impl Feed {
             total,
             depth: 1,
             failure: None,
-            any_tick: false,
+            owes_tick: true,
+            extra,
+            trades: TradesCheck::default(),
             is_settled: false,
         })
     }
@@ -97,14 +142,20 @@ impl Feed {
                 return Err(self.error(STOPPED));
             }
             let filled = self.fill();
-            self.sink.symbols.report_to(&mut self.sink.account);
+            self.sink.output.symbols.report_to(&mut self.sink.output.account);
             match filled {
                 Ok(true) => {}
                 Ok(false) => return Ok(None),
                 Err(failure) => self.failure = Some(failure),
             }
         }
-        self.any_tick = self.any_tick || self.sink.has_tick();
+        self.owes_tick = self.owes_tick && !self.sink.has_tick();
+        if self.checks_trades() {
+            self.trades.take(&self.sink.output.events);
+        }
+        if let Some(extra) = &mut self.extra {
+            extra.join(&mut self.sink.output)?;
+        }
         self.sink.mark_new_days();
         if let Some(allowed) = &mut self.options.max_ticks {
             self.sink.keep_ticks(allowed);
@@ -120,7 +171,12 @@ impl Feed {
 
     /// How the input has been read so far, and what of it was passed over.
     pub fn account(&self) -> &Account {
-        &self.sink.account
+        &self.sink.output.account
+    }
+
+    /// For a model whose inputs have no names: the columns that the first table has given it.
+    pub fn input_names(&self) -> &[String] {
+        &self.sink.shared.input_names
     }
 
     /// The depth that the current file records, if it keeps only the top of the book.
@@ -131,7 +187,7 @@ impl Feed {
         }
     }
 
-    /// Every file that the feed reads, named or found beside one that was.
+    /// Every file that the feed reads, named or found beside one that was, and then that of its extra columns.
     pub fn files(&self) -> &[PathBuf] {
         &self.paths
     }
@@ -153,19 +209,29 @@ impl Feed {
             return Ok(true);
         }
         if !std::mem::replace(&mut self.is_settled, true) {
-            return Carried::settle(&mut self.sink).map(|()| true);
+            return self.sink.settle().map(|()| true);
         }
-        let is_empty = !self.paths.is_empty() && !self.any_tick;
-        if let Some(cause) = self.sink.account.why_empty.as_ref().filter(|_| is_empty) {
+        let is_empty = self.owes_tick;
+        if let Some(cause) = self.sink.output.account.why_empty.as_ref().filter(|_| is_empty) {
             return Err(cause.clone());
         }
-        self.sink.symbols.check_filter().map_err(|problem| self.error(problem))?;
+        self.sink.output.symbols.check_filter().map_err(|problem| self.error(problem))?;
         if is_empty {
             let passed_over = self.account().passed_over().iter().map(|entry| format!("; {entry}"));
             let causes: String = passed_over.collect();
             return Err(self.error(format_args!("expected at least one tick, found none{causes}")));
         }
+        if self.checks_trades() {
+            let trades = std::mem::take(&mut self.trades);
+            trades
+                .conclude(self.options.purpose.needs(), &mut self.sink.output)
+                .map_err(|problem| self.error(problem))?;
+        }
         Ok(false)
+    }
+
+    fn checks_trades(&self) -> bool {
+        self.sink.shared.may_lack_trades && self.options.purpose.recipe().is_some_and(Recipe::needs_trades)
     }
 
     pub(super) fn error(&self, problem: impl Display) -> FeedError {
@@ -174,4 +240,25 @@ impl Feed {
             Input::Merged(_) => FeedError::new("the merged files", problem),
         }
     }
+}
+
+/// Unless other symbols are asked for, a basket keeps only its members, and so fails if one is missing.
+fn sink_of_recording(options: &mut FeedOptions) -> Sink {
+    if let Some(recipe) = options.purpose.recipe().filter(|_| options.symbols.is_empty()) {
+        options.symbols = recipe.basket().to_vec();
+    }
+    Sink::new(&options.symbols, &options.stop)
+}
+
+fn read_extra(source: &ExtraTable, options: &FeedOptions, sink: &mut Sink) -> Result<ExtraJoin> {
+    // Its bytes are no part of the feed's progress.
+    let table = match source {
+        ExtraTable::Path(path) => open_any_table(path, &Sink::new(&[], &options.stop))?,
+        ExtraTable::Memory(table) => open_memory(Arc::clone(table), Arc::default()),
+    };
+    let names = options.purpose.recipe().map_or(&[][..], Recipe::extra);
+    if names.is_empty() {
+        return Err(FeedError::new(table.name(), "expected a recipe with extra columns to fill, found none"));
+    }
+    ExtraJoin::read(table, names, &mut sink.output.account)
 }

@@ -1,33 +1,45 @@
-//! The formats that can be read, and their names.
+//! The one table of the formats that can be read.
 
 use std::fmt;
 use std::str::FromStr;
 
-/// A feed format. Any of them may be compressed with gzip or zstd.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    Lobster,
-    Dbn,
-    DatabentoCsv,
-    Itch,
-    Pcap,
-    Tardis,
-    Binance,
-    Csv,
-    Parquet,
+use super::formats;
+use super::opening::Opener;
+
+macro_rules! formats {
+    ($($variant:ident $name:literal $opener:expr;)*) => {
+        /// A feed format. Any of them may be compressed with gzip or zstd.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Format {
+            $(#[doc = concat!("`--format ", $name, "`")] $variant,)*
+        }
+
+        impl Format {
+            pub const ALL: [Self; [$($name),*].len()] = [$(Self::$variant),*];
+
+            /// The name that `--format` takes.
+            pub const fn name(self) -> &'static str {
+                [$($name),*][self as usize]
+            }
+
+            pub(crate) fn opener(self) -> Opener {
+                [$($opener),*][self as usize]
+            }
+        }
+    };
 }
 
-impl Format {
-    pub const ALL: [Self; 9] = {
-        use Format::*;
-        [Lobster, Dbn, DatabentoCsv, Itch, Pcap, Tardis, Binance, Csv, Parquet]
-    };
-
-    /// The name that `--format` takes.
-    pub const fn name(self) -> &'static str {
-        ["lobster", "dbn", "databento-csv", "itch", "pcap", "tardis", "binance", "csv", "parquet"]
-            [self as usize]
-    }
+// A file is of the first format that recognises it. Any table is a plain one, so `csv` is the last of the tables.
+formats! {
+    Dbn          "dbn"           formats::dbn::OPENER;
+    Itch         "itch"          formats::itch::OPENER;
+    Pcap         "pcap"          formats::pcap::OPENER;
+    Binance      "binance"       formats::binance::OPENER;
+    Tardis       "tardis"        formats::tardis::OPENER;
+    DatabentoCsv "databento-csv" formats::databento_table::OPENER;
+    Lobster      "lobster"       formats::lobster::OPENER;
+    Csv          "csv"           formats::plain::OPENER;
+    Parquet      "parquet"       formats::parquet::OPENER;
 }
 
 impl fmt::Display for Format {

@@ -3,8 +3,9 @@
 use std::cell::Cell;
 use std::fmt::Display;
 
-use super::source::{MAX_RECORD_BYTES, Source};
+use super::source::Source;
 use crate::decode::error::{FeedError, Result};
+use crate::decode::protocol::MAX_RECORD_BYTES;
 
 /// A quote that is still open after this many lines is taken to be a stray one.
 const MAX_JOINED_LINES: u64 = 100;

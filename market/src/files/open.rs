@@ -1,18 +1,18 @@
 //! From a file to its reader: the recognition of formats, and the check that a file serves its purpose.
 
+use std::path::Path;
+
 use super::format::Format;
-use super::formats::{binance, databento_table, dbn_file, itch, lobster, pcap, plain, tardis};
 use super::lines::Lines;
-use super::opening::Opening;
+use super::opening::{Opener, Opening};
+use super::options::FeedOptions;
 use super::paths::streams::name_of;
 use super::purpose::Purpose;
-use super::reader::Reader;
+use super::reader::{Gives, Reader};
 use super::sink::Sink;
 use super::source::Source;
 use super::table::cursor::Table;
-use super::table::parquet::ParquetRows;
 use crate::decode::error::{FeedError, Result, shown};
-use crate::decode::levels::too_few_levels;
 
 const ARCHIVES: [(&[u8], &str); 4] = [
     (b"PK\x03\x04", "a zip archive or a workbook"),
@@ -20,87 +20,102 @@ const ARCHIVES: [(&[u8], &str); 4] = [
     (b"BZh", "bzip2"),
     (b"7z\xbc\xaf", "a 7z archive"),
 ];
+/// Every binary format shows itself within this many bytes.
+const MAGIC_BYTES: usize = 4;
+/// A file with a zero among this many first bytes is no text.
+const TEXT_SAMPLE_BYTES: usize = 32;
+/// Enough to get past the time that may start a line.
+const LINE_START_BYTES: usize = 64;
+const SHOWN_MAGIC_BYTES: usize = 8;
 
 /// Opens one file, and with it the other half of a LOBSTER pair.
-pub fn open_file(opening: &mut Opening, sink: &mut Sink) -> Result<Box<dyn Reader>> {
-    let &mut Opening { path, options, .. } = opening;
-    let reader = open_reader(opening, sink)?;
-    let refuse = |problem: String| Err(FeedError::new(name_of(path), problem));
-    match (&options.purpose, reader.levels()) {
-        _ if reader.gives_rows() => Ok(reader),
-        (Purpose::Vectors { width, .. }, _) => refuse(format!(
-            "expected a table of {width} input columns, as the model has no feature recipe, found order books"
-        )),
-        (Purpose::Features(recipe), Some(levels)) if levels < recipe.levels_needed() => {
-            refuse(too_few_levels(recipe.levels_needed(), levels))
-        }
-        _ => Ok(reader),
-    }
-}
-
-fn open_reader(opening: &mut Opening, sink: &mut Sink) -> Result<Box<dyn Reader>> {
-    let &mut Opening { path, options, .. } = opening;
-    let mut source = Source::open(path, &sink.progress)?;
-    let binary_format = recognise_binary(&mut source)?;
-    let table = match options.format.or(binary_format) {
-        Some(Format::Dbn) => return dbn_file::open(source, options, sink),
-        Some(Format::Itch) => return Ok(itch::open(source, sink)),
-        Some(Format::Pcap) => return pcap::open(source, sink),
-        Some(Format::Parquet) => Table::from_parquet(ParquetRows::open(source, &sink.progress.done)?),
-        format => {
+pub fn open_file(opening: &mut Opening, options: &FeedOptions, sink: &mut Sink) -> Result<Box<dyn Reader>> {
+    let mut source = Source::open(opening.path, &sink.control)?;
+    let recognised = recognise_binary(&mut source)?;
+    let mut table = match options.format.or(recognised).map(Format::opener) {
+        Some(Opener::Bytes { open, .. }) => return check_purpose(open(source, opening, sink)?, opening),
+        Some(Opener::Storage { open, .. }) => open(source, sink)?,
+        chosen => {
             let mut lines = Lines::new(source);
-            if format
-                .map_or_else(|| binance::recognises(lines.look_ahead(64)), |format| format == Format::Binance)
-            {
-                return Ok(binance::open(lines, opening, sink));
+            if let Some(Opener::Lines { open, .. }) = chosen.or_else(|| recognise_lines(&mut lines)) {
+                return check_purpose(open(lines, opening, sink)?, opening);
             }
             Table::from_text(lines)?
         }
     };
-    open_table(table, opening, sink)
+    table.add_folder_columns(opening.path, &mut sink.output.account);
+    open_table(table, opening, options, sink)
+}
+
+/// Opens a table by its columns, once they have been renamed.
+pub fn open_table(
+    mut table: Table,
+    opening: &mut Opening,
+    options: &FeedOptions,
+    sink: &mut Sink,
+) -> Result<Box<dyn Reader>> {
+    table.rename(&options.renames, &mut sink.output.account)?;
+    let chosen = options.format.into_iter().map(|format| (format, true));
+    let mut candidates = chosen.chain(Format::ALL.map(|format| (format, false)));
+    let open = candidates.find_map(|(format, is_chosen)| match format.opener() {
+        Opener::Table { recognises, open } if is_chosen || recognises(&table, opening) => Some(open),
+        _ => None,
+    });
+    let open = open.expect("the plain format recognises every table");
+    check_purpose(open(table, opening, sink)?, opening)
+}
+
+/// Opens a file as a table, whatever its columns are.
+pub fn open_any_table(path: &Path, sink: &Sink) -> Result<Table> {
+    let mut source = Source::open(path, &sink.control)?;
+    match recognise_binary(&mut source)?.map(|format| (format, format.opener())) {
+        Some((_, Opener::Storage { open, .. })) => open(source, sink),
+        Some((format, _)) => {
+            Err(FeedError::new(&source.name, format_args!("expected a table, found {format}")))
+        }
+        None => Table::from_text(Lines::new(source)),
+    }
+}
+
+fn check_purpose(reader: Box<dyn Reader>, opening: &Opening) -> Result<Box<dyn Reader>> {
+    let outcome = match opening.purpose {
+        _ if reader.gives() == Gives::Rows => Ok(()),
+        Purpose::Vectors { width, .. } => Err(format!(
+            "expected a table of {width} input columns, as the model has no feature recipe, found order books"
+        )),
+        purpose => purpose.needs().check_levels(reader.levels()),
+    };
+    outcome.map(|()| reader).map_err(|problem| FeedError::new(name_of(opening.path), problem))
+}
+
+fn recognise_lines(lines: &mut Lines) -> Option<Opener> {
+    let start = lines.look_ahead(LINE_START_BYTES);
+    let mut openers = Format::ALL.into_iter().map(Format::opener);
+    openers.find(|opener| matches!(opener, Opener::Lines { recognises, .. } if recognises(start)))
 }
 
 /// `None` for text.
-fn recognise_binary(source: &mut Source) -> Result<Option<Format>> {
+pub fn recognise_binary(source: &mut Source) -> Result<Option<Format>> {
     let name = source.name.clone();
-    let start = source.peek(4)?;
+    let refuse = |problem: String| Err(FeedError::new(&name, problem));
+    let start = source.peek(MAGIC_BYTES)?;
     if let Some((_, kind)) = ARCHIVES.iter().find(|(magic, _)| start.starts_with(magic)) {
-        return Err(FeedError::new(
-            name,
-            format_args!("expected a plain, gzip or zstd file, found {kind}; unpack it first"),
-        ));
+        return refuse(format!("expected a plain, gzip or zstd file, found {kind}; unpack it first"));
     }
-    Ok(Some(match start {
-        [] => return Err(FeedError::new(name, "expected a feed, found an empty file")),
-        [b'P', b'A', b'R', b'1', ..] => Format::Parquet,
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => return Ok(None),
-        _ if dbn_file::recognises(start) => Format::Dbn,
-        _ if pcap::recognises(start) => Format::Pcap,
-        _ if itch::recognises(start) => Format::Itch,
-        _ if start[..start.len().min(32)].contains(&0) => {
-            let problem = format!(
+    let found = Format::ALL.into_iter().find(|format| match format.opener() {
+        Opener::Bytes { recognises, .. } | Opener::Storage { recognises, .. } => recognises(start),
+        Opener::Lines { .. } | Opener::Table { .. } => false,
+    });
+    match start {
+        [] => refuse("expected a feed, found an empty file".into()),
+        // The byte-order marks of UTF-16.
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Ok(None),
+        _ if found.is_none() && start.iter().take(TEXT_SAMPLE_BYTES).any(|&byte| byte == 0) => {
+            refuse(format!(
                 "expected a known feed format, found binary data that starts {}",
-                shown(&start[..start.len().min(8)])
-            );
-            return Err(FeedError::new(name, problem));
+                shown(&start[..start.len().min(SHOWN_MAGIC_BYTES)])
+            ))
         }
-        _ => return Ok(None),
-    }))
-}
-
-fn open_table(mut table: Table, opening: &mut Opening, sink: &mut Sink) -> Result<Box<dyn Reader>> {
-    table.add_folder_columns(opening.path, &mut sink.account);
-    table.rename(&opening.options.renames, &mut sink.account)?;
-    let recognised = || match () {
-        () if tardis::recognises(&table) => Format::Tardis,
-        () if databento_table::recognises(&table) => Format::DatabentoCsv,
-        () if lobster::recognises(&table, opening) => Format::Lobster,
-        () => Format::Csv,
-    };
-    match opening.options.format.filter(|&format| format != Format::Parquet).unwrap_or_else(recognised) {
-        Format::Tardis if table.find(&["side"]).is_some() => tardis::open(table, sink),
-        Format::DatabentoCsv => databento_table::open(table, opening.options, sink),
-        Format::Lobster => lobster::open(table, opening, sink),
-        _ => plain::open(table, opening, sink),
+        _ => Ok(found),
     }
 }

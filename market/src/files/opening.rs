@@ -1,13 +1,33 @@
-//! A file that is being opened, with what its format may need to know.
+//! A file that is being opened, and the ways in which a format opens one.
 
 use std::path::{Path, PathBuf};
 
-use super::options::FeedOptions;
+use super::lines::Lines;
+use super::purpose::Purpose;
+use super::reader::Reader;
+use super::sink::Sink;
+use super::source::Source;
+use super::table::cursor::Table;
+use crate::decode::error::Result;
 
-/// A file that is being opened.
+/// How a format knows its files and opens them. Each format has one, named `OPENER`.
+#[derive(Clone, Copy)]
+pub enum Opener {
+    /// Binary records, known by the file's first bytes.
+    Bytes { recognises: fn(&[u8]) -> bool, open: Open<Source> },
+    /// Lines that are no table, known by the start of the text.
+    Lines { recognises: fn(&[u8]) -> bool, open: Open<Lines> },
+    /// A table of any storage, known by its columns.
+    Table { recognises: fn(&Table, &Opening) -> bool, open: Open<Table> },
+    /// A way to store a table, known by the file's first bytes. The table's columns then decide.
+    Storage { recognises: fn(&[u8]) -> bool, open: fn(Source, &Sink) -> Result<Table> },
+}
+
+pub type Open<Input> = fn(Input, &mut Opening, &mut Sink) -> Result<Box<dyn Reader>>;
+
 pub struct Opening<'a> {
     pub path: &'a Path,
-    pub options: &'a FeedOptions,
+    pub purpose: &'a Purpose,
     /// The file that is named as the other half of a LOBSTER pair.
     partner: Option<&'a Path>,
     /// The file that was given after this one.
@@ -21,9 +41,9 @@ impl<'a> Opening<'a> {
         path: &'a Path,
         partner: Option<&'a Path>,
         next: Option<&'a Path>,
-        options: &'a FeedOptions,
+        purpose: &'a Purpose,
     ) -> Self {
-        Self { path, options, partner, next, taken: None }
+        Self { path, purpose, partner, next, taken: None }
     }
 
     /// Whether a file beside it is named as the other half of a LOBSTER pair.

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use super::extra::ExtraTable;
 use super::format::Format;
 use super::purpose::Purpose;
-use crate::Simulation;
+use crate::simulator::Simulation;
 
 #[derive(Clone, Debug, Default)]
 pub struct FeedOptions {
@@ -19,6 +20,8 @@ pub struct FeedOptions {
     /// Interleaves the files by time, in place of reading one after another.
     pub merge: bool,
     pub purpose: Purpose,
+    /// The table that holds the recipe's extra columns, which are joined to the ticks by time.
+    pub extra: Option<ExtraTable>,
     /// Ends the feed after this many ticks or ready rows.
     pub max_ticks: Option<u64>,
     /// What to read when there are no paths.

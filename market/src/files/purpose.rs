@@ -1,6 +1,7 @@
 //! What a feed is read for.
 
-use crate::{Recipe, RecipeError};
+use crate::decode::needs::Needs;
+use crate::features::{Recipe, RecipeError};
 
 /// What a feed is read for. A file that cannot serve it is refused when it is opened.
 #[derive(Clone, Debug, Default)]
@@ -20,9 +21,13 @@ impl Purpose {
         Ok(recipe.map(Recipe::from_json).transpose()?.map_or(Self::vectors(inputs), Self::Features))
     }
 
-    /// The levels a side that a book must have.
-    pub(crate) fn levels_needed(&self) -> usize {
-        if let Self::Features(recipe) = self { recipe.levels_needed() } else { 1 }
+    /// What the books must have.
+    pub(crate) fn needs(&self) -> Needs {
+        self.recipe().map_or_else(Needs::default, Needs::of)
+    }
+
+    pub(crate) fn recipe(&self) -> Option<&Recipe> {
+        if let Self::Features(recipe) = self { Some(recipe) } else { None }
     }
 
     /// Rows of this many numbers, with no names.

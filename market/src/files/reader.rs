@@ -3,6 +3,18 @@
 use super::sink::Sink;
 use super::stamp::Stamp;
 use crate::decode::error::Result;
+use crate::decode::needs::Contents;
+
+/// What a reader puts in the sink.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Gives {
+    /// The events of books, with at most these contents.
+    Books(Contents),
+    /// Only trades, for the books of other files.
+    Trades,
+    /// A model's ready inputs.
+    Rows,
+}
 
 pub trait Reader: Send {
     /// Decodes one record into the sink. False at the end of the file.
@@ -22,7 +34,7 @@ pub trait Reader: Send {
     /// Whether the next record may have to be waited for.
     fn is_drained(&self) -> bool;
 
-    /// Leaves what the next file needs in [`Carried`]. What the last records left open may go on there.
+    /// Leaves what the next file needs in the sink's `carried`. What the last records left open may go on there.
     fn finish(&mut self, _sink: &mut Sink) -> Result<()> {
         Ok(())
     }
@@ -32,10 +44,7 @@ pub trait Reader: Send {
         None
     }
 
-    /// Whether it gives ready rows and not events.
-    fn gives_rows(&self) -> bool {
-        false
-    }
+    fn gives(&self) -> Gives;
 
     /// Reads until the sink is full, or until reading on could hold up the ticks of a live pipe.
     fn read_batch(&mut self, sink: &mut Sink) -> Result<bool> {

@@ -10,13 +10,11 @@ use flate2::bufread::GzDecoder;
 use super::paths::streams::name_of;
 use super::stored::{ReadControl, Stored};
 use crate::decode::error::{FeedError, Result};
+use crate::decode::protocol::MAX_RECORD_BYTES;
 
 const BUFFER_BYTES: usize = 1 << 16;
 /// The most that `zstd --long` can ask for: a window of 2 GiB, of which only what the file fills is touched.
 const MAX_ZSTD_WINDOW_LOG: u32 = 31;
-
-/// The longest line, packet or header. A Binance snapshot of 5,000 levels is a line of 300 kB.
-pub const MAX_RECORD_BYTES: usize = 1 << 24;
 
 /// The members of a gzip file, one after another. Tapes and some downloaders leave zeros after the last.
 struct GzipMembers(Option<GzDecoder<Source>>);
@@ -57,8 +55,8 @@ pub struct Source {
 
 impl Source {
     /// Opens a path, or standard input for `-`.
-    pub fn open(path: &Path, reading: &ReadControl) -> Result<Self> {
-        let stored = Stored::open(path, reading).map_err(|error| FeedError::new(name_of(path), error))?;
+    pub fn open(path: &Path, control: &ReadControl) -> Result<Self> {
+        let stored = Stored::open(path, control).map_err(|error| FeedError::new(name_of(path), error))?;
         // Standard input need not stand at its file's start.
         let seekable = stored.seekable().filter(|_| path != Path::new("-"));
         let mut source = Self { seekable, ..Self::new(name_of(path), stored) };
@@ -76,12 +74,11 @@ impl Source {
     }
 
     fn new(name: String, reader: impl Read + Send + 'static) -> Self {
-        let (reader, buffer) = (Box::new(reader), vec![0; BUFFER_BYTES]);
         Self {
             name,
             seekable: None,
-            reader,
-            buffer,
+            reader: Box::new(reader),
+            buffer: vec![0; BUFFER_BYTES],
             start: 0,
             end: 0,
             buffer_offset: 0,
@@ -169,16 +166,23 @@ impl Source {
         if self.start > 0 {
             self.buffer.copy_within(self.start..self.end, 0);
             self.buffer_offset += self.start as u64;
-            (self.start, self.end) = (0, self.end - self.start);
+            self.end -= self.start;
+            self.start = 0;
         }
         if count > self.buffer.len() {
             self.buffer.resize(count.next_power_of_two(), 0);
         }
         while self.end < count && !self.ended {
             match self.reader.read(&mut self.buffer[self.end..]) {
-                Ok(read) => (self.end, self.ended) = (self.end + read, read == 0),
+                Ok(read) => {
+                    self.end += read;
+                    self.ended = read == 0;
+                }
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(error) => (self.failure, self.ended) = (Some((error.kind(), error.to_string())), true),
+                Err(error) => {
+                    self.failure = Some((error.kind(), error.to_string()));
+                    self.ended = true;
+                }
             }
         }
         self.failure.clone().map_or(Ok(()), |(kind, message)| Err(io::Error::new(kind, message)))

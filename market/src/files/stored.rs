@@ -16,7 +16,7 @@ pub const STOPPED: &str = "stopped before the end";
 /// What all the files of one feed share.
 #[derive(Clone, Default)]
 pub struct ReadControl {
-    /// As in [`Progress`](super::Progress).
+    /// As in [`Progress`](crate::Progress).
     pub done: Arc<AtomicU64>,
     pub stop: Arc<AtomicBool>,
 }
@@ -24,19 +24,19 @@ pub struct ReadControl {
 pub struct Stored {
     file: File,
     may_wait: bool,
-    reading: ReadControl,
+    control: ReadControl,
 }
 
 impl Stored {
     /// `-` is standard input.
-    pub fn open(path: &Path, reading: &ReadControl) -> io::Result<Self> {
+    pub fn open(path: &Path, control: &ReadControl) -> io::Result<Self> {
         let file = if path == Path::new("-") {
             io::stdin().as_fd().try_clone_to_owned()?.into()
         } else {
             // Otherwise opening a named pipe would wait for its writer, and could not be stopped.
             File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?
         };
-        Ok(Self { may_wait: !file.metadata()?.is_file(), file, reading: reading.clone() })
+        Ok(Self { may_wait: !file.metadata()?.is_file(), file, control: control.clone() })
     }
 
     /// Another handle, if it is a regular file.
@@ -54,13 +54,13 @@ impl Stored {
 
 impl Read for Stored {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while !self.reading.stop.load(Relaxed) {
+        while !self.control.stop.load(Relaxed) {
             if self.may_wait && !self.is_ready() {
                 continue;
             }
             match self.file.read(buffer) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-                read => return read.inspect(|&count| _ = self.reading.done.fetch_add(count as u64, Relaxed)),
+                read => return read.inspect(|&count| _ = self.control.done.fetch_add(count as u64, Relaxed)),
             }
         }
         Err(io::Error::other(STOPPED))

@@ -25,17 +25,20 @@ pub struct SymbolColumn {
 }
 
 impl SymbolColumn {
-    pub fn find(table: &Table) -> Option<Self> {
-        Some(Self::take(table, &mut Uses::new(table))).filter(|found| !found.columns.is_empty())
+    pub fn require(table: &Table) -> Result<Self> {
+        let found = Self::take(table, &mut Uses::new(table));
+        if found.columns.is_empty() { Err(table.header_error("a column named symbol")) } else { Ok(found) }
     }
 
     pub fn find_or_name(table: &Table, uses: &mut Uses, path: &Path, sink: &mut Sink) -> Result<Self> {
         let mut found = Self::take(table, uses);
         if found.columns.is_empty() {
-            found.file_symbol = sink.symbols.unnamed(&without_partitions(path));
-            let slot = sink.symbols.slot(found.file_symbol.as_bytes());
+            found.file_symbol = sink.symbol_of_file(&without_partitions(path));
+            let slot = sink.output.symbols.slot(found.file_symbol.as_bytes());
             found.file_slot = slot.map_err(|problem| FeedError::new(table.name(), problem))?;
-            sink.account.note("no column of the table is known as its symbol, so the file's name gives that");
+            sink.output
+                .account
+                .note("no column of the table is known as its symbol, so the file's name gives that");
         }
         Ok(found)
     }
@@ -79,7 +82,7 @@ impl SymbolColumn {
             [column, ..] => without_guard(table.text(column)),
         };
         if self.columns.len() == 1 && self.venue_column.is_none() {
-            return sink.symbols.slot(first).map_err(|problem| table.error(problem));
+            return sink.output.symbols.slot(first).map_err(|problem| table.error(problem));
         }
         self.key.clear();
         self.key.extend_from_slice(first);
@@ -90,7 +93,7 @@ impl SymbolColumn {
             self.key.extend_from_slice(part);
         }
         let Some(venue) = self.venue_column.map(|column| table.text(column)) else {
-            return sink.symbols.slot(&self.key).map_err(|problem| table.error(problem));
+            return sink.output.symbols.slot(&self.key).map_err(|problem| table.error(problem));
         };
         let name_length = self.key.len();
         self.key.push(0);
@@ -99,8 +102,9 @@ impl SymbolColumn {
             return Ok(slot);
         }
         let name = &self.key[..name_length];
-        let full_name = sink.symbols.name_at(name, venue);
-        let slot = sink.symbols.qualified_slot(name, &full_name).map_err(|problem| table.error(problem))?;
+        let full_name = sink.output.symbols.name_at(name, venue);
+        let slot =
+            sink.output.symbols.qualified_slot(name, &full_name).map_err(|problem| table.error(problem))?;
         self.known.insert(self.key.clone(), slot);
         Ok(slot)
     }

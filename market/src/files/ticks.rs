@@ -5,14 +5,14 @@ use std::sync::atomic::Ordering;
 
 use super::feed::{Feed, Progress};
 use super::purpose::Purpose;
-use super::sink::Row;
+use super::row::Row;
 use crate::decode::error::FeedError;
 use crate::{Anomalies, Event, Features, Limits, Market, MarketError, Tick};
 
 impl Feed {
     /// A function that gives the feed's [`progress`](Self::progress) on any thread, while the feed is being read.
     pub fn gauge(&self) -> impl Fn() -> Progress + Send + Sync + use<> {
-        let done = Arc::clone(&self.sink.progress.done);
+        let done = Arc::clone(&self.sink.control.done);
         let total = self.total;
         move || Progress { done: done.load(Ordering::Relaxed).min(total.unwrap_or(u64::MAX)), total }
     }

@@ -10,7 +10,7 @@ use dbn::{
 use parquet::data_type::{ByteArray, ByteArrayType, DoubleType, Int64Type};
 use parquet::file::writer::SerializedFileWriter;
 
-use super::{MIDNIGHT_NS, currency, events, for_each_book, level_names, top_levels};
+use super::day::{MIDNIGHT_NS, currency, events, for_each_book, level_names, top_levels};
 use crate::{Event, Kind, Side, Simulation};
 
 /// An ITCH message from the parts that follow its time.
@@ -26,8 +26,10 @@ fn itch_messages(simulation: Simulation) -> impl Iterator<Item = Vec<u8>> {
         itch_message(b'R', symbol as u16 + 1, 1, &[&stock(symbol), b"QN\0\0\0\x64NCZ PNN1N\0\0\0\0N"])
     });
     let orders = events(simulation).filter_map(move |event| {
-        let (id, size) = (event.order_id.to_be_bytes(), (event.size as u32).to_be_bytes());
-        let (price, side) = (((event.price / 100_000) as u32).to_be_bytes(), [b"BS"[event.side as usize]]);
+        let id = event.order_id.to_be_bytes();
+        let size = (event.size as u32).to_be_bytes();
+        let price = ((event.price / 100_000) as u32).to_be_bytes();
+        let side = [b"BS"[event.side as usize]];
         let message = |letter, parts: &[&[u8]]| {
             Some(itch_message(letter, event.symbol as u16 + 1, event.time_ns, parts))
         };
@@ -35,9 +37,10 @@ fn itch_messages(simulation: Simulation) -> impl Iterator<Item = Vec<u8>> {
             Kind::Add => message(b'A', &[&id, &side, &size, &stock(event.symbol), &price]),
             Kind::Delete => message(b'D', &[&id]),
             Kind::Replace => message(b'U', &[&id, &event.new_order_id.to_be_bytes(), &size, &price]),
-            Kind::Reduce if event.order_id % 4 == 0 => message(b'X', &[&id, &size]),
-            Kind::Reduce if event.order_id % 4 == 1 => message(b'C', &[&id, &size, &id, b"Y", &[0, 0, 0, 1]]),
-            Kind::Reduce => message(b'E', &[&id, &size, &id]),
+            Kind::Reduce => message(b'X', &[&id, &size]),
+            Kind::Trade => message(b'P', &[&id, b"B", &size, &stock(event.symbol), &price, &id]),
+            Kind::Fill if event.order_id % 4 == 1 => message(b'C', &[&id, &size, &id, b"Y", &price]),
+            Kind::Fill => message(b'E', &[&id, &size, &id]),
             _ => None,
         }
     });
@@ -57,7 +60,8 @@ pub fn mold_packet(first: u64, messages: &[Vec<u8>]) -> Vec<u8> {
 /// An Ethernet frame on the A line (0), or with a VLAN tag on the B line (1).
 pub fn udp_frame(line: u8, payload: &[u8]) -> Vec<u8> {
     let ethernet = etherparse::PacketBuilder::ethernet2([2; 6], [1; 6]);
-    let (from, to) = ([192, 0, 2, 1], [233, 252, 0, line]);
+    let from = [192, 0, 2, 1];
+    let to = [233, 252, 0, line];
     let ip = match etherparse::VlanId::try_new(line.into()).ok().filter(|_| line > 0) {
         Some(vlan) => ethernet.single_vlan(vlan).ipv4(from, to, 8),
         None => ethernet.ipv4(from, to, 8),
@@ -78,7 +82,9 @@ pub fn pcap_file(frames: impl IntoIterator<Item = Vec<u8>>, file: &mut impl Writ
 
 /// Both lines, each losing packets that the other has. The B line runs one packet behind.
 pub fn pcap(simulation: Simulation, file: &mut impl Write) -> Result<()> {
-    let (mut messages, mut first, mut behind) = (itch_messages(simulation), 1, None);
+    let mut messages = itch_messages(simulation);
+    let mut first = 1;
+    let mut behind = None;
     let frames = (0..).map_while(|number: usize| {
         let group: Vec<_> = messages.by_ref().take(1 + number % 7).collect();
         let packet = (!group.is_empty()).then(|| mold_packet(first, &group));
@@ -114,7 +120,9 @@ fn for_each_mbo(simulation: Simulation, mut write: impl FnMut(&MboMsg) -> dbn::R
         match event.kind {
             Kind::Add => sizes.insert(event.order_id, event.size),
             Kind::Replace => sizes.insert(event.new_order_id, event.size),
-            Kind::Reduce if resting > event.size => sizes.insert(event.order_id, resting - event.size),
+            Kind::Reduce | Kind::Fill if resting > event.size => {
+                sizes.insert(event.order_id, resting - event.size)
+            }
             _ => None,
         };
         match event.kind {
@@ -122,6 +130,10 @@ fn for_each_mbo(simulation: Simulation, mut write: impl FnMut(&MboMsg) -> dbn::R
             Kind::Replace => record(b'C', Event { size: resting, ..event.more() })
                 .and_then(|()| record(b'A', Event { order_id: event.new_order_id, ..event })),
             Kind::Clear => record(b'R', event),
+            Kind::Trade => record(b'T', event),
+            Kind::Fill => record(b'T', Event { side: event.side.opposite(), order_id: 0, ..event.more() })
+                .and_then(|()| record(b'F', event.more()))
+                .and_then(|()| record(b'C', event)),
             _ => record(b'C', event),
         }
         .map_err(Error::other)
@@ -162,9 +174,10 @@ pub fn databento_csv(simulation: Simulation, file: &mut impl Write) -> Result<()
 }
 
 pub fn parquet(simulation: Simulation, file: &mut (impl Write + Send)) -> Result<()> {
-    let (mut times_us, mut symbols) = (Vec::new(), Vec::new());
+    let mut times_us = Vec::new();
+    let mut symbols = Vec::new();
     let mut cells: Vec<Vec<Option<f64>>> = level_names().map(|_| Vec::new()).collect();
-    for_each_book(simulation, |event, book| {
+    for_each_book(events(simulation), |event, _, book| {
         times_us.push((MIDNIGHT_NS + event.time_ns) / 1000);
         symbols.push(ByteArray::from(Simulation::symbol_name(event.symbol).as_str()));
         let row = top_levels(book)
@@ -182,7 +195,8 @@ pub fn parquet(simulation: Simulation, file: &mut (impl Write + Send)) -> Result
     for rows in
         (0..times_us.len()).step_by(group_rows).map(|start| start..times_us.len().min(start + group_rows))
     {
-        let (mut group, mut index) = (writer.next_row_group()?, 0);
+        let mut group = writer.next_row_group()?;
+        let mut index = 0;
         while let Some(mut column) = group.next_column()? {
             match index {
                 0 => column.typed::<Int64Type>().write_batch(&times_us[rows.clone()], None, None)?,

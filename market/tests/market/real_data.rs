@@ -9,15 +9,7 @@ use attick_market::{Event, Feed, FeedError, FeedOptions, Market, Status};
 use crate::support::{Replay, Seen, files, replay};
 
 fn data(path: &str) -> Option<PathBuf> {
-    let folder = std::env::var_os("ATTICK_TEST_DATA");
-    if folder.is_none() {
-        // Straight to the stream, which the test harness does not capture.
-        _ = std::io::Write::write_all(
-            &mut std::io::stderr(),
-            format!("skipped {path}: ATTICK_TEST_DATA is not set\n").as_bytes(),
-        );
-    }
-    Some(Path::new(&folder?).join(path))
+    Some(attick_testing::recordings()?.join(path))
 }
 
 fn unpacked(path: &Path) -> String {

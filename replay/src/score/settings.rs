@@ -22,8 +22,18 @@ impl Settings {
         let Self { feed, engine, overwrite: _ } = self;
         let EngineSettings { options, statics, max_symbols: _ } = engine;
         let Options { device, threads, half, int8, max_streams: _ } = options;
-        let FeedOptions { format, symbols, renames, merge, max_ticks, purpose: _, simulation: _, stop: _ } =
-            feed;
+        // The table of extra columns is one of the input's files.
+        let FeedOptions {
+            format,
+            symbols,
+            renames,
+            merge,
+            max_ticks,
+            purpose: _,
+            simulation: _,
+            stop: _,
+            extra: _,
+        } = feed;
         let mut symbols: Vec<_> = symbols.iter().map(|name| name.to_ascii_uppercase()).collect();
         symbols.sort();
         let release = env!("CARGO_PKG_VERSION");

@@ -1,169 +1,309 @@
-//! Binance spot and futures books, as JSON lines with or without a local time before each.
+//! Binance's messages into events, each with or without a local time before it.
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
+use super::backlog::{Backlog, PriceLevel};
+use super::book::DepthSnapshot;
+use super::framing::EndFinder;
 use super::listing::Listing;
-use super::message::{Clocks, Decoded, Message, Stream};
-use super::sync::Snapshot;
+use super::message::{Clocks, Message, Stream};
 use super::tops::{Top, Tops};
+use super::trade::TradeStream;
 use crate::decode::account::Item;
-use crate::decode::error::{FeedError, Result, shown};
-use crate::files::sink::Sink;
+use crate::decode::error::{Decoded, shown};
+use crate::decode::needs::Needs;
+use crate::decode::output::Output;
+use crate::decode::protocol::{Protocol, StreamProtocol};
 
 const WHOSE_SNAPSHOT: &str =
-    "expected a \"symbol\" field in each snapshot of a file with several symbols, found one without";
-pub const ANOTHER_VENUE: &str = "expected a known feed format, found JSON lines of another kind; to bring another \
-    venue's data, save it as a table of level updates (time, symbol, side, price, size) or of books, and name its \
-    columns with --rename";
-/// A file is refused once it has begun with this many lines that are not Binance's.
+    "expected a \"symbol\" field in each snapshot of a feed with several symbols, found one without";
+pub const ANOTHER_VENUE: &str = "expected a known feed format, found JSON lines of another kind; to bring \
+    another venue's data, save it as a table of level updates (time, symbol, side, price, size) or of books, and \
+    name its columns with --rename";
+/// A feed is refused once it has begun with this many lines that are not Binance's.
 const MAX_FOREIGN_LINES: u64 = 1000;
+/// The deepest snapshot that Binance gives has this many, over both sides.
+const RESERVED_LEVELS: usize = 10_000;
 
 /// A snapshot that waits for the next message to give it a symbol or a time.
-pub struct Unplaced {
-    snapshot: Snapshot,
-    name: Option<String>,
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Unplaced {
+    snapshot: DepthSnapshot,
+    listing: Option<usize>,
     time_ns: Option<i64>,
 }
 
-/// The state that runs on from one file to the next.
-#[derive(Default)]
-pub struct Recording {
-    pub listings: BTreeMap<String, Listing>,
-    pub tops: Tops,
-    pub unplaced: Option<Unplaced>,
-    /// For a snapshot that nothing else names: the last file's symbol, or the name of the first file.
-    pub fallback_name: String,
+/// What is known of the current file or connection. A snapshot names no symbol, so it is of the only one.
+#[derive(Default, Serialize, Deserialize)]
+struct SoFar {
+    listing: Option<usize>,
+    has_several_symbols: bool,
+    has_unnamed_snapshot: bool,
+    any_json: bool,
+    is_binance: bool,
+    foreign_lines: u64,
+    clocks: Clocks,
+}
+
+/// The listing of each symbol that has been met.
+#[derive(Default, Serialize, Deserialize)]
+struct Listings {
+    all: Vec<Listing>,
+    /// By name, in capitals.
+    places: BTreeMap<String, usize>,
+    #[serde(skip)]
+    capitals: String,
+}
+
+impl Listings {
+    /// For a symbol as a message spells it.
+    fn place_of(&mut self, symbol: &str) -> usize {
+        if let Some(&place) = self.places.get(symbol).filter(|_| !symbol.contains(char::is_lowercase)) {
+            return place;
+        }
+        let mut capitals = std::mem::take(&mut self.capitals);
+        capitals.clear();
+        capitals.extend(symbol.chars().flat_map(char::to_uppercase));
+        let place = self.place_of_exact(&capitals);
+        self.capitals = capitals;
+        place
+    }
+
+    fn place_of_exact(&mut self, name: &str) -> usize {
+        self.places.get(name).copied().unwrap_or_else(|| {
+            self.places.insert(name.into(), self.all.len());
+            self.all.push(Listing::new(name));
+            self.all.len() - 1
+        })
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct BinanceSession {
+    listings: Listings,
+    tops: Tops,
+    /// At most one.
+    unplaced: Backlog<Unplaced>,
+    /// For a book that nothing else names: the last file's symbol, or the name of the first file.
+    fallback: Option<usize>,
     /// Of the last message that had a book and a time.
-    pub time_ns: i64,
-    /// The name of the last file.
-    pub file: String,
+    time_ns: i64,
+    so_far: SoFar,
+    needs: Needs,
+    end_finder: EndFinder,
+    /// Those of the current message.
+    #[serde(skip)]
+    levels: Vec<PriceLevel>,
 }
 
-/// What is known of the current file. Binance's snapshots name no symbol, so they are of the file's only one.
-#[derive(Default)]
-pub struct FileSoFar {
-    pub symbol: Option<String>,
-    pub has_several_symbols: bool,
-    pub has_unnamed_snapshot: bool,
-    pub any_json: bool,
-    pub is_binance: bool,
-    pub foreign_lines: u64,
-}
+impl BinanceSession {
+    /// A file may have a title before its first message, but a connection has none.
+    pub fn live() -> Self {
+        Self { so_far: SoFar { any_json: true, ..SoFar::default() }, ..Self::default() }
+    }
 
-pub struct Decoder {
-    pub recording: Recording,
-    pub file: FileSoFar,
-    pub clocks: Clocks,
-    pub levels_needed: usize,
-}
+    pub fn reserve(&mut self) {
+        self.levels.reserve(RESERVED_LEVELS);
+    }
 
-impl Recording {
-    /// Gives the ticks that were waiting for more to be known, and names what never got a snapshot.
-    pub fn settle(&mut self, sink: &mut Sink) -> Result<()> {
-        let placed = self.place_snapshot(None, sink).and_then(|()| self.tops.decide(sink));
-        placed.map_err(|problem| FeedError::new(&self.file, problem))?;
-        for (name, listing) in &mut self.listings {
-            if listing.settle(name, sink) {
-                let problem = "expected a snapshot (a line with lastUpdateId) to start the book from, found only updates";
-                sink.account.explain_emptiness(FeedError::new(&self.file, problem));
+    /// `name` is asked for the symbol of books that name none, unless an earlier file has given one.
+    pub fn start_file(&mut self, needs: Needs, name: impl FnOnce() -> String) {
+        self.fallback.get_or_insert_with(|| self.listings.place_of_exact(&name()));
+        self.needs = needs;
+    }
+
+    /// Gives the count of the file's lines of JSON if none of them was Binance's.
+    pub fn finish_file(&mut self) -> u64 {
+        let file = std::mem::take(&mut self.so_far);
+        self.fallback = file.listing.or(self.fallback);
+        if file.is_binance { 0 } else { file.foreign_lines }
+    }
+
+    /// Gives the ticks that were waiting for more to be known, and tells whether a book never got a snapshot.
+    pub fn end(&mut self, output: &mut Output) -> Decoded<bool> {
+        self.place_snapshot(self.so_far.listing, output)?;
+        self.tops.decide(&mut self.listings.all, output)?;
+        let mut any_unstarted = false;
+        for &place in self.listings.places.values() {
+            any_unstarted |= self.listings.all[place].settle(output);
+        }
+        Ok(any_unstarted)
+    }
+
+    /// A line's time, with no other effect.
+    pub fn time_of_line(&mut self, line: &[u8]) -> Decoded<Option<i64>> {
+        let message = Message::parse(line, false, &mut self.levels)?;
+        Ok(message.and_then(|message| message.time_ns(&mut self.so_far.clocks).ok().flatten()))
+    }
+
+    fn update(&mut self, message: &Message<'_>, output: &mut Output) -> Decoded<()> {
+        let update = message.update()?;
+        message.complete_levels(&mut self.levels)?;
+        if let Some(depth) = message.disguised_top(&self.levels) {
+            return self.top(message, depth, output);
+        }
+        let (Some(name), Some(time_ns)) = (message.symbol(), message.time_ns(&mut self.so_far.clocks)?)
+        else {
+            return Err("expected the fields s and E in a depth update, found some missing".into());
+        };
+        let place = self.listings.place_of(name);
+        self.advance(Some(place), Some(time_ns), output)?;
+        self.listings.all[place].update(update, &self.levels, time_ns, output)
+    }
+
+    fn snapshot(&mut self, message: &Message<'_>, output: &mut Output) -> Decoded<()> {
+        let named = message.symbol().map(|name| self.listings.place_of(name));
+        let time_ns = message.time_ns(&mut self.so_far.clocks)?;
+        message.complete_levels(&mut self.levels)?;
+        self.advance(named, time_ns, output)?;
+        let snapshot = message.snapshot();
+        match (named.or(self.so_far.listing), time_ns) {
+            (Some(place), Some(time_ns)) => {
+                self.listings.all[place].snapshot(snapshot, &self.levels, time_ns, output)?
             }
+            (listing, time_ns) => self.unplaced.push(Unplaced { snapshot, listing, time_ns }, &self.levels),
         }
         Ok(())
     }
 
-    /// Hands on the snapshot that waits, with the latest time if it has none, and as `symbol`'s if it names none.
-    fn place_snapshot(&mut self, symbol: Option<&String>, sink: &mut Sink) -> Decoded<()> {
-        let Some(Unplaced { snapshot, name, time_ns }) = self.unplaced.take() else { return Ok(()) };
-        let name = name.as_ref().or(symbol).unwrap_or(&self.fallback_name);
-        let listing = self.listings.entry(name.clone()).or_default();
-        listing.snapshot(name, snapshot, time_ns.unwrap_or(self.time_ns), sink)
+    /// Learns what a snapshot or an update says of the feed, which may be what the snapshot before it lacked.
+    fn advance(&mut self, listing: Option<usize>, time_ns: Option<i64>, output: &mut Output) -> Decoded<()> {
+        let so_far = &mut self.so_far;
+        match listing {
+            Some(place) => so_far.has_several_symbols |= *so_far.listing.get_or_insert(place) != place,
+            None => so_far.has_unnamed_snapshot = true,
+        }
+        if so_far.has_several_symbols && std::mem::take(&mut so_far.has_unnamed_snapshot) {
+            return Err(WHOSE_SNAPSHOT.into());
+        }
+        self.time_ns = time_ns.unwrap_or(self.time_ns);
+        self.tops.give_way(output);
+        self.place_snapshot(self.so_far.listing, output)
+    }
+
+    /// Hands on the snapshot that waits, with the latest time if it has none, and as `listing`'s if it names
+    /// no symbol.
+    #[inline]
+    fn place_snapshot(&mut self, listing: Option<usize>, output: &mut Output) -> Decoded<()> {
+        let Some(unplaced) = self.unplaced.oldest() else { return Ok(()) };
+        let place = unplaced.listing.or(listing).map_or_else(|| self.unnamed_listing(output), Ok)?;
+        let time_ns = unplaced.time_ns.unwrap_or(self.time_ns);
+        let mut outcome = Ok(());
+        self.unplaced.drain(|_, levels| {
+            outcome = self.listings.all[place].snapshot(unplaced.snapshot, levels, time_ns, output);
+        });
+        outcome
+    }
+
+    /// The listing of a book that no message names. On the wire that is the only symbol served.
+    fn unnamed_listing(&mut self, output: &Output) -> Decoded<usize> {
+        let served = || Some(self.listings.place_of(output.symbols.only_served()?));
+        self.fallback.or_else(served).ok_or_else(|| WHOSE_SNAPSHOT.into())
+    }
+
+    fn top(&mut self, message: &Message<'_>, depth: usize, output: &mut Output) -> Decoded<()> {
+        if let Some(reason) = self.tops.reason_against(depth, self.needs) {
+            output.account.pass_over(Item::Message, reason, message.label());
+            return Ok(());
+        }
+        self.time_ns = message.time_ns(&mut self.so_far.clocks)?.unwrap_or(self.time_ns);
+        let listing = match message.symbol() {
+            Some(name) => self.listings.place_of(name),
+            None => self.unnamed_listing(output)?,
+        };
+        message.complete_levels(&mut self.levels)?;
+        let top = Top { listing, market: message.likely_market(), time_ns: self.time_ns, trade: None };
+        self.tops.take(top, depth, &self.levels, &mut self.listings.all, output)
+    }
+
+    fn trade(&mut self, message: &Message<'_>, stream: TradeStream, output: &mut Output) -> Decoded<()> {
+        let Some(trade) = message.trade()? else {
+            output.account.pass_over(
+                Item::Message,
+                "of trades that took nothing from the book",
+                message.label(),
+            );
+            return Ok(());
+        };
+        let place =
+            self.listings.place_of(message.symbol().ok_or("expected the field s in a trade, found none")?);
+        let listing = &mut self.listings.all[place];
+        if !listing.takes_trades_from(stream, trade.market) {
+            output.account.pass_over(Item::Message, "of trades that another stream has too", message.label());
+            return Ok(());
+        }
+        let time_ns = message.time_ns(&mut self.so_far.clocks)?.unwrap_or(self.time_ns);
+        if !self.tops.are_books() {
+            listing.trade(trade, time_ns, output);
+            return Ok(());
+        }
+        // A trade's time may lag its book's, and must not seem to begin a new day.
+        let time_ns = time_ns.max(self.time_ns);
+        let top = Top { listing: place, market: trade.market, time_ns, trade: Some(trade) };
+        self.tops.take(top, 0, &[], &mut self.listings.all, output)
     }
 }
 
-impl Decoder {
-    pub fn decode(&mut self, line: &[u8], sink: &mut Sink) -> Decoded<()> {
-        let Some(message) = Message::parse(line, self.file.is_binance)? else {
-            let is_title = !self.file.any_json || line.trim_ascii().is_empty();
+impl Protocol for BinanceSession {
+    fn require(&mut self, needs: Needs) {
+        self.needs = self.needs.and(needs);
+    }
+
+    fn serve(&mut self, name: &[u8], slot: Option<u32>, _output: &mut Output) {
+        self.listings.all.iter_mut().for_each(|listing| listing.serve(name, slot));
+    }
+
+    fn lose_messages(&mut self, output: &mut Output) {
+        self.unplaced.clear();
+        self.listings.all.iter_mut().for_each(|listing| listing.lose_messages(self.time_ns, output));
+    }
+
+    fn settle(&mut self, output: &mut Output) -> Decoded<()> {
+        self.end(output).map(drop)
+    }
+}
+
+impl StreamProtocol for BinanceSession {
+    fn record_length(&mut self, bytes: &[u8]) -> Decoded<Option<usize>> {
+        Ok(self.end_finder.find(bytes))
+    }
+
+    fn forget_half_record(&mut self) {
+        self.end_finder = EndFinder::default();
+    }
+
+    fn is_filler(record: &[u8]) -> bool {
+        record.trim_ascii_start().is_empty()
+    }
+
+    fn decode_record(&mut self, line: &[u8], output: &mut Output) -> Decoded<()> {
+        let Some(message) = Message::parse(line, self.so_far.is_binance, &mut self.levels)? else {
+            let is_title = !self.so_far.any_json || Self::is_filler(line);
             return if is_title {
                 Ok(())
             } else {
                 Err(format!("expected a JSON object, found {}", shown(line)))
             };
         };
-        self.file.any_json = true;
-        self.file.is_binance |= message.stream != Stream::Foreign;
+        self.so_far.any_json = true;
+        self.so_far.is_binance |= message.stream != Stream::Foreign;
         match message.stream {
-            Stream::Diffs => self.update(&message, sink),
-            Stream::Snapshots => self.snapshot(&message, sink),
-            Stream::Top(depth) => self.top(&message, depth, sink),
+            Stream::Diffs => self.update(&message, output),
+            Stream::Snapshots => self.snapshot(&message, output),
+            Stream::Top(depth) => self.top(&message, depth, output),
+            Stream::Trades(stream) => self.trade(&message, stream, output),
             Stream::Other | Stream::Foreign => {
-                sink.account.pass_over(
+                output.account.pass_over(
                     Item::Message,
                     "of streams that leave the book alone",
                     message.label(),
                 );
-                self.file.foreign_lines += u64::from(!self.file.is_binance);
-                if self.file.foreign_lines == MAX_FOREIGN_LINES { Err(ANOTHER_VENUE.into()) } else { Ok(()) }
+                self.so_far.foreign_lines += u64::from(!self.so_far.is_binance);
+                let is_refused = !self.so_far.is_binance && self.so_far.foreign_lines >= MAX_FOREIGN_LINES;
+                if is_refused { Err(ANOTHER_VENUE.into()) } else { Ok(()) }
             }
         }
-    }
-
-    fn update(&mut self, message: &Message<'_>, sink: &mut Sink) -> Decoded<()> {
-        let update = message.update()?;
-        if let Some(depth) = message.disguised_top(&update) {
-            return self.top(message, depth, sink);
-        }
-        let (Some(name), Some(time_ns)) = (message.symbol(), message.time_ns(&mut self.clocks)?) else {
-            return Err("expected the fields s and E in a depth update, found some missing".into());
-        };
-        self.advance(Some(&name), Some(time_ns), sink)?;
-        match self.recording.listings.get_mut(&name) {
-            Some(listing) => listing.update(&name, update, time_ns, sink),
-            None => {
-                self.recording.listings.entry(name.clone()).or_default().update(&name, update, time_ns, sink)
-            }
-        }
-    }
-
-    fn snapshot(&mut self, message: &Message<'_>, sink: &mut Sink) -> Decoded<()> {
-        let name = message.symbol();
-        let time_ns = message.time_ns(&mut self.clocks)?;
-        let snapshot = message.snapshot()?;
-        self.advance(name.as_ref(), time_ns, sink)?;
-        let name = name.or_else(|| self.file.symbol.clone());
-        let is_placed = name.is_some() && time_ns.is_some();
-        self.recording.unplaced = Some(Unplaced { snapshot, name, time_ns });
-        if is_placed { self.recording.place_snapshot(None, sink) } else { Ok(()) }
-    }
-
-    /// Learns what a snapshot or an update says of the file, which may be what the snapshot before it lacked.
-    fn advance(&mut self, name: Option<&String>, time_ns: Option<i64>, sink: &mut Sink) -> Decoded<()> {
-        let Self { file, recording, .. } = self;
-        match name {
-            Some(name) => file.has_several_symbols |= file.symbol.get_or_insert_with(|| name.clone()) != name,
-            None => file.has_unnamed_snapshot = true,
-        }
-        if file.has_unnamed_snapshot && file.has_several_symbols {
-            return Err(WHOSE_SNAPSHOT.into());
-        }
-        recording.time_ns = time_ns.unwrap_or(recording.time_ns);
-        recording.tops.give_way(sink);
-        recording.place_snapshot(file.symbol.as_ref(), sink)
-    }
-
-    fn top(&mut self, message: &Message<'_>, depth: usize, sink: &mut Sink) -> Decoded<()> {
-        let recording = &mut self.recording;
-        if !recording.tops.admits(depth, self.levels_needed, message.label(), sink) {
-            return Ok(());
-        }
-        recording.time_ns = message.time_ns(&mut self.clocks)?.unwrap_or(recording.time_ns);
-        let top = Top {
-            name: message.symbol().unwrap_or_else(|| recording.fallback_name.clone()),
-            market: message.likely_market(),
-            time_ns: recording.time_ns,
-            depth,
-            levels: message.levels()?,
-        };
-        recording.tops.take(top, sink)
     }
 }

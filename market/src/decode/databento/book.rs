@@ -1,14 +1,18 @@
 //! One instrument's records as events: snapshots, the flags, and halts.
 
-use dbn::flags::{LAST, MAYBE_BAD_BOOK, MBP, SNAPSHOT, TOB};
+use serde::{Deserialize, Serialize};
 
-use super::record::{Detail, Header, OrderRecord};
+use super::fills::OpenFills;
+use super::record::{
+    Detail, Header, LAST, LevelsRecord, MAYBE_BAD_BOOK, OrderRecord, SNAPSHOT, TOP_OF_BOOK, WHOLE_LEVEL,
+};
 use crate::decode::clock::DAY_NS;
+use crate::decode::error::Decoded;
 use crate::decode::levels::start_copied_levels;
-use crate::{Event, Kind, Side};
+use crate::event::{Event, Kind, Side};
 
 /// A snapshot that is being read, or whose last record was the instrument's latest.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Snapshot {
     time_ns: i64,
     has_ended: bool,
@@ -17,27 +21,33 @@ struct Snapshot {
 }
 
 /// What a decoder must remember of one book.
-#[derive(Default)]
-pub struct Book {
+#[derive(Default, Serialize, Deserialize)]
+pub struct InstrumentBook {
     snapshot: Option<Snapshot>,
     /// The receive time and the venue's time of the last record of levels, if it did not end its event.
     open_event: Option<(i64, i64)>,
     /// During a gap: the price and size of each side that a top-of-book record has stated since.
     restated: Option<[Option<(i64, f64)>; 2]>,
+    fills: OpenFills,
     pub is_halted: bool,
+}
+
+#[inline(always)]
+fn side_of(letter: u8) -> Decoded<Option<Side>> {
+    match letter {
+        b'B' => Ok(Some(Side::Bid)),
+        b'A' => Ok(Some(Side::Ask)),
+        b'N' => Ok(None),
+        other => Err(format!("expected a side of A, B or N, found {:?}", other as char)),
+    }
 }
 
 /// The event of an mbo record, still without its symbol.
 #[inline(always)]
-pub fn order_event(header: Header, record: OrderRecord) -> Result<Event, String> {
-    let side = match record.side {
-        b'B' => Some(Side::Bid),
-        b'A' => Some(Side::Ask),
-        b'N' => None,
-        other => return Err(format!("expected a side of A, B or N, found {:?}", other as char)),
-    };
+pub fn order_event(header: Header, record: OrderRecord) -> Decoded<Event> {
+    let side = side_of(record.side)?;
     let kind = match (record.action, side, record.price) {
-        (b'A', Some(_), _) if header.flags & TOB != 0 => Kind::Level,
+        (b'A', Some(_), _) if header.flags & TOP_OF_BOOK != 0 => Kind::Level,
         (b'A', Some(_), Some(_)) => Kind::Add,
         (b'C', _, Some(_)) => Kind::Reduce,
         // It can only be of an order that had no price, and so never rested.
@@ -45,6 +55,8 @@ pub fn order_event(header: Header, record: OrderRecord) -> Result<Event, String>
         (b'M', Some(_), Some(_)) => Kind::Modify,
         (b'M', Some(_), None) => Kind::Delete,
         (b'R', ..) => Kind::Clear,
+        (b'T', Some(_), Some(_)) => Kind::Trade,
+        (b'T', None, Some(_)) => Kind::UnsignedTrade,
         // An order with no side or no price rests nowhere.
         (b'T' | b'F' | b'N' | b'A' | b'M', ..) => Kind::Nothing,
         (other, ..) => {
@@ -61,17 +73,70 @@ pub fn order_event(header: Header, record: OrderRecord) -> Result<Event, String>
     })
 }
 
-impl Book {
+impl InstrumentBook {
     /// Adds the event of an mbo record. `has_receive_time` is false where only the venue's times are known.
     #[inline(always)]
-    pub fn order(&mut self, event: Event, flags: u8, has_receive_time: bool, events: &mut Vec<Event>) {
+    pub fn order(
+        &mut self,
+        mut event: Event,
+        action: u8,
+        flags: u8,
+        has_receive_time: bool,
+        events: &mut Vec<Event>,
+    ) {
+        if action == b'F' || !self.fills.is_empty() {
+            event.kind = self.tell_fill(event, action);
+        }
         if flags & SNAPSHOT != 0 || self.snapshot.is_some() {
             self.follow_snapshot(event, flags, has_receive_time, events);
         }
-        if flags & (TOB | MBP | MAYBE_BAD_BOOK) == 0 && event.kind != Kind::Clear {
+        if flags & (TOP_OF_BOOK | WHOLE_LEVEL | MAYBE_BAD_BOOK) == 0 && event.kind != Kind::Clear {
             events.push(event);
         } else {
             self.flagged_order(event, flags, events);
+        }
+    }
+
+    /// The event's kind, once it is known whether it only takes from the book what has traded.
+    fn tell_fill(&mut self, event: Event, action: u8) -> Kind {
+        let Event { order_id, size, kind, .. } = event;
+        self.fills.start_record(event.time_ns, event.last);
+        match kind {
+            Kind::Nothing if action == b'F' => {
+                self.fills.open(order_id, size);
+                kind
+            }
+            Kind::Reduce if self.fills.close(order_id, size) > 0.0 => Kind::ReduceTraded,
+            // A modify states what is left of the order, so it settles all of its fills.
+            Kind::Modify if self.fills.close(order_id, f64::INFINITY) > 0.0 => Kind::ModifyTraded,
+            _ => kind,
+        }
+    }
+
+    /// What a record that carries levels says has changed them, as an event like `base` that changes no book.
+    /// A modify does not say by how much, and is left out.
+    fn report(&mut self, cause: OrderRecord, base: Event, is_last: bool) -> Option<Event> {
+        let price = cause.price?;
+        let side = side_of(cause.side).ok()?;
+        let sized = |kind, size| Some(Event { kind, side: side?, price, size, ..base });
+        self.fills.start_record(base.time_ns, is_last);
+        match cause.action {
+            b'T' => {
+                // A trade with no aggressor, such as one with a hidden order, takes nothing from the levels.
+                if side.is_some() {
+                    self.fills.open(price as u64, cause.size);
+                }
+                Some(Event {
+                    last: base.last,
+                    ..Event::trade(base.symbol, base.time_ns, side, price, cause.size)
+                })
+            }
+            b'A' => sized(Kind::Added, cause.size),
+            b'C' => match cause.size - self.fills.close(price as u64, cause.size) {
+                0.0 => None,
+                cancelled => sized(Kind::Cancelled, cancelled),
+            },
+            _ => None,
         }
     }
 
@@ -79,7 +144,7 @@ impl Book {
         match event.kind {
             Kind::Clear => self.restated = None,
             Kind::Level => events.push(Event { kind: Kind::ClearSide, ..event.more() }),
-            _ if flags & MBP != 0 => event = as_whole_level(event),
+            _ if flags & WHOLE_LEVEL != 0 => event = as_whole_level(event),
             _ => {}
         }
         if flags & MAYBE_BAD_BOOK != 0 {
@@ -99,6 +164,13 @@ impl Book {
         events.push(event);
     }
 
+    /// Forgets all but a halt.
+    pub fn start_afresh(&mut self) {
+        self.snapshot = None;
+        self.open_event = None;
+        self.restated = None;
+    }
+
     /// Starts a gap, and gives the kind of the event that must follow: a gap makes a market forget a halt.
     pub fn start_gap(&mut self, base: Event, events: &mut Vec<Event>) -> Kind {
         self.restated = Some([None; 2]);
@@ -115,11 +187,11 @@ impl Book {
         &mut self,
         symbol: u32,
         header: Header,
-        detail: Detail,
-        venue_ns: i64,
+        record: LevelsRecord,
         events: &mut Vec<Event>,
     ) -> Event {
-        let last = header.flags & (LAST | SNAPSHOT) != 0 || detail == Detail::Samples;
+        let LevelsRecord { book_type, venue_ns, cause } = record;
+        let last = header.flags & (LAST | SNAPSHOT) != 0 || book_type.detail == Detail::Samples;
         let before = std::mem::replace(&mut self.open_event, (!last).then_some((header.time_ns, venue_ns)));
         if let Some((time_ns, _)) = before.filter(|&(_, before_ns)| before_ns != venue_ns) {
             events.push(Event::new(Kind::Nothing, symbol, time_ns));
@@ -130,7 +202,9 @@ impl Book {
             end.kind = self.start_gap(end, events);
         }
         start_copied_levels(end, in_gap, events);
-        end
+        // A snapshot repeats the last record before it, whose change is not new.
+        let cause = cause.filter(|_| !in_gap && header.flags & SNAPSHOT == 0);
+        cause.and_then(|cause| self.report(cause, end, last)).unwrap_or(end)
     }
 
     /// A change of the trading state is a tick, unless the book is in the middle of something.
@@ -183,7 +257,7 @@ impl Snapshot {
 fn as_whole_level(event: Event) -> Event {
     let kind = match event.kind {
         Kind::Add => Kind::Modify,
-        Kind::Reduce if event.size == 0.0 => Kind::Delete,
+        Kind::Reduce | Kind::ReduceTraded if event.size == 0.0 => Kind::Delete,
         other => other,
     };
     Event { kind, order_id: !((event.price as u64) << 1 | event.side as u64), ..event }

@@ -2,31 +2,31 @@
 
 use std::ops::Range;
 
-use dbn::flags::{LAST, SNAPSHOT};
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
-use super::book::{Book, order_event};
-use super::header::InstrumentNames;
-use super::record::{ALL_VENUES, Detail, Header, OrderRecord};
-use crate::decode::account::Item;
+use super::book::{InstrumentBook, order_event};
+use super::record::{ALL_VENUES, BookType, Detail, Header, LAST, LevelsRecord, OrderRecord, SNAPSHOT};
+use super::symbology::InstrumentNames;
+use crate::decode::account::{Account, Item};
 use crate::decode::clock::DAY_NS;
-use crate::decode::error::FeedError;
-use crate::decode::levels::too_few_levels;
-use crate::files::sink::Sink;
-use crate::{Event, Kind};
+use crate::decode::error::{Decoded, FeedError};
+use crate::decode::needs::{Contents, Needs, TOO_POOR, TOO_SHALLOW};
+use crate::decode::output::Output;
+use crate::event::{Event, Kind};
 
 /// How the current file is to be read.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct FileRules {
-    /// It is a live session, which may tell of one instrument in several schemas. The most detailed is used.
-    pub is_mixed: bool,
+    /// Otherwise it is a live session, which may tell of one instrument in several. The most detailed is used.
+    pub has_one_schema: bool,
     /// It has only the venue's times.
     pub lacks_receive_times: bool,
-    /// The levels a side that the features need.
-    pub levels_needed: usize,
+    pub needs: Needs,
 }
 
 /// The instrument behind a name.
+#[derive(Serialize, Deserialize)]
 struct Owner {
     instrument: u32,
     last_day: i64,
@@ -34,9 +34,13 @@ struct Owner {
     shared: bool,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Instrument {
     slot: Option<u32>,
+    /// The name that it last went by.
+    full_name: Vec<u8>,
+    /// A snapshot began while it was not read, so the rest of that is no whole book.
+    is_in_missed_snapshot: bool,
     /// Ids are given out again each day, so the slot holds for this span only.
     valid_ns: Range<i64>,
     /// What its book is made of, unless it has none yet or has missed some time.
@@ -46,16 +50,16 @@ struct Instrument {
     is_chosen: bool,
     /// A clear came with no time, and waits for the next record to give one.
     owes_clear: bool,
-    book: Book,
+    book: InstrumentBook,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Instruments {
     known: HashMap<u64, Instrument>,
     owners: HashMap<Vec<u8>, Owner>,
     /// What the headers of binary files have said.
     pub names: InstrumentNames,
-    reading: FileRules,
+    pub rules: FileRules,
     /// Of the current file.
     any_order: bool,
     any_tick: bool,
@@ -63,9 +67,9 @@ pub struct Instruments {
 
 impl Instruments {
     /// Each file may name its instruments in its own way, so every name is asked for again.
-    pub fn start_file(&mut self, reading: FileRules) {
+    pub fn start_file(&mut self, rules: FileRules) {
         self.known.values_mut().for_each(|known| known.valid_ns = 0..0);
-        self.reading = reading;
+        self.rules = rules;
     }
 
     /// Time has passed that no file covers: a book of orders can be trusted again only from a clear.
@@ -80,25 +84,32 @@ impl Instruments {
         header: Header,
         record: OrderRecord,
         name: impl FnOnce(&InstrumentNames) -> Option<Vec<u8>>,
-        sink: &mut Sink,
-    ) -> Result<(), String> {
+        output: &mut Output,
+    ) -> Decoded<()> {
         self.any_order = true;
         self.any_tick |= header.flags & (LAST | SNAPSHOT) != 0;
         let event = order_event(header, record)?;
-        let FileRules { levels_needed, lacks_receive_times, .. } = self.reading;
-        if event.kind == Kind::Level && levels_needed > 1 {
-            return Err(too_few_levels(levels_needed, 1));
+        let FileRules { needs, lacks_receive_times, .. } = self.rules;
+        if event.kind == Kind::Level {
+            needs.check_levels(Some(1))?;
+            needs.check_contents(Contents { trades: true, ..Contents::NONE })?;
         }
         if event.kind == Kind::Nothing && matches!(record.action, b'A' | b'M') {
-            sink.account.pass_over(
+            output.account.pass_over(
                 Item::Message,
                 "of orders with no side or no price, which rest nowhere",
                 "",
             );
         }
         let starts_book = event.kind == Kind::Clear || header.flags & SNAPSHOT != 0;
-        if let Some((symbol, book)) = self.book(header, Detail::Orders, starts_book, name, sink)? {
-            book.order(Event { symbol, ..event }, header.flags, !lacks_receive_times, &mut sink.events);
+        if let Some((symbol, book)) = self.book(header, BookType::ORDERS, starts_book, name, output)? {
+            book.order(
+                Event { symbol, ..event },
+                record.action,
+                header.flags,
+                !lacks_receive_times,
+                &mut output.events,
+            );
         }
         Ok(())
     }
@@ -116,23 +127,22 @@ impl Instruments {
     pub fn start_levels(
         &mut self,
         header: Header,
-        detail: Detail,
-        venue_ns: i64,
+        record: LevelsRecord,
         name: impl FnOnce(&InstrumentNames) -> Option<Vec<u8>>,
-        sink: &mut Sink,
-    ) -> Result<Option<Event>, String> {
-        let found = self.book(header, detail, true, name, sink)?;
-        Ok(found.map(|(symbol, book)| book.start_levels(symbol, header, detail, venue_ns, &mut sink.events)))
+        output: &mut Output,
+    ) -> Decoded<Option<Event>> {
+        let found = self.book(header, record.book_type, true, name, output)?;
+        Ok(found.map(|(symbol, book)| book.start_levels(symbol, header, record, &mut output.events)))
     }
 
     /// Takes a change of trading state, for the publisher's book and the consolidated one. It makes no symbol:
     /// a book that comes later starts in that state.
-    pub fn status(&mut self, header: Header, is_halted: bool, sink: &mut Sink) {
+    pub fn status(&mut self, header: Header, is_halted: bool, output: &mut Output) {
         for publisher in [header.publisher, ALL_VENUES] {
             let instrument = self.known.entry(key(publisher, header.instrument)).or_default();
             match instrument.slot {
                 Some(symbol) => {
-                    instrument.book.set_halted(symbol, header.time_ns, is_halted, &mut sink.events)
+                    instrument.book.set_halted(symbol, header.time_ns, is_halted, &mut output.events)
                 }
                 None => instrument.book.is_halted = is_halted,
             }
@@ -140,33 +150,43 @@ impl Instruments {
     }
 
     /// The live gateway has dropped records of any instrument.
-    pub fn lose_records(&mut self, time_ns: i64, sink: &mut Sink) {
+    pub fn lose_records(&mut self, time_ns: i64, output: &mut Output) {
         for instrument in self.known.values_mut() {
             let Some(symbol) = instrument.slot else { continue };
             let base = Event::new(Kind::Nothing, symbol, time_ns).more();
-            let kind = instrument.book.start_gap(base, &mut sink.events);
-            sink.events.push(Event { kind, ..base });
+            let kind = instrument.book.start_gap(base, &mut output.events);
+            output.events.push(Event { kind, ..base });
         }
     }
 
-    /// Leaves all of this for the next file.
-    pub fn finish_file(&mut self, name: &str, sink: &mut Sink) {
+    /// The instruments of this name now have this slot, and a book that starts from their next record.
+    pub fn serve(&mut self, name: &[u8], slot: Option<u32>) {
+        for instrument in self.known.values_mut().filter(|known| known.full_name == name) {
+            instrument.slot = slot;
+            instrument.detail = None;
+            instrument.has_book = false;
+            instrument.book.start_afresh();
+        }
+    }
+
+    /// Notes a file of orders in which no event ends.
+    pub fn finish_file(&mut self, name: &str, account: &mut Account) {
         if std::mem::take(&mut self.any_order) & !std::mem::take(&mut self.any_tick) {
             let problem = "expected flag 128 on the last record of each event, found it on none";
             let cause = FeedError::new(name, problem);
-            sink.account.note(&cause);
-            sink.account.explain_emptiness(cause);
+            account.note(&cause);
+            account.explain_emptiness(cause);
         }
-        sink.carried.databento = Some(std::mem::take(self));
     }
 
     /// Gives the ticks that are still owed at the end of the recording.
-    pub fn settle(&mut self, sink: &mut Sink) {
+    pub fn pay_owed_ticks(&mut self, output: &mut Output) {
         let owed =
             self.known.values_mut().filter_map(|known| Some((known.book.take_owed_tick()?, known.slot?)));
         let mut owed: Vec<_> = owed.collect();
         owed.sort_unstable();
-        sink.events
+        output
+            .events
             .extend(owed.into_iter().map(|(time_ns, symbol)| Event::new(Kind::Nothing, symbol, time_ns)));
     }
 
@@ -175,23 +195,27 @@ impl Instruments {
     fn book(
         &mut self,
         header: Header,
-        detail: Detail,
+        book_type: BookType,
         starts_book: bool,
         name: impl FnOnce(&InstrumentNames) -> Option<Vec<u8>>,
-        sink: &mut Sink,
-    ) -> Result<Option<(u32, &mut Book)>, String> {
+        output: &mut Output,
+    ) -> Decoded<Option<(u32, &mut InstrumentBook)>> {
         let instrument = self.known.entry(key(header.publisher, header.instrument)).or_default();
         if !instrument.valid_ns.contains(&header.time_ns) {
-            instrument.find_slot(header, name(&self.names), &mut self.owners, sink)?;
+            instrument.find_slot(header, name(&self.names), &mut self.owners, output)?;
         }
-        let Some(symbol) = instrument.slot else { return Ok(None) };
+        let Some(symbol) = instrument.slot else {
+            instrument.is_in_missed_snapshot = header.flags & (SNAPSHOT | LAST) == SNAPSHOT;
+            return Ok(None);
+        };
+        let detail = book_type.detail;
         if instrument.detail != Some(detail) {
-            if let Some(reason) = instrument.reason_against(detail, self.reading) {
-                sink.account.pass_over(Item::Message, reason, &sink.symbols.names[symbol as usize]);
+            if let Some(reason) = instrument.reason_against(book_type, header.flags, self.rules)? {
+                output.pass_over_messages(1, reason, symbol);
                 return Ok(None);
             }
-            instrument.is_chosen = self.reading.is_mixed;
-            instrument.change_detail(detail, starts_book, header.time_ns, &mut sink.events);
+            instrument.is_chosen = !self.rules.has_one_schema;
+            instrument.change_detail(detail, starts_book, header.time_ns, &mut output.events);
         }
         Ok(Some((symbol, &mut instrument.book)))
     }
@@ -210,13 +234,13 @@ impl Instrument {
         header: Header,
         name: Option<Vec<u8>>,
         owners: &mut HashMap<Vec<u8>, Owner>,
-        sink: &mut Sink,
-    ) -> Result<(), String> {
+        output: &mut Output,
+    ) -> Decoded<()> {
         let Header { publisher, instrument, time_ns, .. } = header;
         let day = time_ns.div_euclid(DAY_NS);
         let name = name.unwrap_or_else(|| instrument.to_string().into());
         let venue = if publisher == ALL_VENUES { "consolidated".into() } else { publisher.to_string() };
-        let mut full_name = sink.symbols.name_at(&name, venue.as_bytes());
+        let mut full_name = output.symbols.name_at(&name, venue.as_bytes());
         let owner =
             owners.entry(full_name.clone()).or_insert(Owner { instrument, last_day: day, shared: false });
         let passes = owner.instrument != instrument && owner.last_day != day && !owner.shared;
@@ -227,14 +251,15 @@ impl Instrument {
             owner.shared = true;
             full_name.extend(format!("#{instrument}").bytes());
         }
-        let slot = sink.symbols.qualified_slot(&name, &full_name)?;
-        let events = &mut sink.events;
+        let slot = output.symbols.qualified_slot(&name, &full_name)?;
+        let events = &mut output.events;
         if self.slot.is_some() && self.slot != slot {
             // The id has gone to another symbol.
             self.pay_owed_tick(events);
             *self = Self { owes_clear: self.owes_clear, ..Self::default() };
         }
         self.slot = slot;
+        self.full_name = full_name;
         self.valid_ns = day.saturating_mul(DAY_NS)..(day + 1).saturating_mul(DAY_NS);
         if passes {
             self.push(Kind::Reset, time_ns, events);
@@ -246,16 +271,33 @@ impl Instrument {
         Ok(())
     }
 
-    /// Why a live session's record of this detail is not used, if it is not.
-    fn reason_against(&self, detail: Detail, reading: FileRules) -> Option<&'static str> {
-        if !reading.is_mixed {
-            None
-        } else if detail.levels().is_some_and(|levels| levels < reading.levels_needed) {
-            Some("with fewer levels than the features need")
+    /// Why a record that would start its book, or change its detail, is not used, if it is not.
+    #[cold]
+    fn reason_against(
+        &mut self,
+        book_type: BookType,
+        flags: u8,
+        rules: FileRules,
+    ) -> Decoded<Option<&'static str>> {
+        let BookType { detail, contents, .. } = book_type;
+        if std::mem::take(&mut self.is_in_missed_snapshot)
+            && flags & SNAPSHOT != 0
+            && detail == Detail::Orders
+        {
+            self.is_in_missed_snapshot = flags & LAST == 0;
+            return Ok(Some("of a snapshot that began before its symbol was served"));
+        }
+        if rules.has_one_schema {
+            return rules.needs.check_contents(contents).map(|()| None);
+        }
+        Ok(if detail.levels().is_some_and(|levels| levels < rules.needs.levels) {
+            Some(TOO_SHALLOW)
+        } else if !rules.needs.are_met_by(contents) {
+            Some(TOO_POOR)
         } else {
             (self.is_chosen && Some(detail) < self.detail)
                 .then_some("of a schema with less detail than another")
-        }
+        })
     }
 
     /// Orders cannot be laid over copied levels, nor over a book that has missed some time.

@@ -1,44 +1,46 @@
-//! Binance's messages as lines of a file.
+//! Binance's messages as the lines of a file.
 
 use memchr::memmem;
 
-use crate::decode::binance::message::{Clocks, Message, speaks_of_depth};
-use crate::decode::binance::session::{ANOTHER_VENUE, Decoder, FileSoFar};
+use crate::decode::binance::message::speaks_of_depth;
+use crate::decode::binance::session::{ANOTHER_VENUE, BinanceSession};
 use crate::decode::error::{FeedError, Result};
+use crate::decode::needs::Contents;
+use crate::decode::output::Output;
+use crate::decode::protocol::StreamProtocol;
+use crate::files::carried::Unfinished;
 use crate::files::lines::Lines;
-use crate::files::opening::Opening;
-use crate::files::reader::Reader;
+use crate::files::opening::{Opener, Opening};
+use crate::files::reader::{Gives, Reader};
 use crate::files::sink::Sink;
 use crate::files::stamp::Stamp;
 
-struct Binance {
+pub const OPENER: Opener = Opener::Lines { recognises, open };
+
+struct BinanceFile {
     lines: Lines,
-    decoder: Decoder,
+    session: BinanceSession,
 }
 
-pub fn recognises(start: &[u8]) -> bool {
+fn recognises(start: &[u8]) -> bool {
     let first_line = start.trim_ascii_start().split(|&byte| byte == b'\n').next().unwrap_or_default();
     memmem::find(first_line, b"{\"").is_some() || speaks_of_depth(start)
 }
 
-pub fn open(lines: Lines, opening: &Opening, sink: &mut Sink) -> Box<dyn Reader> {
-    let mut recording = sink.carried.binance.take().unwrap_or_default();
-    if recording.fallback_name.is_empty() {
-        recording.fallback_name = sink.symbols.unnamed(opening.path);
-    }
-    recording.file = lines.name().into();
-    let levels_needed = opening.options.purpose.levels_needed();
-    let decoder = Decoder { recording, file: FileSoFar::default(), clocks: Clocks::default(), levels_needed };
-    Box::new(Binance { lines, decoder })
+fn open(lines: Lines, opening: &mut Opening, sink: &mut Sink) -> Result<Box<dyn Reader>> {
+    let mut session: BinanceSession = sink.carried.take();
+    session.start_file(opening.purpose.needs(), || sink.symbol_of_file(opening.path));
+    sink.shared.may_lack_trades = true;
+    Ok(Box::new(BinanceFile { lines, session }))
 }
 
-impl Reader for Binance {
+impl Reader for BinanceFile {
     fn read_record(&mut self, sink: &mut Sink) -> Result<bool> {
         if !self.lines.advance()? {
             return Ok(false);
         }
-        self.decoder.decode(self.lines.line(), sink).map_err(|problem| self.lines.error(problem))?;
-        Ok(true)
+        let decoded = self.session.decode_record(self.lines.line(), &mut sink.output);
+        decoded.map(|()| true).map_err(|problem| self.lines.error(problem))
     }
 
     fn skim(&mut self) -> Result<Option<Stamp>> {
@@ -46,8 +48,7 @@ impl Reader for Binance {
             return Ok(None);
         }
         let line = self.lines.line();
-        let message = Message::parse(line, false).map_err(|problem| self.lines.error(problem))?;
-        let time_ns = message.and_then(|message| message.time_ns(&mut self.decoder.clocks).ok().flatten());
+        let time_ns = self.session.time_of_line(line).map_err(|problem| self.lines.error(problem))?;
         Ok(Some(Stamp::of_bytes(time_ns, line)))
     }
 
@@ -55,20 +56,30 @@ impl Reader for Binance {
         self.lines.is_drained()
     }
 
+    fn gives(&self) -> Gives {
+        Gives::Books(Contents { order_counts: false, ..Contents::ALL })
+    }
+
     fn finish(&mut self, sink: &mut Sink) -> Result<()> {
-        let Decoder { recording, file, .. } = &mut self.decoder;
-        // One such line may be the answer to a subscription, alone in a part of a recording.
-        if !file.is_binance && file.foreign_lines > 0 {
-            let refusal = FeedError::new(self.lines.name(), ANOTHER_VENUE);
-            if file.foreign_lines > 1 {
-                return Err(refusal);
-            }
-            sink.account.explain_emptiness(refusal);
+        let refusal = || FeedError::new(self.lines.name(), ANOTHER_VENUE);
+        match self.session.finish_file() {
+            0 => {}
+            // One such line may be the answer to a subscription, alone in a part of a recording.
+            1 => sink.output.account.explain_emptiness(refusal()),
+            _ => return Err(refusal()),
         }
-        if let Some(symbol) = file.symbol.take() {
-            recording.fallback_name = symbol;
+        sink.carried.put(&mut self.session, self.lines.name());
+        Ok(())
+    }
+}
+
+impl Unfinished for BinanceSession {
+    fn end_recording(&mut self, file: &str, output: &mut Output) -> Result<()> {
+        if self.end(output).map_err(|problem| FeedError::new(file, problem))? {
+            let problem =
+                "expected a snapshot (a line with lastUpdateId) to start the book from, found only updates";
+            output.account.explain_emptiness(FeedError::new(file, problem));
         }
-        sink.carried.binance = Some(std::mem::take(recording));
         Ok(())
     }
 }

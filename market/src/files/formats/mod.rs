@@ -2,9 +2,10 @@
 
 pub mod binance;
 pub mod databento_table;
-pub mod dbn_file;
+pub mod dbn;
 pub mod itch;
 pub mod lobster;
+pub mod parquet;
 pub mod pcap;
 pub mod plain;
 pub mod simulated;

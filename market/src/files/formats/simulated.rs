@@ -6,13 +6,16 @@ use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
 use rand_pcg::Pcg64Mcg;
 
-use crate::decode::error::{FeedError, Result};
+use crate::decode::error::{Decoded, FeedError, Result};
+use crate::decode::needs::Contents;
 use crate::decode::symbols::Symbols;
+use crate::event::Event;
 use crate::files::options::FeedOptions;
 use crate::files::purpose::Purpose;
-use crate::files::reader::Reader;
-use crate::files::sink::{Row, Sink};
-use crate::{Event, Simulation, Simulator};
+use crate::files::reader::{Gives, Reader};
+use crate::files::row::Row;
+use crate::files::sink::Sink;
+use crate::simulator::{Simulation, Simulator};
 
 struct Simulated {
     events: Simulator,
@@ -22,7 +25,7 @@ struct Simulated {
     vectors: Option<(usize, Pcg64Mcg)>,
 }
 
-pub fn open(options: &FeedOptions) -> std::result::Result<Box<dyn Reader>, String> {
+pub fn open_simulator(options: &FeedOptions) -> Decoded<Box<dyn Reader>> {
     let simulation = options.simulation;
     // Checked first, because a simulation that waits for ticks of no symbol would never end.
     let mut symbols = Symbols::new(&options.symbols);
@@ -43,14 +46,14 @@ impl Reader for Simulated {
         let slot = match &mut self.slots[event.symbol as usize] {
             Some(known) => *known,
             unknown => {
-                let slot = sink.symbols.slot(Simulation::symbol_name(event.symbol).as_bytes());
+                let slot = sink.output.symbols.slot(Simulation::symbol_name(event.symbol).as_bytes());
                 *unknown.insert(slot.map_err(|problem| FeedError::new("the simulator", problem))?)
             }
         };
         let Some(symbol) = slot else { return Ok(true) };
-        sink.progress.done.store(sink.progress.done.load(Relaxed) + u64::from(event.last), Relaxed);
+        sink.control.done.store(sink.control.done.load(Relaxed) + u64::from(event.last), Relaxed);
         match &mut self.vectors {
-            None => sink.events.push(Event { symbol, ..event }),
+            None => sink.output.events.push(Event { symbol, ..event }),
             Some((width, random)) if event.last => {
                 let values: Vec<_> = random.sample_iter(StandardNormal).take(*width).collect();
                 sink.push_row(Row::ready(symbol, event.time_ns, &values));
@@ -58,6 +61,10 @@ impl Reader for Simulated {
             Some(_) => {}
         }
         Ok(true)
+    }
+
+    fn gives(&self) -> Gives {
+        if self.vectors.is_some() { Gives::Rows } else { Gives::Books(Contents::ALL) }
     }
 
     fn is_drained(&self) -> bool {

@@ -6,17 +6,16 @@
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap, VecDeque};
-use std::mem;
 
 use super::overlap::{Relation, relation};
 use super::part::{Origin, Part};
 use super::sequence::Sequence;
 use crate::decode::error::{FeedError, Result};
-use crate::files::carried::Carried;
+use crate::decode::levels::by_slot;
+use crate::event::{Event, Kind};
 use crate::files::options::FeedOptions;
 use crate::files::paths::streams::name_of;
 use crate::files::sink::Sink;
-use crate::{Event, Kind};
 
 struct Waiting {
     part: Part,
@@ -48,14 +47,23 @@ struct Owner {
     files_ended: usize,
 }
 
+/// A lane's next event or row. The least goes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Head {
+    time_ns: i64,
+    /// A trade counts towards a tick of the same time, so a file of trades comes before one of books.
+    is_of_books: bool,
+    lane: usize,
+}
+
 pub struct Merge {
     waiting: VecDeque<Waiting>,
     /// `None` once a lane has ended.
     lanes: Vec<Option<Box<Lane>>>,
     /// By family, the lanes that are open.
     family_lanes: Vec<Vec<usize>>,
-    /// The time of each lane's next event or row, with the lane's number.
-    heads: BinaryHeap<Reverse<(i64, usize)>>,
+
+    heads: BinaryHeap<Reverse<Head>>,
     /// The lane that has nothing read ahead. Nothing can be handed on until it has.
     empty_lane: Option<usize>,
     date: Option<u32>,
@@ -80,7 +88,7 @@ impl Merge {
         if waiting.iter().any(|file| file.date.is_none()) {
             waiting.iter_mut().for_each(|file| file.date = None);
         }
-        waiting.sort_by_key(|file| (file.date, file.start_ns));
+        waiting.sort_by_key(|file| (file.date, file.start_ns, !file.part.is_of_trades));
         Ok(Self {
             levels: waiting.first().and_then(|file| file.part.levels),
             waiting: waiting.into(),
@@ -101,18 +109,21 @@ impl Merge {
         while !sink.is_full() {
             let head = self.heads.peek().map(|&Reverse(head)| head);
             let is_due = |file: &mut Waiting| {
-                head.is_none_or(|(time_ns, _)| file.date == self.date && file.start_ns < time_ns)
+                let start = (file.start_ns, !file.part.is_of_trades);
+                head.is_none_or(|head| file.date == self.date && start < (head.time_ns, head.is_of_books))
             };
             if let Some(file) = self.waiting.pop_front_if(is_due) {
                 self.start(file, options, sink);
                 break;
             }
-            let Some((_, number)) = head else { return Ok(false) };
+            let Some(Head { lane: number, is_of_books, .. }) = head else { return Ok(false) };
             // A batch holds events or rows, never both.
-            if !sink.is_empty() && sink.events.is_empty() != self.lane(number).sink.events.is_empty() {
+            if !sink.is_empty()
+                && sink.output.events.is_empty() != self.lane(number).sink.output.events.is_empty()
+            {
                 break;
             }
-            self.hand_on(number, sink)?;
+            self.hand_on(number, is_of_books, sink)?;
             self.heads.pop();
             self.queue(number);
             if self.empty_lane.is_some() {
@@ -167,7 +178,7 @@ impl Merge {
         lane.handed_on = 0;
         if !lane.read(sink, |files, own| files.fill(options, own)) && !self.find_successor(number) {
             let lane = self.lane(number);
-            lane.read(sink, |_, own| Carried::settle(own).map(|()| true));
+            lane.read(sink, |_, own| own.settle().map(|()| true));
             lane.is_settled = true;
         }
         self.queue(number);
@@ -177,7 +188,7 @@ impl Merge {
     /// Gives a lane the next file of its family or, failing that, the very next file if its family has no lane.
     fn find_successor(&mut self, number: usize) -> bool {
         let family = self.lane(number).family;
-        let is_free = |file: &Waiting| self.family_lanes[file.family].is_empty();
+        let is_free = |file: &Waiting| self.family_lanes[file.family].is_empty() && !file.part.is_of_trades;
         let mut today = self.waiting.iter().take_while(|file| file.date == self.date);
         let first_is_free = today.clone().next().is_some_and(is_free);
         let place = today.position(|file| file.family == family).or(first_is_free.then_some(0));
@@ -200,26 +211,27 @@ impl Merge {
     fn queue(&mut self, number: usize) {
         let lane = self.lane(number);
         let head = lane.sink.item(lane.handed_on);
-        self.heads.extend(head.map(|(_, time_ns)| Reverse((time_ns, number))));
+        let is_of_books = lane.files.latest.as_ref().is_none_or(|part| !part.is_of_trades);
+        self.heads.extend(head.map(|(_, time_ns)| Reverse(Head { time_ns, is_of_books, lane: number })));
         self.empty_lane = head.is_none().then_some(number);
     }
 
     /// Moves a lane's next event or row into the feed's sink.
-    fn hand_on(&mut self, number: usize, sink: &mut Sink) -> Result<()> {
+    fn hand_on(&mut self, number: usize, is_of_books: bool, sink: &mut Sink) -> Result<()> {
         let lane = self.lane(number);
         let at = lane.handed_on;
-        let event = lane.sink.events.get(at).copied();
+        let event = lane.sink.output.events.get(at).copied();
         let owner = Owner { lane: number, files_ended: lane.files_ended };
         let (symbol, time_ns) = lane.sink.item(at).expect("a lane among the heads has read ahead");
         lane.handed_on += 1;
 
-        self.owners.resize(self.owners.len().max(symbol as usize + 1), None);
-        let before = self.owners[symbol as usize].replace(owner);
+        let before =
+            if is_of_books { by_slot(&mut self.owners, symbol as usize).replace(owner) } else { None };
         if let Some(before) = before.filter(|before| before.lane != number) {
-            self.check_ended(before, number, &sink.symbols.names[symbol as usize])?;
+            self.check_ended(before, number, &sink.output.symbols.names[symbol as usize])?;
             // This decoder knows nothing of the book that the other one left.
             if event.is_some_and(|event| event.kind != Kind::Clear) {
-                sink.events.push(Event::new(Kind::Reset, symbol, time_ns).more());
+                sink.output.events.push(Event::new(Kind::Reset, symbol, time_ns).more());
             }
         }
         sink.copy_item(&self.lane(number).sink, at);
@@ -241,14 +253,9 @@ impl Merge {
 impl Lane {
     /// Runs a step of reading with the feed's symbols and account. False if there was nothing left to read.
     fn read(&mut self, feed: &mut Sink, step: impl FnOnce(&mut Sequence, &mut Sink) -> Result<bool>) -> bool {
-        let exchange = |own: &mut Sink, feed: &mut Sink| {
-            mem::swap(&mut own.symbols, &mut feed.symbols);
-            mem::swap(&mut own.account, &mut feed.account);
-            mem::swap(&mut own.input_names, &mut feed.input_names);
-        };
-        exchange(&mut self.sink, feed);
+        self.sink.exchange_shared(feed);
         let outcome = step(&mut self.files, &mut self.sink);
-        exchange(&mut self.sink, feed);
+        self.sink.exchange_shared(feed);
         self.failure = outcome.as_ref().err().cloned();
         outcome.unwrap_or(true)
     }

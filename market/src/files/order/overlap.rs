@@ -9,7 +9,7 @@ use crate::files::options::FeedOptions;
 use crate::files::reader::Reader;
 use crate::files::sink::Sink;
 use crate::files::stamp::Stamp;
-use crate::is_new_day;
+use crate::new_day::is_new_day;
 
 /// The later file's first record may have twins. This many are tried as the start of the overlap.
 const MAX_TRIES: usize = 16;
@@ -38,10 +38,10 @@ fn search(earlier: &Part, later: &Part, options: &FeedOptions) -> Result<Relatio
     for _ in 0..MAX_TRIES {
         let mut scratch = Sink::default();
         let mut old = earlier.look(options, &mut scratch)?;
-        let symbols_of_path = scratch.symbols.names.len();
+        let symbols_of_path = scratch.output.symbols.names.len();
         let mut new = later.look(options, &mut scratch)?;
         // Equal rows mean nothing in files whose paths name two symbols.
-        if scratch.symbols.names.len() != symbols_of_path {
+        if scratch.output.symbols.names.len() != symbols_of_path {
             break;
         }
         let Some(first) = new.skim()? else { break };

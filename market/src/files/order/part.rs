@@ -9,7 +9,7 @@ use crate::files::opening::Opening;
 use crate::files::options::FeedOptions;
 use crate::files::paths::pairs::Partners;
 use crate::files::paths::streams::is_regular;
-use crate::files::reader::Reader;
+use crate::files::reader::{Gives, Reader};
 use crate::files::sink::Sink;
 use crate::new_day::is_time_of_day;
 
@@ -42,12 +42,18 @@ pub struct Part {
     pub start: Option<Start>,
     /// The depth that it records, if it has been looked at.
     pub levels: Option<usize>,
+    /// It has been seen to hold only trades, which are merged into other parts' books.
+    pub is_of_trades: bool,
 }
 
 impl Part {
     /// Opens it for a look that leaves the feed's own state alone.
     pub fn look(&self, options: &FeedOptions, scratch: &mut Sink) -> Result<Box<dyn Reader>> {
-        open_file(&mut Opening::new(&self.path, self.partner.as_deref(), None, options), scratch)
+        open_file(
+            &mut Opening::new(&self.path, self.partner.as_deref(), None, &options.purpose),
+            options,
+            scratch,
+        )
     }
 
     pub fn starts_from(&self, origin: Origin) -> bool {
@@ -62,13 +68,14 @@ impl Part {
 
     /// Learns its start. A file that cannot be read keeps its place, and fails when its turn comes.
     fn probe(&mut self, next: Option<&Path>, options: &FeedOptions, scratch: &mut Sink) {
-        let mut opening = Opening::new(&self.path, self.partner.as_deref(), next, options);
-        let Ok(mut reader) = open_file(&mut opening, scratch) else { return };
+        let mut opening = Opening::new(&self.path, self.partner.as_deref(), next, &options.purpose);
+        let Ok(mut reader) = open_file(&mut opening, options, scratch) else { return };
         if let Some(partner) = opening.taken {
             self.partner = Some(partner.into());
             self.is_pair = true;
         }
         self.levels = reader.levels();
+        self.is_of_trades = reader.gives() == Gives::Trades;
         let stamps = std::iter::from_fn(|| reader.skim().ok().flatten());
         let Some(time_ns) = stamps.take(MAX_UNTIMED_RECORDS).find_map(|stamp| stamp.time_ns) else { return };
         let origin = match reader.capture_time_ns() {
@@ -88,15 +95,21 @@ pub fn survey(files: &[PathBuf], options: &FeedOptions) -> Vec<Part> {
     }
     let mut partners = Partners::default();
     let mut is_taken = vec![false; files.len()];
-    let mut scratch = Sink::default();
-    scratch.progress.stop = options.stop.clone();
+    let mut scratch = Sink::new(&[], &options.stop);
     let mut parts = Vec::new();
     for (place, path) in files.iter().enumerate() {
         if is_taken[place] {
             continue;
         }
         let partner = partners.of(path);
-        let mut part = Part { path: path.clone(), partner, is_pair: false, start: None, levels: None };
+        let mut part = Part {
+            path: path.clone(),
+            partner,
+            is_pair: false,
+            start: None,
+            levels: None,
+            is_of_trades: false,
+        };
         if files.len() > 1 && is_regular(path) && part.partner.as_deref().is_none_or(is_regular) {
             // After a pipe, this file may itself be the second half of a pair.
             let follows_pipe = place > 0 && !is_regular(&files[place - 1]);

@@ -6,13 +6,13 @@ use std::path::Path;
 use super::overlap::{Relation, relation};
 use super::part::{Part, real_path};
 use crate::decode::account::Item;
-use crate::decode::error::Result;
-use crate::files::carried::Carried;
+use crate::decode::error::{Decoded, FeedError, Result};
+use crate::decode::needs::Contents;
 use crate::files::open::open_file;
 use crate::files::opening::Opening;
 use crate::files::options::FeedOptions;
 use crate::files::paths::streams::name_of;
-use crate::files::reader::Reader;
+use crate::files::reader::{Gives, Reader};
 use crate::files::sink::Sink;
 
 #[derive(Default)]
@@ -42,13 +42,13 @@ impl Sequence {
     }
 
     /// Reads on or opens the next file, and tells whether there was anything left to do. After the last file,
-    /// the caller [settles](Carried::settle) what its decoder still owes.
+    /// the caller [settles](Sink::settle) what its decoder still owes.
     pub fn fill(&mut self, options: &FeedOptions, sink: &mut Sink) -> Result<bool> {
         let Some(reader) = &mut self.reader else {
             let Some(part) = self.waiting.pop_front() else { return Ok(false) };
             let opened = self.open(part, options, sink);
             // A decoder that the new file has not taken over is at the end of its recording.
-            return Carried::settle(sink).and(opened).map(|()| true);
+            return sink.settle().and(opened).map(|()| true);
         };
         let has_more = reader.read_batch(sink)?;
         if self.latest.as_ref().is_some_and(|part| part.start.is_some()) {
@@ -64,8 +64,11 @@ impl Sequence {
     fn open(&mut self, part: Part, options: &FeedOptions, sink: &mut Sink) -> Result<()> {
         self.name = name_of(&part.path);
         let next = self.waiting.front().map(|next| next.path.clone());
-        let mut opening = Opening::new(&part.path, part.partner.as_deref(), next.as_deref(), options);
-        let mut reader = open_file(&mut opening, sink)?;
+        let mut opening =
+            Opening::new(&part.path, part.partner.as_deref(), next.as_deref(), &options.purpose);
+        let mut reader = open_file(&mut opening, options, sink)?;
+        check_contents(&*reader, part.is_of_trades, options, sink)
+            .map_err(|problem| FeedError::new(&self.name, problem))?;
         if let Some(partner) = opening.taken.filter(|_| !part.is_pair) {
             self.forget(partner);
         }
@@ -74,7 +77,7 @@ impl Sequence {
         if let Relation::Overlaps(count) | Relation::Within(count) = relation {
             (0..count).try_for_each(|_| reader.skim().map(drop))?;
             let reason = "that the file before had too, at the start of";
-            sink.account.pass_over_many(count, Item::Message, reason, file_name(&part.path));
+            sink.output.account.pass_over_many(count, Item::Message, reason, file_name(&part.path));
         }
         match relation {
             Relation::Within(_) => {}
@@ -102,6 +105,33 @@ impl Sequence {
         let real = real_path(file);
         if let Some(place) = self.waiting.iter().position(|part| real_path(&part.path) == real) {
             self.waiting.remove(place);
+        }
+    }
+}
+
+/// Refuses a file that lacks what the recipe needs. `is_merged` says that a file of trades has books to join.
+pub fn check_contents(
+    reader: &dyn Reader,
+    is_merged: bool,
+    options: &FeedOptions,
+    sink: &Sink,
+) -> Decoded<()> {
+    match reader.gives() {
+        Gives::Rows => Ok(()),
+        Gives::Trades if is_merged => Ok(()),
+        Gives::Trades => {
+            Err("expected a book, found trades; name the file of their books too, and let neither be a pipe"
+                .into())
+        }
+        Gives::Books(contents) => {
+            let trades = contents.trades || sink.shared.has_trade_files;
+            options.purpose.needs().check_contents(Contents { trades, ..contents })?;
+            let extra = options.purpose.recipe().and_then(|recipe| recipe.extra().first());
+            extra.filter(|_| options.extra.is_none()).map_or(Ok(()), |name| {
+                Err(format!(
+                    "expected a table with the extra column {name:?}, found none; give it with --extra"
+                ))
+            })
         }
     }
 }

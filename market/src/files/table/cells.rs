@@ -1,35 +1,21 @@
 //! The typed reading of a cell in a table's current row.
 
+use super::chunk::{ColumnType, Value};
 use super::cursor::{Rows, Table};
 use super::layout::is_numeric;
-use super::parquet_column::Value;
-use crate::decode::clock::Clock;
+use crate::decode::clock::{Clock, DAY_NS};
 use crate::decode::error::{FeedError, Result};
 use crate::decode::number::{Expected, Number};
 
 pub const TRUTH_WORDS: &[(&str, bool)] = &[("false", false), ("true", true), ("0", false), ("1", true)];
 
 impl Table {
-    /// A cell without the spaces around it.
-    #[inline]
-    pub fn text(&self, column: usize) -> &[u8] {
-        let (text, length) = self.padded_cell(column);
-        text[..length].trim_ascii()
-    }
-
-    #[inline(always)]
-    fn padded_cell(&self, column: usize) -> (&[u8], usize) {
-        let Rows::Parquet(rows) = &self.rows else { return self.record.padded_cell(column) };
-        let (cells, row) = rows.cell(column);
-        cells.texts().padded_cell(row)
-    }
-
     /// A cell that is stored as a plain number, and so needs no parsing.
     #[inline(always)]
     fn stored(&self, column: usize) -> Option<Value> {
-        let Rows::Parquet(rows) = &self.rows else { return None };
+        let Rows::Chunks(rows) = &self.rows else { return None };
         let (cells, row) = rows.cell(column);
-        cells.values.get(row).copied().filter(|_| cells.unit_ns.is_none())
+        cells.values.get(row).copied().filter(|_| cells.kind == ColumnType::Numbers)
     }
 
     /// Whether a cell is empty, in any of the ways that tools write that.
@@ -81,6 +67,15 @@ impl Table {
         }
     }
 
+    /// A size that may be missing. A float64 is the nearest to its own shortest decimal, so it is taken as it is.
+    #[inline(always)]
+    pub fn optional_size(&self, column: usize) -> Result<Option<f64>> {
+        match self.stored(column) {
+            Some(Value::Double(size)) if (0.0..f64::INFINITY).contains(&size) => Ok(Some(size)),
+            _ => self.optional_number(column, Number::size),
+        }
+    }
+
     /// A model's input. A missing or infinite value is not damage: it makes the row `invalid`.
     #[inline]
     pub fn input(&self, column: usize) -> Result<f32> {
@@ -106,9 +101,9 @@ impl Table {
 
     #[inline]
     pub fn time(&self, column: usize, clock: &mut Clock) -> Result<i64> {
-        if let Rows::Parquet(rows) = &self.rows
+        if let Rows::Chunks(rows) = &self.rows
             && let (cells, row) = rows.cell(column)
-            && let (Some(&Value::Integer(count)), Some(unit_ns)) = (cells.values.get(row), cells.unit_ns)
+            && let (Some(&Value::Integer(count)), Some(unit_ns)) = (cells.values.get(row), cells.unit_ns())
             && let Some(time_ns) = count.checked_mul(unit_ns)
         {
             return Ok(time_ns);
@@ -117,15 +112,17 @@ impl Table {
         clock.parse(text, length, self.point).map_err(|expected| self.cell_error(column, expected))
     }
 
-    /// Whether a column of a Parquet file has the type of a date or a time.
+    /// Whether a column has the type of a date or a time.
     pub fn is_stored_as_time(&self, column: usize) -> bool {
-        matches!(&self.rows, Rows::Parquet(rows) if rows.cell(column).0.unit_ns.is_some())
+        matches!(&self.rows, Rows::Chunks(rows) if rows.cell(column).0.unit_ns().is_some())
     }
 
     /// Whether a cell can only be a time, with or without a date. A number or a bare date could be an id.
     pub fn holds_time(&self, column: usize) -> bool {
         let has_clock = match &self.rows {
-            Rows::Parquet(rows) if rows.cell(column).0.is_time() => true,
+            Rows::Chunks(rows) if rows.cell(column).0.unit_ns().is_some_and(|unit_ns| unit_ns < DAY_NS) => {
+                true
+            }
             _ => self.text(column).contains(&b':'),
         };
         has_clock && self.time(column, &mut Clock::default()).is_ok()
@@ -133,7 +130,7 @@ impl Table {
 
     /// Fails for a column of bytes with no type, which may look like digits by chance.
     pub fn refuse_raw_bytes(&self, column: usize) -> Result<()> {
-        if matches!(&self.rows, Rows::Parquet(rows) if rows.cell(column).0.is_raw_bytes()) {
+        if matches!(&self.rows, Rows::Chunks(rows) if rows.cell(column).0.kind == ColumnType::RawBytes) {
             let title = self.title(column);
             let problem =
                 format!("expected numbers in the column {title}, found raw bytes (save them as numbers)");

@@ -1,10 +1,10 @@
-//! Rows of cells, from delimited text or from Parquet.
+//! A table with a current row, whose cells come from delimited text or from chunks of columns.
 
 use std::fmt::Display;
 
+use super::chunk::ChunkedRows;
 use super::heading::{Heading, normalise};
 use super::layout::Layout;
-use super::parquet::ParquetRows;
 use super::record::{Record, Splitter};
 use crate::decode::account::Account;
 use crate::decode::error::{FeedError, Result, shown};
@@ -12,7 +12,7 @@ use crate::files::lines::Lines;
 
 pub enum Rows {
     Text { lines: Lines, splitter: Splitter },
-    Parquet(ParquetRows),
+    Chunks(ChunkedRows),
 }
 
 pub struct Table {
@@ -38,9 +38,9 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn from_parquet(rows: ParquetRows) -> Self {
-        let headings: Vec<_> = rows.names().map(|name| Heading::new(name.as_bytes())).collect();
-        Self { width: headings.len(), ..Self::new(Rows::Parquet(rows), headings) }
+    pub fn from_chunks(rows: ChunkedRows) -> Self {
+        let headings: Vec<_> = rows.names.iter().map(|name| Heading::new(name.as_bytes())).collect();
+        Self { width: headings.len(), ..Self::new(Rows::Chunks(rows), headings) }
     }
 
     pub fn from_text(mut lines: Lines) -> Result<Self> {
@@ -62,6 +62,20 @@ impl Table {
             folder_cells: Vec::new(),
             point: b'.',
         }
+    }
+
+    /// A cell without the spaces around it.
+    #[inline]
+    pub fn text(&self, column: usize) -> &[u8] {
+        let (text, length) = self.padded_cell(column);
+        text[..length].trim_ascii()
+    }
+
+    #[inline(always)]
+    pub(super) fn padded_cell(&self, column: usize) -> (&[u8], usize) {
+        let Rows::Chunks(rows) = &self.rows else { return self.record.padded_cell(column) };
+        let (cells, row) = rows.cell(column);
+        cells.texts().padded_cell(row)
     }
 
     /// The first of these names that the header has.
@@ -96,7 +110,7 @@ impl Table {
             return outcome;
         }
         let (lines, splitter) = match &mut self.rows {
-            Rows::Parquet(rows) => return rows.advance(),
+            Rows::Chunks(rows) => return rows.advance(),
             Rows::Text { lines, splitter } => (lines, splitter),
         };
         while lines.advance()? {
@@ -150,15 +164,15 @@ impl Table {
         rest.iter().all(|byte| byte.is_ascii_whitespace() || *byte == splitter.delimiter)
     }
 
-    /// The columns of a Parquet file that hold lists, which cannot be read.
+    /// The columns that hold lists, which cannot be read.
     pub fn nested_names(&self) -> &[String] {
-        if let Rows::Parquet(rows) = &self.rows { &rows.nested_names } else { &[] }
+        if let Rows::Chunks(rows) = &self.rows { &rows.nested_names } else { &[] }
     }
 
     pub fn name(&self) -> &str {
         match &self.rows {
             Rows::Text { lines, .. } => lines.name(),
-            Rows::Parquet(rows) => rows.name(),
+            Rows::Chunks(rows) => &rows.name,
         }
     }
 
@@ -190,7 +204,7 @@ impl Table {
     fn place(&self) -> String {
         match &self.rows {
             Rows::Text { lines, .. } => lines.place(),
-            Rows::Parquet(rows) => rows.place(),
+            Rows::Chunks(rows) => rows.place(),
         }
     }
 }

@@ -31,7 +31,7 @@ impl Table {
             let cell: Vec<_> = percent_decode_str(if value == NULL { "" } else { value }).collect();
             match &mut self.rows {
                 Rows::Text { .. } => self.folder_cells.push(cell),
-                Rows::Parquet(rows) => rows.add_constant(&cell),
+                Rows::Chunks(rows) => rows.add_constant(&cell),
             }
             self.names.push(normalise(heading.name()));
             self.headings.push(heading);

@@ -82,7 +82,8 @@ impl Layout {
 
     /// Whether a line that follows what has been seen so far is a row of data.
     fn is_data(&self, record: &Record) -> bool {
-        let (width, numbers) = (record.filled_len(), record.cells().filter(|cell| is_numeric(cell)).count());
+        let width = record.filled_len();
+        let numbers = record.cells().filter(|cell| is_numeric(cell)).count();
         // pandas heads a table that has no names with the columns' numbers.
         let mut numbered = record.cells().skip_while(|cell| cell.is_empty()).zip(0u32..);
         if width >= FULL_ROW_CELLS

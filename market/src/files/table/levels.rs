@@ -4,10 +4,13 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use super::cursor::Table;
-use super::names::{LEVEL_MARKS, LEVEL_PRICE, LEVEL_SIDES, LEVEL_SIZE, Names};
+use super::names::{LEVEL_COUNT, LEVEL_MARKS, LEVEL_PRICE, LEVEL_SIDES, LEVEL_SIZE, Names};
 use crate::decode::error::{FeedError, Result};
+use crate::decode::levels::with_order_count;
+use crate::decode::needs::Needs;
 use crate::decode::number::{Expected, Number};
-use crate::{Event, Kind, Limits, Side};
+use crate::event::{Event, Kind, Side};
+use crate::limits::Limits;
 
 /// A level's four columns, in the order of `attick book`.
 pub const PARTS: [&str; 4] = ["ask price", "ask size", "bid price", "bid size"];
@@ -15,6 +18,8 @@ pub const PARTS: [&str; 4] = ["ask price", "ask size", "bid price", "bid size"];
 pub struct LevelColumns {
     /// For each level from the best, the columns of its [`PARTS`].
     levels: Vec<[usize; 4]>,
+    /// For each level, the columns that count the orders of its ask and its bid. Empty unless they are read.
+    counts: Vec<[usize; 2]>,
     unpriced: Cell<u64>,
 }
 
@@ -22,7 +27,11 @@ impl LevelColumns {
     /// Ask price, ask size, bid price and bid size for each level, from column `first`.
     pub fn in_book_order(first: usize, levels: usize) -> Self {
         let starts = (0..levels).map(|level| first + PARTS.len() * level);
-        Self { levels: starts.map(|at| [at, at + 1, at + 2, at + 3]).collect(), unpriced: Cell::new(0) }
+        Self {
+            levels: starts.map(|at| [at, at + 1, at + 2, at + 3]).collect(),
+            counts: Vec::new(),
+            unpriced: Cell::new(0),
+        }
     }
 
     /// `None` if no name in the header is that of a level's size.
@@ -79,7 +88,41 @@ impl LevelColumns {
                 }
             }
         });
-        Ok(Some(Self { levels: complete.collect::<Result<_>>()?, unpriced: Cell::new(0) }))
+        Ok(Some(Self {
+            levels: complete.collect::<Result<_>>()?,
+            counts: Vec::new(),
+            unpriced: Cell::new(0),
+        }))
+    }
+
+    /// Also reads the counts of orders, if the features need them and every level has a column for each side.
+    pub fn with_order_counts(mut self, table: &Table, needs: Needs) -> Self {
+        if !needs.contents.order_counts {
+            return self;
+        }
+        let level_of = |column: usize| number_in_name(&table.names[column]);
+        let is_count_of = |name: &str, side: usize| {
+            let letters: String = name.chars().filter(char::is_ascii_alphabetic).collect();
+            let mut fields = LEVEL_SIDES[0][side].iter().filter_map(|word| without(&letters, word));
+            fields.any(|field| LEVEL_COUNT.contains(&field))
+        };
+        let by_level = [0, 1].map(|side| -> BTreeMap<_, _> {
+            let columns = (0..table.names.len()).filter(|&column| is_count_of(&table.names[column], side));
+            columns.map(|column| (level_of(column), column)).collect()
+        });
+        let counts = self.levels.iter().map(|&[price, ..]| {
+            Some([*by_level[0].get(&level_of(price))?, *by_level[1].get(&level_of(price))?])
+        });
+        self.counts = counts.collect::<Option<_>>().unwrap_or_default();
+        self
+    }
+
+    pub fn has_order_counts(&self) -> bool {
+        !self.counts.is_empty()
+    }
+
+    pub fn count_columns(&self) -> impl Iterator<Item = usize> {
+        self.counts.iter().flatten().copied()
     }
 
     pub fn levels(&self) -> usize {
@@ -108,10 +151,10 @@ impl LevelColumns {
     ) -> Result<()> {
         for (side, first_part) in [(Side::Ask, 0), (Side::Bid, 2)] {
             let mut previous = None;
-            for level in &self.levels {
+            for (depth, level) in self.levels.iter().enumerate() {
                 let price_column = level[first_part];
                 let size_column = level[first_part + 1];
-                let size = table.optional_number(size_column, Number::size);
+                let size = table.optional_size(size_column);
                 if matches!(size, Ok(Some(0.0))) {
                     continue;
                 }
@@ -131,7 +174,13 @@ impl LevelColumns {
                     continue;
                 }
                 previous = Some(price);
-                events.push(Event { kind: Kind::Level, side, price, size, last: false, ..base });
+                let event = Event { kind: Kind::Level, side, price, size, last: false, ..base };
+                events.push(match self.counts.get(depth) {
+                    Some(counts) => {
+                        with_order_count(event, table.number(counts[first_part / 2], Number::id)?)
+                    }
+                    None => event,
+                });
             }
         }
         Ok(())
@@ -160,8 +209,7 @@ struct LevelName {
 impl LevelName {
     /// A name is a side and a field in either order, with at most one number anywhere in it.
     fn parse(column: usize, name: &str, sides: [Names; 2]) -> Option<Self> {
-        let mut numbers = name.split(|letter: char| !letter.is_ascii_digit()).filter(|run| !run.is_empty());
-        let level = numbers.next().map(str::parse).transpose().ok().filter(|_| numbers.next().is_none())?;
+        let level = number_in_name(name)?;
         let letters: String = name.chars().filter(char::is_ascii_alphabetic).collect();
         let unmarked = LEVEL_MARKS.iter().filter_map(|mark| without(&letters, mark));
         let part = unmarked.chain([letters.as_str()]).find_map(|letters| part_named(letters, sides))?;
@@ -171,6 +219,12 @@ impl LevelName {
     fn is_size(&self) -> bool {
         self.part % 2 == 1
     }
+}
+
+/// The one number in a name, if it has one. `None` if it has several.
+fn number_in_name(name: &str) -> Option<Option<usize>> {
+    let mut numbers = name.split(|letter: char| !letter.is_ascii_digit()).filter(|run| !run.is_empty());
+    numbers.next().map(str::parse).transpose().ok().filter(|_| numbers.next().is_none())
 }
 
 fn part_named(letters: &str, sides: [Names; 2]) -> Option<usize> {

@@ -105,6 +105,7 @@ pub const LEVEL_SIDES: [[Names; 2]; 3] = [
 pub const LEVEL_PRICE: Names = &["price", "prices", "px", "prc", "p"];
 pub const LEVEL_SIZE: Names =
     &["size", "sizes", "siz", "sz", "amount", "qty", "orderqty", "quantity", "volume", "vol", "q", "v"];
+pub const LEVEL_COUNT: Names = &["orders", "ct", "cnt", "count", "ordercount", "numorders"];
 /// Words that may start or end the name of a level's column.
 pub const LEVEL_MARKS: Names = &["best", "level", "lvl", "l"];
 

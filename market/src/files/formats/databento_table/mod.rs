@@ -3,4 +3,4 @@
 pub mod prices;
 pub mod reader;
 
-pub use reader::{open, recognises};
+pub use reader::OPENER;

@@ -1,7 +1,7 @@
 //! Whether a table's prices are in currency units or in billionths. Only the prices themselves can tell.
 
-use crate::PRICE_SCALE;
 use crate::decode::number::{Expected, Number};
+use crate::event::PRICE_SCALE;
 
 /// No instrument costs this many currency units, and in billionths it is a tenth of a cent.
 const SURELY_BILLIONTHS: u64 = 1_000_000;

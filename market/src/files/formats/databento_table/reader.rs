@@ -1,21 +1,24 @@
 //! Databento's records as a table: its CSV export, or a data frame saved as Parquet.
 
-use dbn::flags::LAST;
-
 use super::prices::{Prices, Unit};
 use crate::decode::clock::{Clock, TimeUnit};
-use crate::decode::databento::header::InstrumentNames;
 use crate::decode::databento::instruments::{FileRules, Instruments};
-use crate::decode::databento::record::{ALL_VENUES, Detail, Header, OrderRecord, SCHEMAS, is_consolidated};
-use crate::decode::error::{FeedError, Result};
+use crate::decode::databento::record::{
+    ALL_VENUES, BookType, Detail, Header, LAST, LevelsRecord, OrderRecord, SCHEMAS,
+};
+use crate::decode::databento::symbology::InstrumentNames;
+use crate::decode::error::{Decoded, FeedError, Result};
+use crate::decode::needs::Contents;
 use crate::decode::number::{Expected, Number};
-use crate::files::options::FeedOptions;
-use crate::files::reader::Reader;
+use crate::event::{Event, Kind};
+use crate::files::opening::{Opener, Opening};
+use crate::files::reader::{Gives, Reader};
 use crate::files::sink::Sink;
 use crate::files::stamp::Stamp;
 use crate::files::table::cursor::Table;
 use crate::files::table::levels::LevelColumns;
-use crate::{Event, Kind};
+
+pub const OPENER: Opener = Opener::Table { recognises, open };
 
 /// How many rows may wait for a price that shows the unit.
 const MAX_HELD_ROWS: usize = 10_000;
@@ -32,10 +35,7 @@ enum Body {
     Order(OrderRecord),
     EmptySnapshot,
     /// The levels themselves are kept apart, so that their buffer can be used again.
-    Levels {
-        detail: Detail,
-        venue_ns: i64,
-    },
+    Levels(LevelsRecord),
 }
 
 /// A row that waits until the unit of prices is known.
@@ -56,6 +56,8 @@ struct Columns {
     symbol: Option<usize>,
     /// The levels name their venues, as only those of a consolidated book do.
     has_level_venues: bool,
+    /// In a table of levels: the action, side, price and size of what changed them.
+    cause: Option<[usize; 4]>,
 }
 
 struct DatabentoCsv {
@@ -70,17 +72,18 @@ struct DatabentoCsv {
 }
 
 /// With levels but without the flags, it is a plain table that has kept Databento's names.
-pub fn recognises(table: &Table) -> bool {
+fn recognises(table: &Table, _: &Opening) -> bool {
     let has = |name| table.find(&[name]).is_some();
     has("instrument_id")
         && (has("rtype") || has("action") && has("flags"))
         && (!has("bid_px_00") || has("flags"))
 }
 
-pub fn open(table: Table, options: &FeedOptions, sink: &mut Sink) -> Result<Box<dyn Reader>> {
+fn open(table: Table, opening: &mut Opening, sink: &mut Sink) -> Result<Box<dyn Reader>> {
+    let needs = opening.purpose.needs();
     let find = |name| table.find(&[name]);
     let schema = match LevelColumns::from_header(&table)? {
-        Some(levels) => Schema::Levels(levels),
+        Some(levels) => Schema::Levels(levels.with_order_counts(&table, needs)),
         None if find("order_id").is_some() => {
             Schema::Orders(table.require_all(["action", "side", "price", "size", "order_id"])?)
         }
@@ -101,10 +104,10 @@ pub fn open(table: Table, options: &FeedOptions, sink: &mut Sink) -> Result<Box<
         publisher: find("publisher_id"),
         symbol: find("symbol"),
         has_level_venues: find("bid_pb_00").is_some(),
+        cause: table.require_all(["action", "side", "price", "size"]).ok(),
     };
-    let mut instruments = sink.carried.databento.take().unwrap_or_default();
-    let levels_needed = options.purpose.levels_needed();
-    instruments.start_file(FileRules { is_mixed: false, lacks_receive_times, levels_needed });
+    let mut instruments: Instruments = sink.carried.take();
+    instruments.start_file(FileRules { has_one_schema: true, lacks_receive_times, needs });
     Ok(Box::new(DatabentoCsv {
         table,
         schema,
@@ -131,6 +134,28 @@ fn optional_time(table: &Table, column: usize, clock: &mut Clock) -> Result<Opti
     })
 }
 
+/// An order's record, but for its id.
+#[inline(always)]
+fn read_change(
+    table: &Table,
+    [action, side, price, size]: [usize; 4],
+    prices: &mut Prices,
+) -> Result<OrderRecord> {
+    let letter = |column, letters: &str| match *table.text(column) {
+        [letter] if letters.bytes().any(|known| known == letter.to_ascii_uppercase()) => {
+            Ok(letter.to_ascii_uppercase())
+        }
+        _ => Err(table.cell_error(column, format_args!("one of the letters {letters}"))),
+    };
+    Ok(OrderRecord {
+        action: letter(action, "ACMRTFN")?,
+        side: letter(side, "ABN")?,
+        price: table.optional_number(price, |number| prices.read(number))?.flatten(),
+        size: table.number(size, Number::size)?,
+        order_id: 0,
+    })
+}
+
 impl DatabentoCsv {
     #[inline(always)]
     fn parse_row(&mut self) -> Result<(Header, Body)> {
@@ -152,25 +177,18 @@ impl DatabentoCsv {
         };
         let Schema::Orders([action, side, price, size, order_id]) = self.schema else {
             let record_type = columns.record_type.and_then(|column| table.number(column, bounded).ok());
-            if columns.has_level_venues || record_type.is_some_and(is_consolidated) {
+            let known = record_type.and_then(BookType::of).filter(|known| known.detail != Detail::Orders);
+            let book_type = known.unwrap_or(BookType { detail: Detail::Top, ..BookType::ORDERS });
+            if columns.has_level_venues || book_type.is_consolidated {
                 header.publisher = ALL_VENUES;
             }
-            let detail = record_type.and_then(Detail::of).unwrap_or(Detail::Top).min(Detail::TenLevels);
-            return Ok((header, Body::Levels { detail, venue_ns: venue_time()?.unwrap_or(header.time_ns) }));
+            let venue_ns = venue_time()?.unwrap_or(header.time_ns);
+            let cause = columns.cause.filter(|_| book_type.contents.trades);
+            let cause = cause.map(|cause| read_change(table, cause, prices)).transpose()?;
+            return Ok((header, Body::Levels(LevelsRecord { book_type, venue_ns, cause })));
         };
-        let letter = |column, letters: &str| match *table.text(column) {
-            [letter] if letters.bytes().any(|known| known == letter.to_ascii_uppercase()) => {
-                Ok(letter.to_ascii_uppercase())
-            }
-            _ => Err(table.cell_error(column, format_args!("one of the letters {letters}"))),
-        };
-        let record = OrderRecord {
-            action: letter(action, "ACMRTFN")?,
-            side: letter(side, "ABN")?,
-            price: table.optional_number(price, |number| prices.read(number))?.flatten(),
-            size: table.number(size, Number::size)?,
-            order_id: table.number(order_id, Number::id)?,
-        };
+        let change = read_change(table, [action, side, price, size], prices)?;
+        let record = OrderRecord { order_id: table.number(order_id, Number::id)?, ..change };
         let is_empty_snapshot = received_ns.is_none() && record.action == b'R' && header.flags & LAST != 0;
         Ok((header, if is_empty_snapshot { Body::EmptySnapshot } else { Body::Order(record) }))
     }
@@ -201,14 +219,14 @@ impl DatabentoCsv {
         Ok(must_wait)
     }
 
-    fn release_held(&mut self, sink: &mut Sink) -> std::result::Result<(), String> {
+    fn release_held(&mut self, sink: &mut Sink) -> Decoded<()> {
         match self.prices.unit {
-            Some(Unit::Currency) => sink.account.note("Databento's prices are read as currency units"),
-            Some(Unit::Billionths) => sink.account.note("Databento's prices are read as billionths"),
+            Some(Unit::Currency) => sink.output.account.note("Databento's prices are read as currency units"),
+            Some(Unit::Billionths) => sink.output.account.note("Databento's prices are read as billionths"),
             None => {}
         }
         for Held { header, mut body, levels, name } in self.held.drain(..) {
-            if let Body::Order(record) = &mut body {
+            if let Body::Order(record) | Body::Levels(LevelsRecord { cause: Some(record), .. }) = &mut body {
                 record.price = record.price.map(|price| self.prices.convert(price));
             }
             if let Some(end) = start_row(&mut self.instruments, header, body, |_| name, sink)? {
@@ -217,7 +235,7 @@ impl DatabentoCsv {
                     price: self.prices.convert(level.price),
                     ..level
                 };
-                sink.events.extend(levels.into_iter().map(converted).chain([end]));
+                sink.output.events.extend(levels.into_iter().map(converted).chain([end]));
             }
         }
         Ok(())
@@ -236,13 +254,11 @@ fn start_row(
     body: Body,
     name: impl FnOnce(&InstrumentNames) -> Option<Vec<u8>>,
     sink: &mut Sink,
-) -> std::result::Result<Option<Event>, String> {
+) -> Decoded<Option<Event>> {
     match body {
-        Body::Order(record) => instruments.order(header, record, name, sink)?,
+        Body::Order(record) => instruments.order(header, record, name, &mut sink.output)?,
         Body::EmptySnapshot => instruments.empty_snapshot(header),
-        Body::Levels { detail, venue_ns } => {
-            return instruments.start_levels(header, detail, venue_ns, name, sink);
-        }
+        Body::Levels(record) => return instruments.start_levels(header, record, name, &mut sink.output),
     }
     Ok(None)
 }
@@ -261,8 +277,13 @@ impl Reader for DatabentoCsv {
         if let (Some(end), Schema::Levels(levels)) =
             (end.map_err(|problem| table.error(problem))?, &self.schema)
         {
-            levels.read(table, end, &mut sink.events, |number| prices.read(number))?;
-            sink.events.push(end);
+            levels.read(
+                table,
+                Event::new(Kind::Level, end.symbol, end.time_ns),
+                &mut sink.output.events,
+                |number| prices.read(number),
+            )?;
+            sink.output.events.push(end);
         }
         Ok(true)
     }
@@ -284,8 +305,19 @@ impl Reader for DatabentoCsv {
             let released = self.prices.conclude().and_then(|()| self.release_held(sink));
             released.map_err(|problem| FeedError::new(self.table.name(), problem))?;
         }
-        self.instruments.finish_file(self.table.name(), sink);
+        self.instruments.finish_file(self.table.name(), &mut sink.output.account);
+        sink.carried.put(&mut self.instruments, self.table.name());
         Ok(())
+    }
+
+    fn gives(&self) -> Gives {
+        let Schema::Levels(levels) = &self.schema else { return Gives::Books(Contents::ALL) };
+        let has_cause = self.columns.cause.is_some();
+        Gives::Books(Contents {
+            trades: has_cause,
+            order_counts: levels.has_order_counts(),
+            order_flow: has_cause,
+        })
     }
 
     fn levels(&self) -> Option<usize> {

@@ -3,4 +3,4 @@
 pub mod frames;
 pub mod reader;
 
-pub use reader::{open, recognises};
+pub use reader::OPENER;

@@ -5,12 +5,20 @@ use pcap_parser::Linktype;
 
 use super::frames::{Damage, Frame, Framing};
 use crate::decode::account::Item;
-use crate::decode::error::{FeedError, Result, shown};
-use crate::decode::mold::{OTHER_TRAFFIC, Sequencer};
-use crate::files::reader::Reader;
+use crate::decode::error::{Decoded, FeedError, Result, shown};
+use crate::decode::mold::Sequencer;
+use crate::decode::needs::Contents;
+use crate::decode::output::Output;
+use crate::files::carried::Unfinished;
+use crate::files::opening::{Opener, Opening};
+use crate::files::reader::{Gives, Reader};
 use crate::files::sink::Sink;
 use crate::files::source::Source;
 use crate::files::stamp::Stamp;
+
+pub const OPENER: Opener = Opener::Bytes { recognises, open };
+
+const OTHER_TRAFFIC: &str = "of other traffic in a capture";
 
 /// Where a frame's headers start, and what the first of them is.
 enum Start<'a> {
@@ -21,7 +29,7 @@ enum Start<'a> {
 
 impl<'a> Frame<'a> {
     #[inline(always)]
-    fn start(&self) -> std::result::Result<Start<'a>, String> {
+    fn start(&self) -> Decoded<Start<'a>> {
         let bytes = self.bytes;
         let after = |count: usize| bytes.get(count..).unwrap_or_default();
         let type_at =
@@ -39,31 +47,31 @@ impl<'a> Frame<'a> {
         })
     }
 
+    /// Tells whether the frame held a packet of MoldUDP64.
     #[inline(always)]
-    fn deliver(&self, sequencer: &mut Sequencer, sink: &mut Sink) -> std::result::Result<(), String> {
+    fn deliver(&self, sequencer: &mut Sequencer, output: &mut Output) -> Decoded<bool> {
         let packet = match self.start()? {
             Start::Ethernet(bytes) => SlicedPacket::from_ethernet(bytes),
             Start::Ip(bytes) => SlicedPacket::from_ip(bytes),
             Start::Typed(kind, bytes) => SlicedPacket::from_ether_type(kind, bytes),
         };
         match packet.map(|packet| packet.transport) {
-            Ok(Some(TransportSlice::Udp(udp))) => sequencer.receive(udp.payload(), self.time_ns, sink),
+            Ok(Some(TransportSlice::Udp(udp))) => {
+                sequencer.receive(udp.payload(), self.time_ns, output, &mut |_: &mut Output, _| {})
+            }
             Err(_) if self.bytes.len() < self.sent && sequencer.may_own(self.cut_payload()?) => Err(format!(
                 "expected the whole packet of {} bytes, found {}; the capture's snap length is too short",
                 self.sent,
                 self.bytes.len()
             )),
             // If a damaged frame held messages, their numbers will be missed.
-            _ => {
-                sink.account.pass_over(Item::Message, OTHER_TRAFFIC, "");
-                Ok(())
-            }
+            _ => Ok(false),
         }
     }
 
     /// What was captured of a UDP payload, or nothing if the frame has none.
     #[cold]
-    fn cut_payload(&self) -> std::result::Result<&'a [u8], String> {
+    fn cut_payload(&self) -> Decoded<&'a [u8]> {
         let packet = match self.start()? {
             Start::Ethernet(bytes) => LaxSlicedPacket::from_ethernet(bytes).ok(),
             Start::Ip(bytes) => LaxSlicedPacket::from_ip(bytes).ok(),
@@ -82,30 +90,32 @@ struct Capture {
     sequencer: Sequencer,
     /// The latest time of a frame.
     reached_ns: i64,
+    any_packet: bool,
 }
 
-pub fn recognises(start: &[u8]) -> bool {
+fn recognises(start: &[u8]) -> bool {
     Framing::of(start).is_some()
 }
 
-pub fn open(mut source: Source, sink: &mut Sink) -> Result<Box<dyn Reader>> {
+fn open(mut source: Source, _: &mut Opening, sink: &mut Sink) -> Result<Box<dyn Reader>> {
     let magic = source.require(4, "the header")?;
     let Some(framing) = Framing::of(magic) else {
         let problem = format!("expected a pcap or pcapng header, found {}", shown(magic));
         return Err(source.error(problem));
     };
-    let mut sequencer = sink.carried.mold.take().unwrap_or_default();
-    sequencer.packets = 0;
-    Ok(Box::new(Capture { source, framing, sequencer, reached_ns: 0 }))
+    Ok(Box::new(Capture {
+        source,
+        framing,
+        sequencer: sink.carried.take(),
+        reached_ns: 0,
+        any_packet: false,
+    }))
 }
 
 impl Capture {
     /// Moves past one record, and calls `visit` with its frame if it has one. False at the end of the file.
     #[inline(always)]
-    fn step(
-        &mut self,
-        visit: impl FnOnce(Frame<'_>, &mut Sequencer) -> std::result::Result<(), String>,
-    ) -> Result<bool> {
+    fn step(&mut self, visit: impl FnOnce(Frame<'_>, &mut Sequencer) -> Decoded<()>) -> Result<bool> {
         if self.source.peek(1)?.is_empty() {
             return Ok(false);
         }
@@ -135,7 +145,17 @@ impl Capture {
 
 impl Reader for Capture {
     fn read_record(&mut self, sink: &mut Sink) -> Result<bool> {
-        self.step(|frame, sequencer| frame.deliver(sequencer, sink))
+        let output = &mut sink.output;
+        let mut is_packet = false;
+        let has_more = self.step(|frame, sequencer| {
+            is_packet = frame.deliver(sequencer, output)?;
+            if !is_packet {
+                output.account.pass_over(Item::Message, OTHER_TRAFFIC, "");
+            }
+            Ok(())
+        });
+        self.any_packet |= is_packet;
+        has_more
     }
 
     fn skim(&mut self) -> Result<Option<Stamp>> {
@@ -158,14 +178,24 @@ impl Reader for Capture {
         self.source.buffered().is_empty()
     }
 
+    fn gives(&self) -> Gives {
+        Gives::Books(Contents::ALL)
+    }
+
     fn finish(&mut self, sink: &mut Sink) -> Result<()> {
-        if self.sequencer.packets == 0 {
+        if !self.any_packet {
             let problem = "expected MoldUDP64 packets, found none";
-            sink.account.explain_emptiness(FeedError::new(&self.source.name, problem));
+            sink.output.account.explain_emptiness(FeedError::new(&self.source.name, problem));
         }
-        self.sequencer.report_repeats(sink);
-        self.sequencer.file = self.source.name.clone();
-        sink.carried.mold = Some(std::mem::take(&mut self.sequencer));
+        self.sequencer.report_repeats(&mut sink.output.account);
+        sink.carried.put(&mut self.sequencer, &self.source.name);
         Ok(())
+    }
+}
+
+impl Unfinished for Sequencer {
+    /// No further file can have the packets that were lost.
+    fn end_recording(&mut self, file: &str, output: &mut Output) -> Result<()> {
+        self.give_up(output, &mut |_: &mut Output, _| {}).map_err(|problem| FeedError::new(file, problem))
     }
 }

@@ -3,11 +3,13 @@
 use crate::decode::account::{Account, Item};
 use crate::decode::error::Result;
 use crate::decode::levels::{start_copied_levels, unknown_depth};
+use crate::decode::needs::Contents;
+use crate::event::{Event, Kind};
 use crate::files::table::cursor::Table;
 use crate::files::table::levels::{LevelColumns, PARTS};
 use crate::files::table::names;
 use crate::files::table::uses::Uses;
-use crate::{Event, Kind, Status};
+use crate::status::Status;
 
 /// Follows the status of a tick at which its symbol starts afresh, where neither a gap nor the time shows
 /// that.
@@ -33,7 +35,15 @@ pub struct Books {
 impl Books {
     pub fn new(table: &Table, levels: LevelColumns, uses: &mut Uses) -> Self {
         uses.take_series(levels.columns(), PARTS.iter().map(|part| format!("best {part}")));
+        uses.take_series(
+            levels.count_columns(),
+            ["best ask orders".into(), "best bid orders".into()].into_iter(),
+        );
         Self { levels, status_column: uses.take_known(table, names::STATUS) }
+    }
+
+    pub fn contents(&self) -> Contents {
+        Contents { order_counts: self.levels.has_order_counts(), ..Contents::NONE }
     }
 
     pub fn levels(&self) -> usize {

@@ -4,9 +4,16 @@ use std::hash::BuildHasher;
 
 use foldhash::quality::FixedState;
 
+use super::words::{
+    ACTION_WORDS, AGGRESSOR_WORDS, AN_ACTION, Action, BOOK_SIDE_WORDS, FLAG_WORDS, SIDE_WORDS,
+};
 use crate::decode::error::{FeedError, Result};
 use crate::decode::levels::{by_slot, resumes_after_silence, unknown_depth};
+use crate::decode::needs::{Contents, Needs};
 use crate::decode::number::Number;
+use crate::decode::output::Output;
+use crate::event::{Event, Kind, Side};
+use crate::files::carried::Unfinished;
 use crate::files::sink::Sink;
 use crate::files::table::cells::TRUTH_WORDS;
 use crate::files::table::cursor::Table;
@@ -14,70 +21,6 @@ use crate::files::table::names::{
     self, ACTION, LEVEL_NUMBER, LOOSE_ORDER_ID, ORDER_ID, PRICE, SIDE, SIZE, SNAPSHOT,
 };
 use crate::files::table::uses::Uses;
-use crate::{Event, Kind, Side};
-
-const SIDE_WORDS: &[(&str, Side)] = &[
-    ("bid", Side::Bid),
-    ("ask", Side::Ask),
-    ("bids", Side::Bid),
-    ("asks", Side::Ask),
-    ("offer", Side::Ask),
-    ("buy", Side::Bid),
-    ("sell", Side::Ask),
-    ("b", Side::Bid),
-    ("a", Side::Ask),
-    ("s", Side::Ask),
-];
-/// The first of [`SIDE_WORDS`], which no table of trades uses.
-const BOOK_SIDE_WORDS: usize = 5;
-/// Venues disagree on which number is the bid, so numbers are read only under a name like `is_bid`.
-const FLAG_WORDS: &[(&str, bool)] =
-    &[("true", true), ("false", false), ("1", true), ("0", false), ("-1", false), ("2", false)];
-
-#[derive(Clone, Copy, PartialEq)]
-enum Action {
-    Add,
-    Set,
-    Snapshot,
-    Delete,
-    /// Takes the row's size from an order, or all of it if the row has none.
-    Reduce,
-    Clear,
-    Trade,
-}
-
-const AN_ACTION: &str = "an action: add, modify, delete, cancel, fill, trade, snapshot or clear";
-const ACTION_WORDS: &[(&str, Action)] = &[
-    ("add", Action::Add),
-    ("new", Action::Add),
-    ("insert", Action::Add),
-    ("open", Action::Add),
-    ("created", Action::Add),
-    ("a", Action::Add),
-    ("modify", Action::Set),
-    ("update", Action::Set),
-    ("change", Action::Set),
-    ("changed", Action::Set),
-    ("amend", Action::Set),
-    ("set", Action::Set),
-    ("delta", Action::Set),
-    ("m", Action::Set),
-    ("snapshot", Action::Snapshot),
-    ("delete", Action::Delete),
-    ("deleted", Action::Delete),
-    ("remove", Action::Delete),
-    ("done", Action::Delete),
-    ("d", Action::Delete),
-    ("cancel", Action::Reduce),
-    ("reduce", Action::Reduce),
-    ("fill", Action::Reduce),
-    ("execute", Action::Reduce),
-    ("c", Action::Reduce),
-    ("e", Action::Reduce),
-    ("clear", Action::Clear),
-    ("trade", Action::Trade),
-    ("t", Action::Trade),
-];
 
 pub struct Changes {
     side: usize,
@@ -96,12 +39,13 @@ pub struct Changes {
     /// out.
     may_be_trades: bool,
     has_times: bool,
+    needs: Needs,
     group: Group,
 }
 
 /// The rows of one time, which may run on into the next file.
 #[derive(Default)]
-pub struct Group {
+struct Group {
     time_ns: i64,
     /// The symbols that are owed a tick when the group ends.
     members: Vec<u32>,
@@ -119,11 +63,18 @@ struct Member {
 
 impl Group {
     /// Gives the ticks that are owed.
-    pub fn end(&mut self, events: &mut Vec<Event>) {
+    fn end(&mut self, events: &mut Vec<Event>) {
         for symbol in self.members.drain(..) {
             self.by_slot[symbol as usize].is_in_group = false;
             events.push(Event::new(Kind::Nothing, symbol, self.time_ns));
         }
+    }
+}
+
+impl Unfinished for Group {
+    fn end_recording(&mut self, _file: &str, output: &mut Output) -> Result<()> {
+        std::mem::take(self).end(&mut output.events);
+        Ok(())
     }
 }
 
@@ -175,6 +126,7 @@ impl Changes {
             split_by,
             may_be_trades,
             has_times: false,
+            needs: Needs::default(),
             group,
         }))
     }
@@ -184,13 +136,19 @@ impl Changes {
     }
 
     /// Takes over the group that the file before has left open. Without times, each row is a tick.
-    pub fn start(&mut self, has_times: bool, sink: &mut Sink) {
+    pub fn start(&mut self, has_times: bool, needs: Needs, sink: &mut Sink) {
+        self.needs = needs;
+        sink.shared.may_lack_trades = true;
         self.has_times = has_times;
-        self.group = std::mem::take(&mut sink.carried.changes);
+        self.group = sink.carried.take();
     }
 
-    pub fn finish(&mut self, sink: &mut Sink) {
-        sink.carried.changes = std::mem::take(&mut self.group);
+    pub fn finish(&mut self, table: &Table, sink: &mut Sink) {
+        sink.carried.put(&mut self.group, table.name());
+    }
+
+    pub fn contents(&self) -> Contents {
+        Contents { trades: self.action.is_some(), order_counts: self.order_id.is_some(), order_flow: true }
     }
 
     pub fn read(&mut self, table: &Table, symbol: u32, time_ns: i64, sink: &mut Sink) -> Result<()> {
@@ -218,13 +176,13 @@ impl Changes {
         let was_snapshot = member.snapshot_rows > 0;
         let can_join_group = self.has_times || is_snapshot && was_snapshot;
         if time_ns != self.group.time_ns || !can_join_group {
-            self.group.end(&mut sink.events);
+            self.group.end(&mut sink.output.events);
             self.group.time_ns = time_ns;
         }
         let event = self.event(table, action, Event::new(Kind::Nothing, symbol, time_ns).more())?;
 
         if resumes_after_silence(last_ns, time_ns) {
-            sink.events.push(unknown_depth(symbol, time_ns));
+            sink.output.events.push(unknown_depth(symbol, time_ns));
         }
         let member = &mut self.group.by_slot[symbol as usize];
         if is_snapshot && !(was_snapshot && member.is_in_group) {
@@ -233,13 +191,13 @@ impl Changes {
                     .error("expected the rows of one snapshot to share a time, found one row at each time"));
             }
             member.snapshot_rows = 0;
-            sink.events.push(Event::clear(symbol, time_ns).more());
+            sink.output.events.push(Event::clear(symbol, time_ns).more());
         }
         member.snapshot_rows = if is_snapshot { member.snapshot_rows + 1 } else { 0 };
         if !std::mem::replace(&mut member.is_in_group, true) {
             self.group.members.push(symbol);
         }
-        sink.events.push(event);
+        sink.output.events.push(event);
         Ok(())
     }
 
@@ -258,11 +216,13 @@ impl Changes {
         let order_id = self.order_id.filter(|&column| !table.is_missing(column));
         match (action, self.order_id) {
             (Action::Clear, _) => Ok(Event { kind: Kind::Clear, ..base }),
-            (Action::Trade, _) if order_id.is_none_or(|column| table.text(column) == b"0") => Ok(base),
+            (Action::Trade, _) if order_id.is_none_or(|column| table.text(column) == b"0") => {
+                self.trade(table, base)
+            }
             (Action::Trade, _) => {
                 refuse("fill for a trade that takes from its order, or else a trade with no order id")
             }
-            (Action::Reduce, None) => {
+            (Action::Reduce | Action::Fill, None) => {
                 refuse("an action that gives the level's whole size, as the table has no order_id")
             }
             (Action::Delete, None) => placed(Kind::Level, 0.0),
@@ -270,8 +230,14 @@ impl Changes {
             (_, Some(column)) => {
                 let event = match action {
                     Action::Delete => Event { kind: Kind::Delete, ..base },
-                    Action::Reduce => match table.optional_number(self.size, Number::size)? {
+                    Action::Reduce | Action::Fill => match table.optional_number(self.size, Number::size)? {
+                        None | Some(0.0) if action == Action::Fill && self.needs_fills() => {
+                            return Err(
+                                table.cell_error(self.size, "the size of the fill, which the features need")
+                            );
+                        }
                         None | Some(0.0) => Event { kind: Kind::Delete, ..base },
+                        Some(size) if action == Action::Fill => Event { kind: Kind::Fill, size, ..base },
                         Some(size) => Event { kind: Kind::Reduce, size, ..base },
                     },
                     Action::Set if size()? == 0.0 => Event { kind: Kind::Delete, ..base },
@@ -281,6 +247,20 @@ impl Changes {
                 Ok(Event { order_id: read_order_id(table, column)?, ..event })
             }
         }
+    }
+
+    fn needs_fills(&self) -> bool {
+        self.needs.contents.trades || self.needs.contents.order_flow
+    }
+
+    /// A trade that takes from no order. A recipe that reads none does not need its cells either.
+    fn trade(&self, table: &Table, base: Event) -> Result<Event> {
+        let aggressor = table.word(self.side, AGGRESSOR_WORDS).ok();
+        let trade = table.number(self.price, Number::price).and_then(|price| {
+            let size = table.number(self.size, Number::size)?;
+            Ok(Event::trade(base.symbol, base.time_ns, aggressor, price, size).more())
+        });
+        if self.needs.contents.trades { trade } else { Ok(trade.unwrap_or(base)) }
     }
 
     fn side(&self, table: &Table) -> Result<Side> {

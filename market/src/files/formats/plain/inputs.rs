@@ -3,13 +3,15 @@
 use foldhash::HashMap;
 
 use crate::decode::error::{FeedError, Result};
-use crate::files::sink::{Row, Sink};
+use crate::features::Recipe;
+use crate::files::row::Row;
+use crate::files::sink::Sink;
 use crate::files::table::cells::TRUTH_WORDS;
 use crate::files::table::cursor::Table;
 use crate::files::table::heading::normalise;
 use crate::files::table::names::{self, DATE, INDEX, RECIPE, RESET, STATUS, SYMBOL, TIME, VENUE};
 use crate::files::table::uses::Uses;
-use crate::{Recipe, Status};
+use crate::status::Status;
 
 /// A note names this many inputs.
 const INPUTS_SHOWN: usize = 8;

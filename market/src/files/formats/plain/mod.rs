@@ -8,5 +8,6 @@ pub mod reader;
 pub mod totals;
 pub mod turns;
 pub mod unread;
+pub mod words;
 
-pub use reader::open;
+pub use reader::OPENER;

@@ -8,9 +8,9 @@ use super::inputs::Inputs;
 use super::totals::TotalsCheck;
 use super::unread::UnreadColumns;
 use crate::decode::error::Result;
-use crate::files::opening::Opening;
+use crate::files::opening::{Opener, Opening};
 use crate::files::purpose::Purpose;
-use crate::files::reader::Reader;
+use crate::files::reader::{Gives, Reader};
 use crate::files::sink::Sink;
 use crate::files::stamp::Stamp;
 use crate::files::symbol_column::SymbolColumn;
@@ -18,6 +18,8 @@ use crate::files::table::cursor::Table;
 use crate::files::table::levels::LevelColumns;
 use crate::files::table::times::TimeColumns;
 use crate::files::table::uses::Uses;
+
+pub const OPENER: Opener = Opener::Table { recognises: |_, _| true, open: open_plain };
 
 const BOOK_COLUMNS: &str = "a known feed format, or a table with columns such as ask_price_1, ask_size_1, \
     bid_price_1 and bid_size_1, or side, price and size (--rename gives such names to others)";
@@ -38,8 +40,8 @@ struct Plain {
     direction: DirectionCheck,
 }
 
-pub fn open(mut table: Table, opening: &Opening, sink: &mut Sink) -> Result<Box<dyn Reader>> {
-    let purpose = &opening.options.purpose;
+pub fn open_plain(mut table: Table, opening: &mut Opening, sink: &mut Sink) -> Result<Box<dyn Reader>> {
+    let purpose = opening.purpose;
     let mut uses = Uses::new(&table);
     let has_row = table.peek();
     // Inputs with no names are whatever the other columns leave, so they are found last.
@@ -49,7 +51,7 @@ pub fn open(mut table: Table, opening: &Opening, sink: &mut Sink) -> Result<Box<
     let mut content = match (named_content, purpose) {
         (Some(content), _) => content,
         (None, Purpose::Vectors { width, .. }) => {
-            Content::Inputs(Inputs::unnamed(&table, *width, &mut uses, &mut sink.input_names)?)
+            Content::Inputs(Inputs::unnamed(&table, *width, &mut uses, &mut sink.shared.input_names)?)
         }
         (None, Purpose::Features(recipe)) => {
             let first = &recipe.column_names()[0];
@@ -65,14 +67,14 @@ pub fn open(mut table: Table, opening: &Opening, sink: &mut Sink) -> Result<Box<
         );
     }
     if let Content::Changes(changes) = &mut content {
-        changes.start(times.has_time_of_day(), sink);
+        changes.start(times.has_time_of_day(), purpose.needs(), sink);
     }
 
-    uses.explain(&table, content.row_kind(), &mut sink.account)?;
+    uses.explain(&table, content.row_kind(), &mut sink.output.account)?;
     if times.is_empty() {
-        sink.account.note("no column of the table is known as its time, so every time is 0");
+        sink.output.account.note("no column of the table is known as its time, so every time is 0");
     }
-    let unread = std::mem::take(&mut sink.carried.unread).continued(&table, &uses, symbols.is_trusted());
+    let unread = sink.carried.take::<UnreadColumns>().continued(&table, &uses, symbols.is_trusted());
     let totals = TotalsCheck::new(symbols.first_column());
     Ok(Box::new(Plain {
         table,
@@ -94,7 +96,11 @@ impl Content {
         }
         // A book wins: beside one, a column named `spread` is more likely its owner's than the recipe's.
         if let Some(levels) = LevelColumns::from_header(table)? {
-            return Ok(Some(Self::Books(Books::new(table, levels, uses))));
+            return Ok(Some(Self::Books(Books::new(
+                table,
+                levels.with_order_counts(table, purpose.needs()),
+                uses,
+            ))));
         }
         if let Some(changes) = Changes::find(table, uses)? {
             return Ok(Some(Self::Changes(changes)));
@@ -131,10 +137,10 @@ impl Reader for Plain {
             Content::Inputs(inputs) => inputs.read(table, symbol, time_ns, sink)?,
             Content::Changes(changes) => changes.read(table, symbol, time_ns, sink)?,
             Content::Books(books) => {
-                let start = sink.events.len();
-                books.read(table, symbol, time_ns, &mut sink.events)?;
-                let checked = self.unread.check_book(table, symbol, &sink.events[start..]);
-                checked.inspect_err(|_| sink.events.truncate(start))?;
+                let start = sink.output.events.len();
+                books.read(table, symbol, time_ns, &mut sink.output.events)?;
+                let checked = self.unread.check_book(table, symbol, &sink.output.events[start..]);
+                checked.inspect_err(|_| sink.output.events.truncate(start))?;
             }
         }
         Ok(true)
@@ -156,11 +162,11 @@ impl Reader for Plain {
     fn finish(&mut self, sink: &mut Sink) -> Result<()> {
         self.unread.check_end(&self.table)?;
         self.direction.check_end(&self.table)?;
-        self.table.note_possible_cut(&mut sink.account);
-        sink.carried.unread = std::mem::take(&mut self.unread);
+        self.table.note_possible_cut(&mut sink.output.account);
+        sink.carried.put(&mut self.unread, self.table.name());
         match &mut self.content {
-            Content::Books(books) => books.finish(&mut sink.account),
-            Content::Changes(changes) => changes.finish(sink),
+            Content::Books(books) => books.finish(&mut sink.output.account),
+            Content::Changes(changes) => changes.finish(&self.table, sink),
             Content::Inputs(_) => {}
         }
         Ok(())
@@ -170,7 +176,11 @@ impl Reader for Plain {
         if let Content::Books(books) = &self.content { Some(books.levels()) } else { None }
     }
 
-    fn gives_rows(&self) -> bool {
-        matches!(self.content, Content::Inputs(_))
+    fn gives(&self) -> Gives {
+        match &self.content {
+            Content::Books(books) => Gives::Books(books.contents()),
+            Content::Changes(changes) => Gives::Books(changes.contents()),
+            Content::Inputs(_) => Gives::Rows,
+        }
     }
 }

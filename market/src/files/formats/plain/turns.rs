@@ -34,12 +34,12 @@ const OTHER_RETURNS_TO_CLEAR: u64 = 64;
 
 /// A book's best prices.
 #[derive(Clone, Copy)]
-pub struct Quote {
+pub struct BestPrices {
     pub bid: i64,
     pub ask: i64,
 }
 
-impl Quote {
+impl BestPrices {
     fn mid(self) -> f64 {
         0.5 * (self.bid as f64 + self.ask as f64)
     }
@@ -65,7 +65,7 @@ struct Watched {
 #[derive(Default)]
 struct History {
     /// By slot, each value's hash and its last book, the latest first.
-    values: Vec<Vec<(u64, Quote)>>,
+    values: Vec<Vec<(u64, BestPrices)>>,
     /// The changes of value, by kind.
     new_values: u64,
     leaps_back: u64,
@@ -91,7 +91,7 @@ impl Turns {
     }
 
     /// Takes a row and its book, and gives a column that has now shown itself to tell instruments apart.
-    pub fn check(&mut self, table: &Table, symbol: u32, quote: Quote) -> Option<usize> {
+    pub fn check(&mut self, table: &Table, symbol: u32, quote: BestPrices) -> Option<usize> {
         self.watched.retain_mut(|Watched { column, may_be_numbers, history, .. }| {
             let value = match table.any_number(*column) {
                 Some(_) if !*may_be_numbers => return false,
@@ -120,7 +120,7 @@ impl Turns {
 
 impl History {
     /// Tells whether the column is still in doubt.
-    fn take(&mut self, slot: usize, value: u64, quote: Quote) -> bool {
+    fn take(&mut self, slot: usize, value: u64, quote: BestPrices) -> bool {
         let values = by_slot(&mut self.values, slot);
         let Some(place) = values.iter().position(|&(known, _)| known == value) else {
             self.new_values += u64::from(!values.is_empty());
@@ -129,7 +129,7 @@ impl History {
         };
         if place > 0 {
             let before = values[0].1;
-            let distance = |other: Quote| (quote.mid() - other.mid()).abs();
+            let distance = |other: BestPrices| (quote.mid() - other.mid()).abs();
             if quote.is_clear_of(before) && NEARER * distance(values[place].1) <= distance(before) {
                 self.leaps_back += 1;
             } else {

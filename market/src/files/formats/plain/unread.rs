@@ -9,14 +9,15 @@
 
 use foldhash::HashMap;
 
-use super::turns::{Quote, Turns};
+use super::turns::{BestPrices, Turns};
 use crate::decode::error::{FeedError, Result};
 use crate::decode::levels::by_slot;
+use crate::event::{Event, Kind, Side};
+use crate::files::carried::Unfinished;
 use crate::files::table::cursor::Table;
 use crate::files::table::names::{self, Hint};
 use crate::files::table::uses::Uses;
 use crate::jumps::FirmMid;
-use crate::{Event, Kind, Side};
 
 /// Of the other columns that have changed, a refusal names this many.
 const OTHERS_SHOWN: usize = 10;
@@ -57,6 +58,8 @@ enum Verdict {
     Cleared,
     Suspect,
 }
+
+impl Unfinished for UnreadColumns {}
 
 impl UnreadColumns {
     /// The watch on a new table. It goes on from the file before, as a table may be split between two
@@ -110,14 +113,18 @@ impl UnreadColumns {
         if self.watched.is_empty() && self.turns.is_empty() {
             return Ok(());
         }
-        let best = |side| events.iter().find(|event| event.kind == Kind::Level && event.side == side);
+        let best = |side| {
+            events
+                .iter()
+                .find(|event| matches!(event.kind, Kind::Level | Kind::CountedLevel) && event.side == side)
+        };
         let (Some(bid), Some(ask)) = (best(Side::Bid), best(Side::Ask)) else { return Ok(()) };
         let mid = FirmMid::of(bid.price, ask.price);
         let previous = std::mem::replace(by_slot(&mut self.mids, symbol as usize), mid);
         if let Some(column) = self.risen.filter(|_| mid.jumps_from(previous)) {
             return Err(refusal(table, column, &[]));
         }
-        refuse_turns(table, self.turns.check(table, symbol, Quote { bid: bid.price, ask: ask.price }))
+        refuse_turns(table, self.turns.check(table, symbol, BestPrices { bid: bid.price, ask: ask.price }))
     }
 
     pub fn check_end(&self, table: &Table) -> Result<()> {

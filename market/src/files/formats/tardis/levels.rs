@@ -1,16 +1,20 @@
 //! Tardis's `incremental_book_L2`: absolute amounts by price, in groups that share a receive time.
 
-use crate::decode::account::Item;
 use crate::decode::clock::{Clock, TimeUnit};
 use crate::decode::error::{FeedError, Result};
-use crate::decode::levels::{WITHOUT_SNAPSHOT, resumes_after_silence};
+use crate::decode::levels::{WITHOUT_SNAPSHOT, by_slot, resumes_after_silence};
+use crate::decode::needs::Contents;
 use crate::decode::number::Number;
-use crate::files::reader::Reader;
+use crate::decode::output::Output;
+use crate::event::{Event, Kind, Side};
+use crate::files::carried::Unfinished;
+use crate::files::reader::{Gives, Reader};
 use crate::files::sink::Sink;
 use crate::files::stamp::Stamp;
 use crate::files::symbol_column::SymbolColumn;
+use crate::files::table::cells::TRUTH_WORDS;
 use crate::files::table::cursor::Table;
-use crate::{Event, Kind, Side, is_new_day};
+use crate::new_day::is_new_day;
 
 #[derive(Clone, Copy, Default)]
 struct Symbol {
@@ -32,7 +36,7 @@ impl Symbol {
 
 /// The state that runs on from one file to the next, even in the middle of a group.
 #[derive(Default)]
-pub struct Groups {
+struct Groups {
     symbols: Vec<Symbol>,
     time_ns: i64,
     /// The symbols that are owed a tick when the group ends.
@@ -40,11 +44,18 @@ pub struct Groups {
 }
 
 impl Groups {
-    pub fn end_group(&mut self, sink: &mut Sink) {
+    fn end_group(&mut self, output: &mut Output) {
         for symbol in self.members.drain(..) {
             self.symbols[symbol as usize] = Symbol { last_ns: Some(self.time_ns), ..Symbol::default() };
-            sink.events.push(Event::new(Kind::Nothing, symbol, self.time_ns));
+            output.events.push(Event::new(Kind::Nothing, symbol, self.time_ns));
         }
+    }
+}
+
+impl Unfinished for Groups {
+    fn end_recording(&mut self, _file: &str, output: &mut Output) -> Result<()> {
+        self.end_group(output);
+        Ok(())
     }
 }
 
@@ -58,18 +69,13 @@ struct Tardis {
     any_without_book: bool,
 }
 
-pub fn recognises(table: &Table) -> bool {
-    ["local_timestamp", "is_snapshot", "side", "amount"].iter().all(|name| table.find(&[name]).is_some())
-}
-
-pub fn open(table: Table, sink: &mut Sink) -> Result<Box<dyn Reader>> {
+pub fn open_levels(table: Table, sink: &mut Sink) -> Result<Box<dyn Reader>> {
     Ok(Box::new(Tardis {
         columns: table.require_all(["local_timestamp", "is_snapshot", "side", "price", "amount"])?,
-        symbol_column: SymbolColumn::find(&table)
-            .ok_or_else(|| table.header_error("a column named symbol"))?,
+        symbol_column: SymbolColumn::require(&table)?,
         table,
         clock: Clock::new(Some(TimeUnit::Microseconds)),
-        groups: sink.carried.tardis.take().unwrap_or_default(),
+        groups: sink.carried.take(),
         any_without_book: false,
     }))
 }
@@ -83,36 +89,31 @@ impl Reader for Tardis {
         let [time, snapshot, side, price, amount] = self.columns;
         let time_ns = table.time(time, &mut self.clock)?;
         if time_ns != groups.time_ns {
-            groups.end_group(sink);
+            groups.end_group(&mut sink.output);
             groups.time_ns = time_ns;
         }
         let Some(symbol) = self.symbol_column.slot(table, sink)? else { return Ok(true) };
-        let is_snapshot =
-            table.word(snapshot, &[("false", false), ("true", true), ("0", false), ("1", true)])?;
+        let is_snapshot = table.word(snapshot, TRUTH_WORDS)?;
         let side = table.word(side, &[("bid", Side::Bid), ("ask", Side::Ask)])?;
         let price = table.number(price, Number::price)?;
         let size = table.number(amount, Number::size)?;
 
-        if symbol as usize >= groups.symbols.len() {
-            groups.symbols.resize(symbol as usize + 1, Symbol::default());
-        }
-        let state = &mut groups.symbols[symbol as usize];
+        let state = by_slot(&mut groups.symbols, symbol as usize);
         if !is_snapshot && !state.in_group && !state.has_book_at(time_ns) {
             state.last_ns = None;
             self.any_without_book = true;
-            let name = &sink.symbols.names[symbol as usize];
-            sink.account.pass_over(Item::Message, WITHOUT_SNAPSHOT, name);
+            sink.output.pass_over_messages(1, WITHOUT_SNAPSHOT, symbol);
             return Ok(true);
         }
         if is_snapshot && !state.in_snapshot {
-            sink.events.push(Event::clear(symbol, time_ns).more());
+            sink.output.events.push(Event::clear(symbol, time_ns).more());
         }
         if !state.in_group {
             groups.members.push(symbol);
         }
         state.in_group = true;
         state.in_snapshot = is_snapshot;
-        sink.events.push(Event::level(symbol, time_ns, side, price, size).more());
+        sink.output.events.push(Event::level(symbol, time_ns, side, price, size).more());
         Ok(true)
     }
 
@@ -128,12 +129,16 @@ impl Reader for Tardis {
         self.table.is_drained()
     }
 
+    fn gives(&self) -> Gives {
+        Gives::Books(Contents { order_flow: true, ..Contents::NONE })
+    }
+
     fn finish(&mut self, sink: &mut Sink) -> Result<()> {
         if self.any_without_book {
             let problem = "expected a snapshot to start the book from, found only updates";
-            sink.account.explain_emptiness(FeedError::new(self.table.name(), problem));
+            sink.output.account.explain_emptiness(FeedError::new(self.table.name(), problem));
         }
-        sink.carried.tardis = Some(std::mem::take(&mut self.groups));
+        sink.carried.put(&mut self.groups, self.table.name());
         Ok(())
     }
 }

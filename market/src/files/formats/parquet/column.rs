@@ -1,0 +1,168 @@
+//! One column of a Parquet file, decoded into cells.
+
+use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type};
+use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
+use parquet::data_type::{AsBytes, DataType};
+use parquet::errors::ParquetError;
+use parquet::schema::types::ColumnDescriptor;
+
+use crate::decode::clock::DAY_NS;
+use crate::files::table::chunk::{Cells, ColumnType, Value};
+
+pub type ParquetResult<T> = Result<T, ParquetError>;
+
+pub fn column_type(descriptor: &ColumnDescriptor) -> ColumnType {
+    let is_decimal = descriptor.converted_type() == ConvertedType::DECIMAL;
+    match descriptor.physical_type() {
+        _ if descriptor.max_rep_level() > 0 => ColumnType::Nested,
+        Type::FLOAT | Type::DOUBLE => ColumnType::Numbers,
+        Type::INT96 => ColumnType::Times { unit_ns: 1 },
+        // A decimal or an unsigned 64-bit number may not fit a number's cell.
+        _ if is_decimal || descriptor.converted_type() == ConvertedType::UINT_64 => ColumnType::Text,
+        Type::INT32 | Type::INT64 => {
+            unit_ns(descriptor).map_or(ColumnType::Numbers, |unit_ns| ColumnType::Times { unit_ns })
+        }
+        Type::FIXED_LEN_BYTE_ARRAY if matches!(descriptor.logical_type_ref(), Some(LogicalType::Float16)) => {
+            ColumnType::Numbers
+        }
+        Type::FIXED_LEN_BYTE_ARRAY => ColumnType::RawBytes,
+        // Old writers store text as bytes with no type.
+        Type::BYTE_ARRAY | Type::BOOLEAN => ColumnType::Text,
+    }
+}
+
+fn unit_ns(descriptor: &ColumnDescriptor) -> Option<i64> {
+    let unit = match (descriptor.converted_type(), descriptor.logical_type_ref()) {
+        (ConvertedType::DATE, _) => return Some(DAY_NS),
+        (ConvertedType::TIMESTAMP_MILLIS | ConvertedType::TIME_MILLIS, _) => &TimeUnit::MILLIS,
+        (ConvertedType::TIMESTAMP_MICROS | ConvertedType::TIME_MICROS, _) => &TimeUnit::MICROS,
+        (_, Some(LogicalType::Timestamp(time))) => &time.unit,
+        (_, Some(LogicalType::Time(time))) => &time.unit,
+        _ => return None,
+    };
+    Some(match unit {
+        TimeUnit::MILLIS => 1_000_000,
+        TimeUnit::MICROS => 1_000,
+        TimeUnit::NANOS => 1,
+    })
+}
+
+/// Adds a column's next rows to its cells.
+pub fn read_column(
+    reader: &mut ColumnReader,
+    descriptor: &ColumnDescriptor,
+    rows: usize,
+    cells: &mut Cells,
+) -> ParquetResult<()> {
+    use ColumnReader::*;
+    let is_decimal = descriptor.converted_type() == ConvertedType::DECIMAL;
+    let exponent = if is_decimal { format!("e-{}", descriptor.type_scale()) } else { String::new() };
+    let mut text = Vec::new();
+    let mut push_digits = |value: i128, cells: &mut Cells| {
+        text.clear();
+        text.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+        text.extend_from_slice(exponent.as_bytes());
+        cells.push_text(&text);
+    };
+    let is_text = cells.kind == ColumnType::Text;
+    let is_half = cells.kind == ColumnType::Numbers;
+    let chunk = Chunk { rows, present: descriptor.max_def_level(), cells };
+    match (reader, descriptor.converted_type()) {
+        (FloatColumnReader(reader), _) => chunk.numbers(reader, |&value| Value::Single(value)),
+        (DoubleColumnReader(reader), _) => chunk.numbers(reader, |&value| Value::Double(value)),
+        (Int32ColumnReader(reader), ConvertedType::UINT_32) => {
+            chunk.numbers(reader, |&value| Value::Integer((value as u32).into()))
+        }
+        (Int32ColumnReader(reader), _) if is_text => {
+            chunk.each(reader, |&value, cells| push_digits(value.into(), cells))
+        }
+        (Int32ColumnReader(reader), _) => chunk.numbers(reader, |&value| Value::Integer(value.into())),
+        (Int64ColumnReader(reader), ConvertedType::UINT_64) => {
+            chunk.each(reader, |&value, cells| push_digits((value as u64).into(), cells))
+        }
+        (Int64ColumnReader(reader), _) if is_text => {
+            chunk.each(reader, |&value, cells| push_digits(value.into(), cells))
+        }
+        (Int64ColumnReader(reader), _) => chunk.numbers(reader, |&value| Value::Integer(value)),
+        (Int96ColumnReader(reader), _) => chunk.numbers(reader, |value| Value::Integer(value.to_nanos())),
+        (BoolColumnReader(reader), _) => {
+            chunk.each(reader, |&value, cells| cells.push_text(if value { b"true" } else { b"false" }))
+        }
+        (ByteArrayColumnReader(reader), ConvertedType::DECIMAL) => {
+            chunk.each(reader, |value, cells| push_digits(signed_big_endian(value.as_bytes()), cells))
+        }
+        (ByteArrayColumnReader(reader), _) => {
+            chunk.each(reader, |value, cells| cells.push_text(value.as_bytes()))
+        }
+        (FixedLenByteArrayColumnReader(reader), ConvertedType::DECIMAL) => {
+            chunk.each(reader, |value, cells| push_digits(signed_big_endian(value.as_bytes()), cells))
+        }
+        (FixedLenByteArrayColumnReader(reader), _) => {
+            chunk.each(reader, |value, cells| match *value.as_bytes() {
+                [low, high] if is_half => cells.push_half(u16::from_le_bytes([low, high])),
+                ref bytes => cells.push_text(bytes),
+            })
+        }
+    }
+}
+
+fn signed_big_endian(bytes: &[u8]) -> i128 {
+    let sign = -i128::from(bytes.first().is_some_and(|&byte| byte.cast_signed() < 0));
+    bytes.iter().fold(sign, |number, &byte| number << 8 | i128::from(byte))
+}
+
+struct Chunk<'a> {
+    rows: usize,
+    /// The definition level of a value that is not null.
+    present: i16,
+    cells: &'a mut Cells,
+}
+
+impl Chunk<'_> {
+    /// Most chunks have no null, and are then converted in one loop with no branch.
+    fn numbers<T: DataType>(
+        self,
+        reader: &mut ColumnReaderImpl<T>,
+        convert: impl Fn(&T::T) -> Value,
+    ) -> ParquetResult<()> {
+        let (levels, values) = self.decode(reader)?;
+        if values.len() == self.rows {
+            self.cells.values.extend(values.iter().map(convert));
+        } else {
+            self.spread(&levels, &values, |value, cells| cells.values.push(convert(value)));
+        }
+        Ok(())
+    }
+
+    fn each<T: DataType>(
+        self,
+        reader: &mut ColumnReaderImpl<T>,
+        push: impl FnMut(&T::T, &mut Cells),
+    ) -> ParquetResult<()> {
+        let (levels, values) = self.decode(reader)?;
+        self.spread(&levels, &values, push);
+        Ok(())
+    }
+
+    /// Each row's definition level, unless the column can have no null, and the values that are not null.
+    fn decode<T: DataType>(&self, reader: &mut ColumnReaderImpl<T>) -> ParquetResult<(Vec<i16>, Vec<T::T>)> {
+        let mut levels = Vec::with_capacity(self.rows);
+        let mut values = Vec::with_capacity(self.rows);
+        let (found, ..) = reader.read_records(self.rows, Some(&mut levels), None, &mut values)?;
+        if found != self.rows {
+            return Err(ParquetError::EOF("a column has fewer rows than its row group".into()));
+        }
+        Ok((levels, values))
+    }
+
+    fn spread<T>(self, levels: &[i16], values: &[T], mut push: impl FnMut(&T, &mut Cells)) {
+        let mut values = values.iter();
+        for row in 0..self.rows {
+            let is_present = levels.get(row).is_none_or(|&level| level == self.present);
+            match if is_present { values.next() } else { None } {
+                Some(value) => push(value, self.cells),
+                None => self.cells.push_null(),
+            }
+        }
+    }
+}

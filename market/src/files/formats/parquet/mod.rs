@@ -1,0 +1,6 @@
+//! Parquet, as a way to store any table.
+
+pub mod column;
+pub mod file;
+
+pub use file::OPENER;

@@ -1,0 +1,248 @@
+//! Tables that are stored by column, read a chunk of rows at a time.
+//!
+//! Each cell means what its text would mean in CSV, so one set of rules reads both. A float's text is its
+//! shortest, which is also the right price: 585.33 in float32 is read as 585.33. Most numbers get there without
+//! the text being written.
+
+use std::cell::OnceCell;
+
+use half::f16;
+
+use super::floats::{shortest_of_double, shortest_of_half, shortest_of_single};
+use super::record::Record;
+use crate::decode::error::{Decoded, FeedError, Result};
+use crate::decode::number::Number;
+
+/// A chunk of fifty columns stays in the second-level cache.
+pub const CHUNK_ROWS: usize = 256;
+
+/// What a column holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ColumnType {
+    /// Integers or floats.
+    Numbers,
+    /// Integers that count from the Unix epoch or from midnight, in units of this many nanoseconds.
+    Times {
+        /// A whole day for a column of dates.
+        unit_ns: i64,
+    },
+    /// Text, and whatever is best read as text, such as `true` or the decimal `58533e-2`.
+    Text,
+    /// Bytes of no known meaning, given as text. They are never read as numbers.
+    RawBytes,
+    /// Lists, which are passed over.
+    Nested,
+}
+
+/// A cell of a column of numbers.
+#[derive(Clone, Copy)]
+pub enum Value {
+    Null,
+    Integer(i64),
+    Half(f16),
+    Single(f32),
+    Double(f64),
+}
+
+impl Value {
+    /// `None` if it is null or not finite.
+    #[inline(always)]
+    pub fn number(self) -> Option<Number> {
+        match self {
+            Self::Null => None,
+            Self::Integer(value) => Some(value.into()),
+            Self::Half(value) => shortest_of_half(value),
+            Self::Single(value) => shortest_of_single(value),
+            Self::Double(value) => shortest_of_double(value),
+        }
+    }
+
+    /// NaN if it is null.
+    #[inline(always)]
+    pub fn single(self) -> f32 {
+        match self {
+            Self::Null => f32::NAN,
+            Self::Integer(value) => value as f64 as f32,
+            Self::Half(value) => value.to_f32(),
+            Self::Single(value) => value,
+            Self::Double(value) => value as f32,
+        }
+    }
+
+    fn write(self, unit_ns: Option<i64>, cells: &mut Record) {
+        match self {
+            Self::Null => cells.push(b""),
+            Self::Integer(count) if let Some(unit_ns) = unit_ns => {
+                cells.push(format!("{}ns", i128::from(count) * i128::from(unit_ns)).as_bytes())
+            }
+            Self::Integer(value) => cells.push(itoa::Buffer::new().format(value).as_bytes()),
+            Self::Half(value) => Self::Single(value.to_f32()).write(unit_ns, cells),
+            Self::Single(value) => cells.push(zmij::Buffer::new().format(value).as_bytes()),
+            Self::Double(value) => cells.push(zmij::Buffer::new().format(value).as_bytes()),
+        }
+    }
+}
+
+/// One column's cells in a chunk of rows. Numbers and times are pushed as numbers, and the rest as text.
+pub struct Cells {
+    pub(crate) kind: ColumnType,
+    /// Empty unless the column holds numbers or times.
+    pub(crate) values: Vec<Value>,
+    /// Empty if it does.
+    words: Record,
+    /// The values as text, written only once asked for.
+    spellings: OnceCell<Record>,
+}
+
+impl Cells {
+    /// Adds an empty cell, to a column of any type.
+    #[inline]
+    pub fn push_null(&mut self) {
+        if self.holds_values() { self.values.push(Value::Null) } else { self.words.push(b"") }
+    }
+
+    /// Adds an integer, or a count of a column's unit of time.
+    #[inline]
+    pub fn push_integer(&mut self, value: i64) {
+        self.values.push(Value::Integer(value));
+    }
+
+    /// Adds the float16 with these bits.
+    #[inline]
+    pub fn push_half(&mut self, bits: u16) {
+        self.values.push(Value::Half(f16::from_bits(bits)));
+    }
+
+    /// Adds a float32.
+    #[inline]
+    pub fn push_single(&mut self, value: f32) {
+        self.values.push(Value::Single(value));
+    }
+
+    /// Adds a float64.
+    #[inline]
+    pub fn push_double(&mut self, value: f64) {
+        self.values.push(Value::Double(value));
+    }
+
+    /// Adds a cell to a column of text or of raw bytes.
+    #[inline]
+    pub fn push_text(&mut self, text: &[u8]) {
+        self.words.push(text);
+    }
+
+    fn new(kind: ColumnType) -> Self {
+        Self { kind, values: Vec::new(), words: Record::default(), spellings: OnceCell::new() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn unit_ns(&self) -> Option<i64> {
+        if let ColumnType::Times { unit_ns } = self.kind { Some(unit_ns) } else { None }
+    }
+
+    /// A cell for each row of the chunk.
+    pub(crate) fn texts(&self) -> &Record {
+        if !self.holds_values() {
+            return &self.words;
+        }
+        self.spellings.get_or_init(|| {
+            let mut cells = Record::default();
+            self.values.iter().for_each(|value| value.write(self.unit_ns(), &mut cells));
+            cells
+        })
+    }
+
+    #[inline]
+    fn holds_values(&self) -> bool {
+        matches!(self.kind, ColumnType::Numbers | ColumnType::Times { .. })
+    }
+
+    /// Whether it has this many cells, all of its own type.
+    fn has_exactly(&self, rows: usize) -> bool {
+        [self.values.len(), self.words.len()] == if self.holds_values() { [rows, 0] } else { [0, rows] }
+    }
+
+    fn clear(&mut self) {
+        self.values.clear();
+        self.words.clear();
+        self.spellings.take();
+    }
+}
+
+/// Where chunks come from.
+pub trait ChunkSource: Send {
+    /// Fills the empty cells of each column that is not nested with up to [`CHUNK_ROWS`] rows, and gives their
+    /// count, which is 0 at the end.
+    fn read_chunk(&mut self, columns: &mut [Cells]) -> Decoded<usize>;
+}
+
+pub struct ChunkedRows {
+    pub name: String,
+    source: Box<dyn ChunkSource>,
+    /// The source's columns that hold one value a row. Constants follow them in `columns`.
+    pub names: Vec<String>,
+    pub nested_names: Vec<String>,
+    columns: Vec<Cells>,
+    chunk_rows: usize,
+    row_in_chunk: usize,
+    rows_read: u64,
+}
+
+impl ChunkedRows {
+    pub fn new(name: String, columns: Vec<(String, ColumnType)>, source: Box<dyn ChunkSource>) -> Self {
+        let (nested, flat): (Vec<_>, Vec<_>) =
+            columns.into_iter().partition(|(_, kind)| *kind == ColumnType::Nested);
+        Self {
+            name,
+            source,
+            columns: flat.iter().map(|&(_, kind)| Cells::new(kind)).collect(),
+            names: flat.into_iter().map(|(name, _)| name).collect(),
+            nested_names: nested.into_iter().map(|(name, _)| name).collect(),
+            chunk_rows: 0,
+            row_in_chunk: 0,
+            rows_read: 0,
+        }
+    }
+
+    /// Adds a column that has this text in every row.
+    pub fn add_constant(&mut self, text: &[u8]) {
+        let mut cells = Cells::new(ColumnType::Text);
+        (0..CHUNK_ROWS).for_each(|_| cells.push_text(text));
+        self.columns.push(cells);
+    }
+
+    pub fn place(&self) -> String {
+        format!("{}: row {}", self.name, self.rows_read)
+    }
+
+    #[inline]
+    pub fn advance(&mut self) -> Result<bool> {
+        self.rows_read += 1;
+        self.row_in_chunk += 1;
+        Ok(self.row_in_chunk < self.chunk_rows
+            || self.read_chunk().map_err(|problem| FeedError::new(self.place(), problem))?)
+    }
+
+    /// A column, and the current row's place in its chunk.
+    #[inline(always)]
+    pub fn cell(&self, column: usize) -> (&Cells, usize) {
+        (&self.columns[column], self.row_in_chunk)
+    }
+
+    #[inline(never)]
+    fn read_chunk(&mut self) -> Decoded<bool> {
+        let own = &mut self.columns[..self.names.len()];
+        own.iter_mut().for_each(Cells::clear);
+        self.row_in_chunk = 0;
+        self.chunk_rows = 0;
+        let rows = self.source.read_chunk(own)?;
+        if let Some(column) = own.iter().position(|cells| !cells.has_exactly(rows)) {
+            let name = &self.names[column];
+            return Err(format!(
+                "expected a cell of its type for each row in the column {name:?}, found some missing"
+            ));
+        }
+        self.chunk_rows = rows;
+        Ok(rows > 0)
+    }
+}
