@@ -45,7 +45,7 @@ mod status;
 pub use book::{Book, Level, Quote};
 pub use decode::{Account, DecodeError, Decoder, FeedError, Item, PassedOver, WireFormat};
 pub use event::{Event, Kind, PRICE_SCALE, Side, extra_id};
-pub use features::{FeatureState, Features, Input, Outcome, Recipe, RecipeError, parse_duration_ns};
+pub use features::{FeatureState, Features, Outcome, Recipe, RecipeError, parse_duration_ns};
 #[cfg(feature = "feeds")]
 pub use files::{
     Batch, Cells, ColumnType, ExtraTable, Feed, FeedOptions, Format, MemoryTable, MoldPacket, Progress,

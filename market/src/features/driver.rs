@@ -54,7 +54,7 @@ impl Features {
     }
 
     #[inline]
-    pub(super) fn take_tick(&mut self, tick: &mut Tick<'_>, row: &mut [f32]) -> Outcome {
+    fn take_tick(&mut self, tick: &mut Tick<'_>, row: &mut [f32]) -> Outcome {
         let stream = if self.layout.is_basket { 0 } else { tick.symbol };
         let made = match self.open_place(tick.symbol) {
             None => Err(Status::Skipped),
@@ -87,6 +87,9 @@ impl Features {
             && (tick.restarts || ACTIVITY && self.ends_silence(places.start, tick.time_ns))
         {
             self.reset_places(place, true);
+            if is_basket {
+                self.drop_books_of_yesterday(tick);
+            }
         }
         if ACTIVITY {
             self.take_in(place, places.start, tick, status);
@@ -128,6 +131,16 @@ impl Features {
         let Some(silence) = &self.recipe.0.reset_after else { return false };
         let previous_ns = self.memory.activities.items[first].tick_time_ns;
         previous_ns.is_some_and(|previous_ns| time_ns.saturating_sub(previous_ns) >= silence.ns)
+    }
+
+    /// When one member begins a new day, the others have yet to, and their books are not today's.
+    #[cold]
+    fn drop_books_of_yesterday(&mut self, tick: &Tick<'_>) {
+        for (slot, activity) in self.member_slots.iter().zip(&mut self.memory.activities.items) {
+            if slot.is_some_and(|slot| tick.is_day_over_for(slot)) {
+                activity.kept_status = None;
+            }
+        }
     }
 
     /// Remembers what a tick changes whether or not it becomes a row.

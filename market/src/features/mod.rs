@@ -10,7 +10,6 @@ mod flow_columns;
 mod history;
 mod layout;
 mod memory;
-mod old;
 mod period;
 mod recipe;
 mod saved;
@@ -20,7 +19,6 @@ mod top;
 mod vectors;
 
 pub use driver::Outcome;
-pub use old::Input;
 pub use period::parse_duration_ns;
 pub use recipe::{Recipe, RecipeError};
 pub use saved::FeatureState;

@@ -24,7 +24,6 @@ pub struct Features {
     pub(super) draft: Draft,
     /// One symbol's values before scaling, in float64: float32 cannot tell cents apart at 150,000.
     pub(super) unscaled: Vec<f64>,
-    pub(super) old_row: Vec<f32>,
 }
 
 impl Features {
@@ -42,7 +41,6 @@ impl Features {
             member_slots: vec![None; member_count],
             draft: Draft::new(&layout),
             unscaled: vec![0.0; layout.width],
-            old_row: vec![0.0; recipe.width()],
             layout,
         })
     }
@@ -68,7 +66,6 @@ impl Features {
             addresses(&self.draft.decayed),
             addresses(&self.draft.flows),
             addresses(&self.unscaled),
-            addresses(&self.old_row),
         ])
     }
 

@@ -7,10 +7,28 @@ use super::feed::{Feed, Progress};
 use super::purpose::Purpose;
 use super::row::Row;
 use crate::decode::error::FeedError;
-use crate::{Anomalies, Event, Features, Limits, Market, MarketError, Tick};
+use crate::event::Event;
+use crate::features::Features;
+use crate::limits::{Limits, MarketError};
+use crate::market::{Market, Tick, Update};
+use crate::status::Anomalies;
+
+/// By slot, the ticks so far, whether or not they became rows.
+struct TickCounts(Vec<u64>);
+
+impl TickCounts {
+    /// The sequence number of a symbol's next tick.
+    #[inline]
+    fn next(&mut self, symbol: u32) -> u64 {
+        let count = &mut self.0[symbol as usize];
+        *count += 1;
+        *count - 1
+    }
+}
 
 impl Feed {
-    /// A function that gives the feed's [`progress`](Self::progress) on any thread, while the feed is being read.
+    /// A function that gives the feed's [`progress`](Self::progress) on any thread, while the feed is being
+    /// read.
     pub fn gauge(&self) -> impl Fn() -> Progress + Send + Sync + use<> {
         let done = Arc::clone(&self.sink.control.done);
         let total = self.total;
@@ -30,7 +48,11 @@ impl Feed {
     ) -> Result<Anomalies, E> {
         let mut market = Market::growing(Limits::default()).map_err(|error| self.error(error))?;
         while self.next_batch()?.is_some() {
-            self.apply_batch(&mut market, &mut visit)?;
+            self.apply_batch(&mut market, |name, _, update| {
+                let Some(mut tick) = update.into_tick() else { return Ok(()) };
+                tick.status = tick.status_at(self.depth);
+                visit(name, &mut tick)
+            })?;
         }
         Ok(market.anomalies())
     }
@@ -42,52 +64,64 @@ impl Feed {
     ) -> Result<Anomalies, E> {
         let limits = Limits::default();
         let mut market = Market::growing(limits).map_err(|error| self.error(error))?;
-        let mut features = match &self.options.purpose {
-            Purpose::Features(recipe) => {
-                Some(Features::new(recipe, limits.symbols).map_err(|error| self.error(error))?)
-            }
+        let recipe = match &self.options.purpose {
+            Purpose::Features(recipe) => Some(recipe.clone()),
             _ => None,
         };
+        let features = recipe.as_ref().map(|recipe| Features::new(recipe, limits.symbols));
+        let mut features = features.transpose().map_err(|error| self.error(error))?;
+        let mut values = vec![0.0; recipe.as_ref().map_or(0, |recipe| recipe.width())];
+        let mut tick_counts = TickCounts(Vec::new());
         while let Some(batch) = self.next_batch()? {
-            for row in batch.rows().filter(|row| row.values.iter().all(|value| value.is_finite())) {
-                visit(&batch.symbols[row.symbol as usize], row)?;
+            if let (Some(recipe), Some(features)) = (&recipe, &mut features) {
+                for (slot, name) in batch.symbols.iter().enumerate().skip(tick_counts.0.len()) {
+                    features.add_symbol(slot as u32, recipe.member(name));
+                }
+            }
+            tick_counts.0.resize(batch.symbols.len(), 0);
+            for row in batch.rows() {
+                let sequence = tick_counts.next(row.symbol);
+                let stream =
+                    features.as_ref().map_or(Some(row.symbol), |features| features.stream_of(row.symbol));
+                if let Some(stream) = stream.filter(|_| row.values.iter().all(|value| value.is_finite())) {
+                    visit(&batch.symbols[row.symbol as usize], Row { sequence, stream, ..row })?;
+                }
             }
             let Some(features) = &mut features else { continue };
-            self.apply_batch(&mut market, &mut |name, tick| {
-                let input = features.update(tick);
-                let Some(mid) = tick.book().mid().filter(|_| input.status.reaches_model()) else {
-                    return Ok(());
+            self.apply_batch(&mut market, |name, event, mut update| {
+                let Some(outcome) = features.apply(&mut update, &mut values) else { return Ok(()) };
+                let sequence = tick_counts.next(event.symbol);
+                let book = update.book();
+                let Some(mid) = book.mid().filter(|_| outcome.status.reaches_model()) else { return Ok(()) };
+                let row = Row {
+                    symbol: event.symbol,
+                    sequence,
+                    stream: outcome.stream,
+                    time_ns: event.time_ns,
+                    mid,
+                    quote: book.quote(),
+                    status: outcome.status,
+                    reset_model: outcome.reset_model,
+                    values: &values,
                 };
-                let (symbol, time_ns) = (tick.symbol, tick.time_ns);
-                visit(
-                    name,
-                    Row {
-                        symbol,
-                        time_ns,
-                        mid,
-                        status: input.status,
-                        reset_model: input.reset_model,
-                        values: input.values,
-                    },
-                )
+                visit(name, row)
             })?;
         }
         Ok(market.anomalies())
     }
 
+    /// Calls `visit` with each event of the latest batch, its symbol's name and what it did.
     #[inline]
     fn apply_batch<E: From<FeedError>>(
         &self,
         market: &mut Market,
-        visit: &mut impl FnMut(&str, &mut Tick<'_>) -> Result<(), E>,
+        mut visit: impl FnMut(&str, &Event, Update<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         let batch = self.sink.batch();
         for (at, event) in batch.events.iter().enumerate() {
             market.prefetch(&batch.events[at..]);
-            if let Some(mut tick) = market.apply(event).map_err(|error| self.refusal(event, error))? {
-                tick.status = tick.status_at(self.depth);
-                visit(&batch.symbols[event.symbol as usize], &mut tick)?;
-            }
+            let update = market.update(event).map_err(|error| self.refusal(event, error))?;
+            visit(&batch.symbols[event.symbol as usize], event, update)?;
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ use super::extras::Extras;
 use super::symbol::Symbol;
 use crate::book::{Book, BookHandle, Books, Level, Message};
 use crate::event::Event;
+use crate::new_day::is_new_day;
 use crate::status::Status;
 
 /// A symbol's book at the end of one venue event.
@@ -52,6 +53,11 @@ impl<'a> Tick<'a> {
     #[inline]
     pub(crate) fn status_of(&self, symbol: u32) -> Status {
         self.symbols.get(symbol as usize).map_or(Status::OneSided, Symbol::status)
+    }
+
+    /// Whether any symbol's last tick was on the day before this one.
+    pub(crate) fn is_day_over_for(&self, symbol: u32) -> bool {
+        self.symbols.get(symbol as usize).is_some_and(|other| is_new_day(other.last_tick_ns, self.time_ns))
     }
 
     /// Any symbol's extra columns with these ids. One that has not been set is NaN.

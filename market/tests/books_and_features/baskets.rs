@@ -68,6 +68,18 @@ fn a_gap_in_one_member_is_the_baskets_until_its_snapshot_is_whole() {
 }
 
 #[test]
+fn on_a_new_day_the_basket_waits_for_every_member() {
+    const HOUR_NS: i64 = 3_600_000_000_000;
+    let mut rig = Rig::new(RETURNS);
+    let ticks = [(A, 16), (B, 16), (A, 9), (A, 10), (B, 10), (A, 10)].map(|(symbol, hour)| {
+        let (status, reset_model, _) = rig.quote_of(symbol, hour * HOUR_NS, [&[(99, 1.0)], &[(101, 1.0)]]);
+        (status.name(), reset_model)
+    });
+    let waiting = ("one_sided", false);
+    assert_eq!(ticks, [waiting, ("ok", false), waiting, waiting, ("ok", true), ("ok", false)]);
+}
+
+#[test]
 fn the_worst_book_gives_the_status() {
     let mut rig = running(RETURNS);
     rig.send(Event::reduce(A, 0, 77, 1.0));
