@@ -40,7 +40,7 @@ impl Jobs<'_> {
             "{}: with --jobs, expected a folder for --out, which gets a file for each input",
             folder.display()
         );
-        let tasks = score::plan(feeds, folder, self.extension)?;
+        let tasks = score::plan(feeds, folder, self.extension, settings.feed.merge)?;
         if settings.overwrite {
             score::keep_inputs(&tasks, self.model_path)?;
         }

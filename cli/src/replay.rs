@@ -31,6 +31,10 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
 
+    /// Adds bid_price, bid_size, ask_price and ask_size to --out, after the outputs
+    #[arg(long, requires = "out")]
+    quotes: bool,
+
     /// Writes a page of charts: latency, prices and predictions, and statuses
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
@@ -66,7 +70,7 @@ pub struct Args {
 
     /// Scores N files at once (or `all` cores' worth), each alone, into the folder --out. Skips finished ones
     #[arg(long, short, value_name = "N", value_parser = jobs::parse_count, requires_all = ["feeds", "out"],
-          conflicts_with_all = ["pace", "batch", "publish", "report", "threads", "merge"])]
+          conflicts_with_all = ["pace", "batch", "publish", "report", "threads"])]
     jobs: Option<NonZeroUsize>,
 
     /// The kind of file that --jobs writes
@@ -86,7 +90,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             folder,
             extension: &args.out_format,
             model_path: args.model.model.as_deref(),
-            settings: Settings { feed: source.options, engine, overwrite: args.overwrite },
+            settings: Settings {
+                feed: source.options,
+                engine,
+                quotes: args.quotes,
+                overwrite: args.overwrite,
+            },
         };
         return jobs.run(&model);
     }
@@ -96,7 +105,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let replay = Replay {
         source,
         engine,
-        files: FileSettings { out: args.out, report: args.report, overwrite: args.overwrite },
+        files: FileSettings {
+            out: args.out,
+            quotes: args.quotes,
+            report: args.report,
+            overwrite: args.overwrite,
+        },
         model_path: args.model.model,
         pace: args.pace,
         max_silence: args.max_silence,

@@ -15,6 +15,7 @@ pub mod listing;
 pub mod output;
 pub mod play;
 mod printable;
+mod quotes;
 mod report;
 mod sample;
 pub mod score;

@@ -47,7 +47,7 @@ pub fn plan_scoring(
 ) -> PyResult<(Tasks, Vec<String>)> {
     let paths = paths.iter().map(std::path::absolute).collect::<io::Result<Vec<_>>>()?;
     let folder = std::path::absolute(folder)?;
-    let tasks = py.detach(|| score::plan(&paths, &folder, extension)).map_err(to_python)?;
+    let tasks = py.detach(|| score::plan(&paths, &folder, extension, false)).map_err(to_python)?;
     if overwrite {
         score::keep_inputs(&tasks, model.as_deref()).map_err(to_python)?;
     }
@@ -122,7 +122,7 @@ pub fn score_file(
         statics: statics.into_iter().map(|(symbol, values)| Statics { symbol, values }).collect(),
         max_symbols,
     };
-    let settings = Settings { feed, engine, overwrite };
+    let settings = Settings { feed, engine, quotes: false, overwrite };
     let model = py.detach(|| Model::from_bytes(model)).map_err(raise)?;
     let mut counted = 0;
     let mut signalled = Ok(());

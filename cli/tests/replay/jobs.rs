@@ -105,3 +105,17 @@ fn a_killed_run_shows_no_part_of_a_result_and_the_next_finishes_it() {
     assert!(is_whole());
     assert_eq!(listing(&folder, "out"), [".day.csv.json", "day.csv"]);
 }
+
+#[test]
+fn with_merge_each_folder_is_one_recording() {
+    let folder = Folder::new();
+    let header = "symbol,time_ns,ask_price_1,ask_size_1,bid_price_1,bid_size_1\n";
+    folder.write("monday/a.csv", &format!("{header}A,1,101,1,100,2\nA,3,102,1,100,2\n"));
+    folder.write("monday/b.csv", &format!("{header}B,2,11,1,10,2\n"));
+    let jobs = "--model model --merge --jobs 1 --out scores --out-format csv";
+    folder.run(&format!("replay monday {jobs}"));
+    let table = folder.read("scores/monday.csv");
+    assert_eq!(table.lines().skip(1).map(|line| &line[..1]).collect::<String>(), "ABA");
+    assert!(folder.run(&format!("replay monday {jobs}")).contains("1 up to date"));
+    assert!(folder.refusal(&format!("replay monday/a.csv {jobs}")).contains("expected a folder"));
+}

@@ -4,6 +4,7 @@
 mod folder;
 mod growth;
 mod jobs;
+mod quotes;
 mod report;
 mod statics;
 

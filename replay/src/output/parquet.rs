@@ -5,20 +5,28 @@ use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
-use attick_market::Status;
+use attick::Prediction;
 use parquet::basic::{Compression, LogicalType, Repetition, Type as Physical};
-use parquet::data_type::{ByteArray, ByteArrayType, DataType, FloatType, Int64Type};
+use parquet::data_type::{ByteArray, ByteArrayType, DataType, DoubleType, FloatType, Int64Type};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::properties::WriterProperties;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::types::Type;
 
+use crate::quotes::{QUOTE_COLUMNS, quote_cells};
+
 /// Bounds the memory held for a row group.
 const GROUP_CELLS: usize = 1 << 20;
 /// The footer describes each column of each group, and stays in memory until the end. With thousands of
 /// columns, smaller groups would make it as large as the data.
 const MIN_GROUP_ROWS: usize = 2048;
+/// The places of the columns that come before the outputs.
+const SYMBOL: usize = 0;
+const SEQUENCE: usize = 1;
+const TIME: usize = 2;
+const STATUS: usize = 3;
+const LEADING: usize = 4;
 
 pub struct ParquetWriter<W: Write + Send> {
     /// `None` once the footer is written.
@@ -32,20 +40,29 @@ pub struct ParquetWriter<W: Write + Send> {
     /// 1 where a row has an answer; the others are null in every output.
     answered: Vec<i16>,
     outputs: Vec<Vec<f32>>,
+    quotes: Vec<QuoteColumn>,
+}
+
+#[derive(Clone, Default)]
+struct QuoteColumn {
+    values: Vec<f64>,
+    /// 1 where a row has a value.
+    present: Vec<i16>,
 }
 
 impl<W: Write + Send> ParquetWriter<W> {
-    /// `names` are those of the symbol, sequence, time and status, and then of the outputs.
-    pub fn new(destination: W, names: &[String]) -> Result<Self> {
+    /// `names` are those of the symbol, sequence, time and status, of the outputs, and of any quotes.
+    pub fn new(destination: W, names: &[String], has_quotes: bool) -> Result<Self> {
+        let quotes = if has_quotes { QUOTE_COLUMNS.len() } else { 0 };
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_dictionary_enabled(false)
-            .set_column_dictionary_enabled(names[0].as_str().into(), true)
-            .set_column_dictionary_enabled(names[3].as_str().into(), true);
+            .set_column_dictionary_enabled(names[SYMBOL].as_str().into(), true)
+            .set_column_dictionary_enabled(names[STATUS].as_str().into(), true);
         Ok(Self {
             file: Some(SerializedFileWriter::new(
                 destination,
-                Arc::new(schema(names)?),
+                Arc::new(schema(names, quotes)?),
                 Arc::new(properties.build()),
             )?),
             texts: HashMap::new(),
@@ -54,18 +71,13 @@ impl<W: Write + Send> ParquetWriter<W> {
             times_ns: Vec::new(),
             statuses: Vec::new(),
             answered: Vec::new(),
-            outputs: vec![Vec::new(); names.len() - 4],
+            outputs: vec![Vec::new(); names.len() - LEADING - quotes],
+            quotes: vec![QuoteColumn::default(); quotes],
         })
     }
 
-    pub fn write(
-        &mut self,
-        symbol: &str,
-        sequence: u64,
-        time_ns: i64,
-        status: Status,
-        outputs: Option<&[f32]>,
-    ) -> Result<()> {
+    pub fn write(&mut self, symbol: &str, prediction: &Prediction) -> Result<()> {
+        let &Prediction { sequence, time_ns, status, outputs, ref quote, .. } = prediction;
         for (column, text) in [(&mut self.symbols, symbol), (&mut self.statuses, status.name())] {
             column.push(
                 match column
@@ -80,11 +92,16 @@ impl<W: Write + Send> ParquetWriter<W> {
         }
         self.sequences.push(sequence as i64);
         self.times_ns.push(time_ns);
-        self.answered.push(outputs.is_some().into());
-        for (column, &value) in self.outputs.iter_mut().zip(outputs.unwrap_or_default()) {
+        self.answered.push((!outputs.is_empty()).into());
+        for (column, &value) in self.outputs.iter_mut().zip(outputs) {
             column.push(value);
         }
-        let group_rows = (GROUP_CELLS / (4 + self.outputs.len())).max(MIN_GROUP_ROWS);
+        for (column, value) in self.quotes.iter_mut().zip(quote_cells(quote)) {
+            column.present.push((!value.is_nan()).into());
+            column.values.extend((!value.is_nan()).then_some(value));
+        }
+        let group_rows =
+            (GROUP_CELLS / (LEADING + self.outputs.len() + self.quotes.len())).max(MIN_GROUP_ROWS);
         if self.answered.len() >= group_rows { self.write_group() } else { Ok(()) }
     }
 
@@ -107,6 +124,10 @@ impl<W: Write + Send> ParquetWriter<W> {
         for values in &mut self.outputs {
             write_column::<FloatType, W>(&mut group, values, Some(&self.answered))?;
         }
+        for QuoteColumn { values, present } in &mut self.quotes {
+            write_column::<DoubleType, W>(&mut group, values, Some(present))?;
+            present.clear();
+        }
         group.close()?;
         self.answered.clear();
         self.file = Some(file);
@@ -114,11 +135,13 @@ impl<W: Write + Send> ParquetWriter<W> {
     }
 }
 
-fn schema(names: &[String]) -> Result<Type> {
+/// The last `quotes` columns are float64.
+fn schema(names: &[String], quotes: usize) -> Result<Type> {
     let fields = names.iter().enumerate().map(|(column, name)| {
         let (physical, logical, repetition) = match column {
-            0 | 3 => (Physical::BYTE_ARRAY, Some(LogicalType::String), Repetition::REQUIRED),
-            1 | 2 => (Physical::INT64, None, Repetition::REQUIRED),
+            SYMBOL | STATUS => (Physical::BYTE_ARRAY, Some(LogicalType::String), Repetition::REQUIRED),
+            SEQUENCE | TIME => (Physical::INT64, None, Repetition::REQUIRED),
+            _ if column + quotes >= names.len() => (Physical::DOUBLE, None, Repetition::OPTIONAL),
             _ => (Physical::FLOAT, None, Repetition::OPTIONAL),
         };
         let field = Type::primitive_type_builder(name, physical);
@@ -133,8 +156,10 @@ pub fn is_as_written(path: &Path, leading_columns: &[&str]) -> bool {
     let Ok(reader) = SerializedFileReader::try_from(path) else { return false };
     let file = reader.metadata().file_metadata();
     let names: Vec<String> = file.schema().get_fields().iter().map(|field| field.name().into()).collect();
+    let has_schema = |quotes| schema(&names, quotes).is_ok_and(|ours| ours == *file.schema());
+    let ends_in_quotes = names.ends_with(&QUOTE_COLUMNS.map(String::from));
     names.iter().take(leading_columns.len()).eq(leading_columns)
-        && schema(&names).is_ok_and(|ours| ours == *file.schema())
+        && (has_schema(0) || ends_in_quotes && has_schema(QUOTE_COLUMNS.len()))
         && file.created_by().is_some_and(|writer| writer.starts_with("parquet-rs"))
         && file.key_value_metadata().is_none_or(Vec::is_empty)
 }

@@ -12,6 +12,7 @@ use attick_market::Status;
 use super::csv::CsvWriter;
 use super::extension::has_extension;
 use super::parquet::{self, ParquetWriter};
+use crate::quotes::{QUOTE_COLUMNS, sides};
 
 const LEADING_COLUMNS: [&str; 4] = ["symbol", "sequence", "time_ns", "status"];
 const OTHER_KINDS: [&str; 11] =
@@ -23,11 +24,13 @@ const MAX_CELL_BYTES: usize = 1024;
 #[derive(Clone)]
 pub struct PredictionFormat {
     path: PathBuf,
+    /// The leading columns, the outputs, and then the quotes if there are any.
     columns: Vec<String>,
+    has_quotes: bool,
 }
 
 impl PredictionFormat {
-    pub fn new(path: &Path, output_names: &[impl AsRef<str>]) -> anyhow::Result<Self> {
+    pub fn new(path: &Path, output_names: &[impl AsRef<str>], has_quotes: bool) -> anyhow::Result<Self> {
         if has_extension(path, &OTHER_KINDS) {
             bail!(
                 "{}: predictions are written as plain CSV or Parquet; name a .csv or .parquet file",
@@ -35,11 +38,19 @@ impl PredictionFormat {
             );
         }
         let outputs = output_names.iter().map(AsRef::as_ref);
-        if let Some(name) = outputs.clone().find(|name| LEADING_COLUMNS.contains(name)) {
+        let quotes = if has_quotes { &QUOTE_COLUMNS[..] } else { &[] };
+        if let Some(name) =
+            outputs.clone().find(|name| LEADING_COLUMNS.contains(name) || quotes.contains(name))
+        {
             bail!("{}: the model's output {name:?} has the name of another column", path.display());
         }
-        let columns = LEADING_COLUMNS.into_iter().chain(outputs).map(String::from).collect();
-        Ok(Self { path: path.into(), columns })
+        let columns = LEADING_COLUMNS
+            .into_iter()
+            .chain(outputs)
+            .chain(quotes.iter().copied())
+            .map(String::from)
+            .collect();
+        Ok(Self { path: path.into(), columns, has_quotes })
     }
 
     /// Whether a file is in every detail what attick would write in this format.
@@ -56,7 +67,11 @@ impl PredictionFormat {
     }
 
     fn outputs(&self) -> usize {
-        self.columns.len() - LEADING_COLUMNS.len()
+        self.columns.len() - LEADING_COLUMNS.len() - self.quotes()
+    }
+
+    fn quotes(&self) -> usize {
+        if self.has_quotes { QUOTE_COLUMNS.len() } else { 0 }
     }
 
     /// A feed can share our first columns, so the header must be this model's, and every row must be ours.
@@ -87,6 +102,8 @@ impl PredictionFormat {
     fn read_csv_row<'a>(&self, line: &'a str) -> Option<(&'a str, u64)> {
         // From the right, since only the symbol can hold a comma.
         let mut cells = line.strip_suffix('\n')?.rsplitn(self.columns.len(), ',');
+        let is_quote = |cell: &str| cell.is_empty() || cell.parse::<f64>().is_ok();
+        cells.by_ref().take(self.quotes()).all(is_quote).then_some(())?;
         let mut digits = zmij::Buffer::new();
         let is_output =
             |cell: &str| cell.is_empty() || cell.parse().is_ok_and(|value: f32| digits.format(value) == cell);
@@ -132,7 +149,7 @@ impl PredictionWriter {
     pub fn new(format: PredictionFormat, file: File, outlasts_reader: bool) -> anyhow::Result<Self> {
         let destination = Destination { file, outlasts_reader };
         let encoder = if format.is_parquet() {
-            ParquetWriter::new(destination, &format.columns)
+            ParquetWriter::new(destination, &format.columns, format.has_quotes)
                 .map(Box::new)
                 .map(Encoder::Parquet)
                 .map_err(From::from)
@@ -144,16 +161,18 @@ impl PredictionWriter {
     }
 
     pub fn write(&mut self, symbol: &str, prediction: &Prediction) -> anyhow::Result<()> {
-        let &Prediction { sequence, time_ns, status, outputs, .. } = prediction;
+        let &Prediction { sequence, time_ns, status, outputs, quote, .. } = prediction;
+        let quote = self.format.has_quotes.then_some(quote);
         let empty_cells = self.format.outputs() - outputs.len();
         self.encode(|encoder| match encoder {
-            Encoder::Parquet(parquet) => {
-                let answer = Some(outputs).filter(|outputs| !outputs.is_empty());
-                Ok(parquet.write(symbol, sequence, time_ns, status, answer)?)
-            }
+            Encoder::Parquet(parquet) => Ok(parquet.write(symbol, prediction)?),
             Encoder::Csv(csv) => {
                 csv.text(symbol).integer(sequence).integer(time_ns).text(status.name());
-                csv.floats(outputs).empty(empty_cells).end_row()
+                csv.floats(outputs).empty(empty_cells);
+                for level in quote.iter().flat_map(sides) {
+                    csv.level(level);
+                }
+                csv.end_row()
             }
         })
     }
@@ -189,7 +208,7 @@ mod tests {
 
     fn two_rows(suffix: &str) -> (NamedTempFile, PredictionFormat) {
         let file = NamedTempFile::with_suffix(suffix).unwrap();
-        let format = PredictionFormat::new(file.path(), &["down", "=up"]).unwrap();
+        let format = PredictionFormat::new(file.path(), &["down", "=up"], false).unwrap();
         let mut writer = PredictionWriter::new(format.clone(), file.reopen().unwrap(), false).unwrap();
         let unanswered = Prediction {
             symbol: 0,

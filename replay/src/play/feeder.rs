@@ -117,7 +117,6 @@ impl Feeder {
                 _ => break,
             };
             self.add_symbols(batch.symbols)?;
-            self.report.iter_mut().for_each(|report| report.take_batch(&batch));
             if let Some(timer) = &mut self.timer {
                 // A gateway reserves its books at the start, so their growth is not charged to a tick.
                 self.engine.make_room(batch.events)?;

@@ -18,6 +18,8 @@ pub struct Files {
 pub struct FileSettings {
     /// A row for every tick, as CSV or Parquet. `-` is standard output.
     pub out: Option<PathBuf>,
+    /// Adds the best bid and ask to each row.
+    pub quotes: bool,
     pub report: Option<PathBuf>,
     /// Replaces a file that attick did not write, though never an input.
     pub overwrite: bool,
@@ -36,7 +38,7 @@ impl FileSettings {
     }
 
     fn claim_rows(&self, path: &Path, model: &Model) -> anyhow::Result<(Output, PredictionFormat)> {
-        let format = PredictionFormat::new(path, model.output_names())?;
+        let format = PredictionFormat::new(path, model.output_names(), self.quotes)?;
         let wanted = format.clone();
         let output = Output::claim(path, Kind::Predictions, self.overwrite, move |found| wanted.fits(found))?;
         Ok((output, format))

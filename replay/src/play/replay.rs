@@ -59,7 +59,7 @@ impl Replay {
         self.files.keep_from(&self.inputs(feed.files()))?;
 
         feeder.is_live = files.writes_rows_directly() && feed.progress().total.is_none();
-        feeder.report = self.files.report.is_some().then(Report::new).transpose()?;
+        feeder.report = self.files.report.is_some().then(Report::default);
         feeder.writer = files.writer()?;
         feeder.statics = self.engine.statics.clone();
         feeder.stop = self.source.options.stop.clone();

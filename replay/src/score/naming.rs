@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use attick_market::{Feed, FeedOptions, recordings};
 
 use super::receipt::{Receipt, input_fingerprint, source_name};
@@ -15,15 +15,16 @@ use super::task::Task;
 
 const COMPRESSIONS: [&str; 3] = [".gz", ".zst", ".zstd"];
 
-/// Makes `folder`, and gives a task for each recording in `paths`. `extension` is `csv` or `parquet`.
-pub fn plan(paths: &[PathBuf], folder: &Path, extension: &str) -> anyhow::Result<Vec<Task>> {
-    let mut recordings = recordings(paths)?;
-    fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
+/// Makes `folder`, and gives a task for each recording in `paths`. `extension` is `csv` or `parquet`. With
+/// `merge`, each path is a folder whose files are one recording.
+pub fn plan(paths: &[PathBuf], folder: &Path, extension: &str, merge: bool) -> anyhow::Result<Vec<Task>> {
     let is_result = |file: &Path| {
         let namesake = folder.join(file.file_name().unwrap_or_default());
         source_name(&namesake).ok() == source_name(file).ok()
             && Receipt::of(&namesake).is_some_and(|receipt| receipt.vouches_for(file))
     };
+    let mut recordings = if merge { whole_folders(paths)? } else { recordings(paths)? };
+    fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
     recordings.retain(|files| !is_result(&files[0]));
 
     let choices = recordings.iter().map(|files| names_for(&files[0])).collect::<anyhow::Result<Vec<_>>>()?;
@@ -45,6 +46,18 @@ pub fn plan(paths: &[PathBuf], folder: &Path, extension: &str) -> anyhow::Result
         Ok(Task { inputs, out })
     };
     recordings.into_iter().zip(&choices).map(task).collect()
+}
+
+fn whole_folders(paths: &[PathBuf]) -> anyhow::Result<Vec<Vec<PathBuf>>> {
+    let whole = |path: &PathBuf| {
+        ensure!(
+            path.is_dir(),
+            "{}: expected a folder, since with --merge the files of each folder are scored as one recording",
+            path.display()
+        );
+        Ok(vec![path.canonicalize()?])
+    };
+    paths.iter().map(whole).collect()
 }
 
 /// Whether a result's source is gone, and these files have its bytes.

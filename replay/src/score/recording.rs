@@ -67,7 +67,7 @@ pub fn score(
     let batch = play::throughput_batch(model, settings.engine.options.device);
     let config = play::config(model, &settings.engine, batch);
     let mut feeder = Feeder::new(model, config)?;
-    let format = PredictionFormat::new(&task.out, model.output_names())?;
+    let format = PredictionFormat::new(&task.out, model.output_names(), settings.quotes)?;
     feeder.writer = Some(PredictionWriter::new(format, output.open()?, false)?);
     feeder.statics = settings.engine.statics.clone();
     feeder.stop = settings.feed.stop.clone();

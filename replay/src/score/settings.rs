@@ -11,6 +11,8 @@ pub struct Settings {
     /// Setting their `stop` makes each recording fail soon.
     pub feed: FeedOptions,
     pub engine: EngineSettings,
+    /// Adds the best bid and ask to each row.
+    pub quotes: bool,
     /// Replaces a file that is no earlier result. Call [`keep_inputs`](super::keep_inputs) first.
     pub overwrite: bool,
 }
@@ -19,7 +21,7 @@ impl Settings {
     /// All that a result depends on, apart from its input. Every field is named here, so that a new one
     /// cannot be forgotten. A setting that was left alone adds no text, so older receipts stay up to date.
     pub(super) fn stamp(&self, model: &Model) -> String {
-        let Self { feed, engine, overwrite: _ } = self;
+        let Self { feed, engine, quotes, overwrite: _ } = self;
         let EngineSettings { options, statics, max_symbols: _ } = engine;
         let Options { device, threads, half, int8, max_streams: _ } = options;
         // The table of extra columns is one of the input's files.
@@ -53,6 +55,9 @@ impl Settings {
         }
         if *merge {
             stamp += ", merged";
+        }
+        if *quotes {
+            stamp += ", quotes";
         }
         stamp
     }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
+use attick_market::recordings;
 
 use crate::output::Inputs;
 
@@ -14,16 +15,23 @@ pub struct Task {
 }
 
 impl Task {
+    /// Its inputs, with a folder's files in place of the folder.
+    fn files(&self) -> Vec<PathBuf> {
+        match &self.inputs[..] {
+            [folder] if folder.is_dir() => recordings(&self.inputs).unwrap_or_default().concat(),
+            files => files.to_vec(),
+        }
+    }
+
     /// The size of its files, by which progress is counted.
     pub fn bytes(&self) -> u64 {
-        self.inputs.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
+        self.files().iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
     }
 }
 
 /// Fails if any result would replace a recording, or the `model` file.
 pub fn keep_inputs(tasks: &[Task], model: Option<&Path>) -> anyhow::Result<()> {
-    let recordings = tasks.iter().flat_map(|task| &task.inputs).map(PathBuf::as_path);
-    let inputs = Inputs::new(recordings.chain(model));
+    let inputs = Inputs::new(tasks.iter().flat_map(Task::files).chain(model.map(Path::to_owned)));
     tasks.iter().try_for_each(|task| keep_from_result(&inputs, task))
 }
 
