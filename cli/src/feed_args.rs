@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use attick_market::{FeedOptions, Format, Simulation};
+use attick_market::{ExtraTable, FeedOptions, Format, Simulation};
 use attick_replay::Source;
 
 #[derive(clap::Args, Clone, Debug)]
@@ -30,6 +30,10 @@ pub struct FeedArgs {
     #[arg(long, requires = "feeds")]
     pub merge: bool,
 
+    /// A table with the recipe's extra columns, which is joined by time
+    #[arg(long, value_name = "FILE")]
+    pub extra: Option<PathBuf>,
+
     /// Stops after this many ticks [default: all of a file, 1000000 from the simulator]
     #[arg(long, value_name = "N")]
     pub ticks: Option<u64>,
@@ -51,6 +55,7 @@ impl FeedArgs {
             symbols: self.symbols.clone(),
             renames: self.renames.clone(),
             merge: self.merge,
+            extra: self.extra.clone().map(ExtraTable::Path),
             max_ticks: self.ticks,
             simulation: Simulation {
                 seed: self.seed,
