@@ -181,7 +181,6 @@ fn execute<T: Target>(target: T, instruction: &Instruction, tile: &Tile) {
 
 /// Writes `function` of the operands at each vector of the tile, and junk up to the end of each line's last.
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "plain loops over constants unroll into registers")]
 fn pass<T: Target, const OPERANDS: usize>(
     target: T,
     instruction: &Instruction,

@@ -7,7 +7,7 @@ use rand::Rng;
 pub(super) type Layer = fn(&mut Builder, NodeId) -> NodeId;
 
 /// Each takes `[T, columns]` and gives the same rank.
-pub(super) const CELLS: [Layer; 10] = [
+pub(super) const CELLS: [Layer; 11] = [
     moving_mean,
     dense_recurrence,
     joined_recurrence,
@@ -18,9 +18,10 @@ pub(super) const CELLS: [Layer; 10] = [
     running_maximum,
     kept_ticks,
     exchange_of_parts,
+    stacked_layers,
 ];
 
-/// A small stream graph of one to three cells. Every kind is the first cell of one seed in ten.
+/// A small stream graph of one to three cells. The kinds take turns as the first cell.
 pub fn random_cells(seed: u64) -> Graph {
     let mut b = Builder::new(seed, 2 + (seed % 7) as usize);
     let mut x = CELLS[seed as usize % CELLS.len()](&mut b, 0);
@@ -258,4 +259,22 @@ fn exchange_of_parts(b: &mut Builder, x: NodeId) -> NodeId {
     next[moved] = b.mix([halves[1 - moved], decay], [given, given]);
     let next = b.graph.push(Op::Concat { axis: 1 }, &next);
     b.keep(both, next)
+}
+
+/// Three layers whose states are rows of one tensor. The second is a loop.
+fn stacked_layers(b: &mut Builder, mut x: NodeId) -> NodeId {
+    let width = b.size(20);
+    let all = b.state(&[3 * width]);
+    let mut layers = Vec::new();
+    for layer in 0..3 {
+        let own = b.columns(all, layer * width, width);
+        let given = b.gate(Unary::Tanh, x, &[width]);
+        let decay = b.gate(Unary::Sigmoid, if layer == 1 { own } else { x }, &[width]);
+        let share = b.constant(&[1], 0.4, 0.1);
+        x = b.mix([decay, own], [given, share]);
+        layers.push(x);
+    }
+    let next = b.graph.push(Op::Concat { axis: 1 }, &layers);
+    b.keep(all, next);
+    x
 }

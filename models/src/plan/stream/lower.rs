@@ -386,7 +386,10 @@ impl<'a> Lowering<'a> {
             *span = spans[first].expect("it has just been placed");
         }
         if let (Some(state), Some(kept)) = (&mut stage.state, &fusion.kept) {
-            let known = self.rings.iter().position(|ring| ring.owner == kept.owner);
+            let known = self
+                .rings
+                .iter()
+                .position(|ring| ring.owner == kept.owner && *ring.columns.of(0) == kept.columns);
             state.ring = known.unwrap_or_else(|| self.ring(kept.owner, Shards::shared(kept.columns.clone())));
         }
         Kind::Fused(stage)

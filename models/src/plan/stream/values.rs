@@ -25,6 +25,11 @@ pub struct Value {
 }
 
 impl Value {
+    /// What takes the place of a value that is gone, until the list is tidied.
+    pub fn unread() -> Self {
+        Self { rule: Rule::Fixed(vec![0.0]), inputs: Vec::new(), width: 1, affine: Vec::new() }
+    }
+
     /// The weights behind one column, if the value is a product.
     pub fn weights_of(&self, column: usize) -> Option<Column> {
         let Rule::Product { weights, first } = &self.rule else { return None };
@@ -78,7 +83,7 @@ pub enum Rule {
     /// A state as the tick before left it. This rule and the next last only until they are fused.
     State {
         first: Constant,
-        owner: Owner,
+        kept: KeptColumns,
     },
     /// Its input is what the value `state` holds at the next tick.
     Next {
@@ -94,7 +99,7 @@ pub struct Fusion {
     pub kept: Option<KeptColumns>,
 }
 
-/// A state's columns, in the order in which its ring holds them.
+/// Columns of a state operation, in the order in which a value or a ring holds them.
 #[derive(Clone, Debug)]
 pub struct KeptColumns {
     pub owner: Owner,
@@ -135,6 +140,11 @@ impl Values {
             Rule::Fused(fusion) => fusion.kept.is_some() && !fusion.stage.updates_state(),
             _ => false,
         }
+    }
+
+    /// Every mention of a column.
+    pub fn all_reads(&mut self) -> impl Iterator<Item = &mut ColumnId> {
+        self.list.iter_mut().flat_map(|value| &mut value.inputs).flatten().chain(&mut self.output)
     }
 
     /// How often each column is read on the way to the output or to a state. All zeros for a value that is

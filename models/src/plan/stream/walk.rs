@@ -1,6 +1,6 @@
 //! Walks a stream graph, and turns each operation into a value or just into a new order of columns.
 
-use super::values::{Attention, ColumnId, Rule, Turn, Value, Values, columns_of};
+use super::values::{Attention, ColumnId, KeptColumns, Rule, Turn, Value, Values, columns_of};
 use crate::error::require;
 use crate::graph::{self, NodeId, Op, Sweep};
 use crate::plan::limits::{require_few_operations, require_few_weights};
@@ -110,8 +110,9 @@ impl<'a> Walk<'a> {
             }
             Op::State { .. } => {
                 let first = self.fixed(inputs[0])?.clone();
-                let owner = self.owner(node, 0, 1, width)?;
-                self.push(Rule::State { first, owner }, Vec::new(), width)
+                let kept =
+                    KeptColumns { owner: self.owner(node, 0, 1, width)?, columns: (0..width).collect() };
+                self.push(Rule::State { first, kept }, Vec::new(), width)
             }
             // Attention turns its own query and key, so the row stays as it is and `tick` hides it from others.
             Op::Rope { .. } | Op::TimeRope { .. } => self.flat(inputs[0])?,

@@ -9,6 +9,7 @@
 mod chains;
 mod expression;
 mod layout;
+mod parts;
 mod pass;
 mod rewriter;
 mod states;

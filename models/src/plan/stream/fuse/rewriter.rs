@@ -106,7 +106,10 @@ fn predecessors(values: &Values) -> Vec<Vec<usize>> {
         if let Rule::Fused(fusion) = &value.rule
             && let Some(kept) = &fusion.kept
         {
-            users.entry(kept.owner.node).or_default().push((fusion.stage.updates_state(), id));
+            users
+                .entry((kept.owner.node, kept.columns[0]))
+                .or_default()
+                .push((fusion.stage.updates_state(), id));
         }
     }
     for mut users in users.into_values() {
@@ -124,13 +127,13 @@ fn keep_only(values: &mut Values, ids: &[usize]) {
     ids.iter().enumerate().for_each(|(new, &old)| renamed[old] = new);
     let mut old_list: Vec<_> = values.list.drain(..).map(Some).collect();
     values.list.extend(ids.iter().filter_map(|&id| old_list[id].take()));
-    all_reads(values).for_each(|column| column.value = renamed[column.value]);
+    values.all_reads().for_each(|column| column.value = renamed[column.value]);
 }
 
 /// A fused value starts with an output for all that it could replace, such as its whole state before and after.
 fn drop_unread_outputs(values: &mut Values) {
     let mut is_read: Vec<_> = values.list.iter().map(|value| vec![false; value.width]).collect();
-    all_reads(values).for_each(|column| is_read[column.value][column.column] = true);
+    values.all_reads().for_each(|column| is_read[column.value][column.column] = true);
     // The new place of each column, for the values that are fused.
     let mut places = vec![Vec::new(); values.list.len()];
     for (id, value) in values.list.iter_mut().enumerate() {
@@ -146,11 +149,7 @@ fn drop_unread_outputs(values: &mut Values) {
         }
         value.width = width.max(1);
     }
-    for column in all_reads(values) {
+    for column in values.all_reads() {
         column.column = places[column.value].get(column.column).copied().unwrap_or(column.column);
     }
-}
-
-fn all_reads(values: &mut Values) -> impl Iterator<Item = &mut ColumnId> {
-    values.list.iter_mut().flat_map(|value| &mut value.inputs).flatten().chain(&mut values.output)
 }

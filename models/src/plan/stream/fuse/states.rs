@@ -8,14 +8,11 @@ use super::expression::{
     Draft, Expression, Replacement, Strip, elementwise_source, has_repeats, is_elementwise, operand_strip,
 };
 use super::layout::VECTOR_LANES;
+use super::parts::Parts;
 use super::rewriter::Rewriter;
 use crate::graph::Reduce;
 use crate::plan::fused::{Formula, Fused, FusedOutput, FusedState};
 use crate::plan::stream::values::{ColumnId, KeptColumns, Rule, Value, columns_of};
-use std::collections::BTreeMap;
-
-/// A state with more parts than this is moved as a whole.
-const MAX_PARTS: usize = 16;
 
 /// How a stage that replaces a state gets the old one, and whether others then read its result.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,13 +24,6 @@ enum Form {
     Repeated,
 }
 
-/// A state's columns, as strips that line up: the same place in each is the same point.
-#[derive(Clone)]
-struct Parts {
-    old: Vec<Strip>,
-    new: Vec<Strip>,
-}
-
 /// The value of one state, and all that is computed from it within a tick.
 struct Site<'a> {
     rewriter: &'a Rewriter<'a>,
@@ -43,20 +33,19 @@ struct Site<'a> {
 
 /// Replaces the value `next`, which is a [`Rule::Next`], and its state.
 pub fn fuse_state(rewriter: &mut Rewriter, next: usize) {
-    let unread = Value { rule: Rule::Fixed(vec![0.0]), inputs: Vec::new(), width: 1, affine: Vec::new() };
     let Value { rule: Rule::Next { state }, inputs, .. } =
-        std::mem::replace(&mut rewriter.values.list[next], unread)
+        std::mem::replace(&mut rewriter.values.list[next], Value::unread())
     else {
         unreachable!("the caller chose it by its rule")
     };
-    let Rule::State { first, owner } = rewriter.values.list[state].rule.clone() else {
+    let Rule::State { first, kept } = rewriter.values.list[state].rule.clone() else {
         unreachable!("a next value names a state")
     };
     let site = Site { is_downstream: rewriter.downstream(&[state], |_| true), rewriter, state };
     let (form, parts, mut draft, sums) = site.best(&Parts::new(state, &inputs[0]));
 
     let old: Vec<_> = parts.old.iter().flat_map(|part| draft.layout.arranged(part)).collect();
-    let kept = KeptColumns { owner, columns: old.iter().map(|each| each.column).collect() };
+    let kept = KeptColumns { columns: old.iter().map(|each| kept.columns[each.column]).collect(), ..kept };
     let first: Vec<_> = kept.columns.iter().map(|&column| first.get(column) as f32).collect();
     let copy = (form != Form::InPlace).then(|| copy_out(&draft, old, first.clone()));
     draft.stage.state.as_mut().expect("a site's draft has one").first = first;
@@ -79,40 +68,6 @@ fn copy_out(update: &Draft, old: Vec<ColumnId>, first: Vec<f32>) -> Draft {
         state: Some(FusedState { ring: 0, first, updates: Vec::new() }),
     };
     Draft { stage, layout: update.layout, inputs: Vec::new(), replaced: old }
-}
-
-impl Parts {
-    /// Sorts the columns by where their next values come from. A complex state falls into its real and its
-    /// imaginary part, and a convolution's kept ticks into a part for each age.
-    fn new(state: usize, next: &[ColumnId]) -> Self {
-        let mut by_source: BTreeMap<_, Strip> = BTreeMap::new();
-        for old in columns_of(state, next.len()) {
-            let mut source = next[old.column];
-            let mut age = 0;
-            while source.value == state && age < MAX_PARTS {
-                source = next[source.column];
-                age += 1;
-            }
-            // The oldest first, as a convolution lists its taps.
-            by_source.entry((source.value, MAX_PARTS - age)).or_default().push(old);
-        }
-        let mut old: Vec<_> = by_source.into_values().collect();
-        if old.len() > MAX_PARTS || old.iter().any(|part| part.len() != old[0].len()) {
-            old = vec![columns_of(state, next.len())];
-        }
-        let new = old.iter().map(|part| part.iter().map(|each| next[each.column]).collect()).collect();
-        Self { old, new }
-    }
-
-    fn points(&self) -> usize {
-        self.old[0].len()
-    }
-
-    fn reordered(&self, order: &[usize]) -> Self {
-        let each =
-            |parts: &[Strip]| parts.iter().map(|part| order.iter().map(|&at| part[at]).collect()).collect();
-        Self { old: each(&self.old), new: each(&self.new) }
-    }
 }
 
 impl Site<'_> {

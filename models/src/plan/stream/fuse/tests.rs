@@ -49,6 +49,26 @@ fn only_the_product_with_the_state_is_on_the_loop_and_it_runs_ahead() {
 }
 
 #[test]
+fn layers_whose_states_share_a_tensor_get_a_stage_each() {
+    let graph = cell(|b, both| {
+        let mut x = 0;
+        let layers = [0, 8].map(|start| {
+            let own = b.columns(both, start, 8);
+            let given = b.linear(x, 8);
+            x = b.binary(Binary::Max, own, given);
+            x
+        });
+        b.graph.push(Op::Concat { axis: 1 }, &layers)
+    });
+    let plan = Plan::new(&graph, Split::NONE).unwrap();
+    assert_eq!(plan.loops(), [], "{plan}");
+    assert_eq!(
+        plan.save_slots(1, |slot, numbers| numbers.fill(slot.ring as f32)).rings,
+        [[[0.0; 8], [1.0; 8]].concat()]
+    );
+}
+
+#[test]
 fn the_random_cells_have_states_in_place_and_on_loops() {
     let plans: Vec<_> = (0..40).map(|seed| Plan::new(&random_cells(seed), Split::NONE).unwrap()).collect();
     let with_loops = plans.iter().filter(|plan| !plan.loops().is_empty()).count();
