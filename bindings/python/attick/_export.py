@@ -30,6 +30,7 @@ def export(
     metadata: Mapping[str, Any] | None = None,
     time_axis: int | None = None,
     warm_up: int | None = None,
+    state: Any = None,
     select: Callable[[Any], Any] | None = None,
     overwrite: bool = False,
 ) -> ExportReport:
@@ -38,20 +39,27 @@ def export(
     In "stream" mode the answer at tick t is row t of the module, in eval mode, run on the whole history.
     `example` is an input of any length along `time_axis`, which is 1 unless given, or a DataFrame of rows.
 
+    With `state`, the module is a cell: `forward(x, state)` takes one tick as `[1, inputs]` and returns
+    `(y, state)`. `state` is the first one, as any nest of tensors, and `example` is `[1, ticks, inputs]`.
+
     In "window" mode the answer at tick t is all that the module returns for the last T ticks, where T is
     the example's length. `example` may be a tuple, whose later items are the module's static inputs.
 
     `features` is the recipe that makes the rows from a book; without one the model takes plain vectors.
     `check` is more to check on: rows, a DataFrame or, with a recipe, a feed. `input_names` are a DataFrame's
     columns unless given. `metadata` is anything that JSON holds, kept in the file.
-    `warm_up` is the ticks to take before answers count, and must be given for a stream with a recurrent
-    layer. `select` picks the answer out of what the module returns, as `lambda result: result[0]` does.
+    `warm_up` is the ticks to take before answers count, and must be given for a cell or a stream with a
+    recurrent layer. `select` picks the answer out of what the module returns, as `lambda y: y[0]` does.
     A file at `path` that is not an attick model is replaced only with `overwrite`.
     """
     if mode not in ("stream", "window"):
         raise ValueError(f'expected mode "stream" or "window", found {mode!r}')
     if warm_up is not None and warm_up < 1:
         raise ValueError(f"expected a warm_up of at least 1 tick, found {warm_up}")
+    if state is not None and (mode != "stream" or time_axis not in (None, 1)):
+        raise ValueError(
+            f'with state=, expected mode="stream" and the ticks on axis 1, found {mode=} and {time_axis=}'
+        )
     if not isinstance(overwrite, bool | np.bool_):
         raise TypeError(f"expected overwrite=True or False, found {overwrite!r}")
     output_names = distinct("output", output_names)
@@ -63,6 +71,7 @@ def export(
         require_usable_feed(listed(check), recipe, path)
     _native.require_writable(path, overwrite)
     try:
+        from ._torch.cell import CellSubject
         from ._torch.exporter import approve
         from ._torch.subject import Subject
     except ModuleNotFoundError as missing:
@@ -73,7 +82,7 @@ def export(
     def describe(draft: _native.Draft) -> _native.Draft:
         if draft.is_recurrent and warm_up is None:
             raise _native.ExportError(
-                "a recurrent layer never forgets, so no number of ticks is sure to warm it up. "
+                "a recurrence never forgets, so no number of ticks is sure to warm it up. "
                 "Pass warm_up=, such as the length of the training sequences"
             )
         return draft.described(recipe, names or [], output_names, metadata_json, warm_up)
@@ -86,9 +95,12 @@ def export(
         first = as_rows(first, names)[None].copy()
     if column_names(check):
         check = as_rows(check, names)
-    subject = Subject(module, (first, *statics), time_axis, select)
+    if state is None:
+        subject = Subject(module, (first, *statics), time_axis, select)
+    else:
+        subject = CellSubject(module, (first, *statics), state, select)
     feed = listed(check) if is_feed(check) else None
-    approved = approve(subject, mode == "window", feed, None if feed else check, recipe, describe)
+    approved = approve(subject, mode == "window", feed, None if feed else check, recipe, describe, warm_up)
     half_error = approved.draft.half_error()
     approved.draft.write(path, overwrite)
     for warning in approved.warnings:

@@ -3,8 +3,8 @@
 use attick::{Comparison, Device, Model, Options, compare};
 use attick_models::atomic_file::Target;
 use attick_models::graph::Op;
-use attick_models::import::{self, Hiding, import_stream, import_window};
-use attick_models::{Check, Constant, Graph, Mode, ModelFile, Plan, Precision, Split};
+use attick_models::import::{self, Hiding, import_cell, import_stream, import_window};
+use attick_models::{Check, ColumnStatistics, Constant, Graph, Mode, ModelFile, Plan, Precision, Split};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -97,6 +97,18 @@ impl ImportedStream {
     fn new(py: Python<'_>, nodes: &str, constants: Vec<Stored<'_>>, outputs: Vec<usize>) -> PyResult<Self> {
         let trace = traced(nodes, constants)?;
         interruptible(py, move || import_stream(&trace, &outputs).map(Self).map_err(refused))
+    }
+
+    /// The stream graph of one step's trace.
+    #[staticmethod]
+    fn of_cell(
+        py: Python<'_>,
+        nodes: &str,
+        constants: Vec<Stored<'_>>,
+        outputs: Vec<usize>,
+    ) -> PyResult<Self> {
+        let trace = traced(nodes, constants)?;
+        interruptible(py, move || import_cell(&trace, &outputs).map(Self).map_err(refused))
     }
 
     #[getter]
@@ -217,13 +229,17 @@ impl Draft {
     }
 
     /// The same model with a stored check, if the CPU and the reference both pass it as `attick verify` asks.
+    /// `statistics` holds each input's mean and deviation, or nothing.
     fn with_check(
         &self,
         rows: PyReadonlyArray1<'_, f32>,
         answer: PyReadonlyArray1<'_, f64>,
+        statistics: Vec<(f64, f64)>,
     ) -> PyResult<Self> {
         let check = Check { input: rows.as_slice()?.to_vec(), answer: answer.as_slice()?.to_vec() };
-        let file = ModelFile { check, ..self.0.file().clone() };
+        let input_statistics =
+            statistics.into_iter().map(|(mean, deviation)| ColumnStatistics { mean, deviation }).collect();
+        let file = ModelFile { check, input_statistics, ..self.0.file().clone() };
         interruptible(rows.py(), move || {
             let draft = Self::of_file(&file)?;
             let require = |device: &str, comparison: Result<Comparison, attick::Error>| {

@@ -150,9 +150,7 @@ def test_state_in_a_buffer(path):
     module = Net(
         lambda m, x: x[:, -1] - m.mean.mul_(0.95).add_(0.05 * x[0, -1]), mean=nn.Buffer(torch.zeros(4))
     )
-    assert_refused(
-        module, torch.randn(200, 4) + 3, path, "`mean` changes.*state=, which is not offered yet", 8
-    )
+    assert_refused(module, torch.randn(200, 4) + 3, path, "`mean` changes.*export that with state=", 8)
     assert not module.mean.any()
 
 

@@ -10,9 +10,8 @@ DEEPEST_ATTRIBUTE = 3
 """How far into lists and dicts the search goes."""
 MODULE_BOOKKEEPING = set(vars(nn.Module()))
 FROZEN = (
-    "and a file would freeze that. State would have to go in and out of forward as arguments, for an "
-    "export with state=, which is not offered yet. Until then use nn.GRU, nn.LSTM or a moving mean over the "
-    "ticks, or a moving scaler in the recipe"
+    "and a file would freeze that. Write it as a cell, whose forward(x, state) returns (y, state), "
+    "and export that with state="
 )
 
 

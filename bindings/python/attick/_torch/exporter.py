@@ -9,15 +9,19 @@ import torch
 from .._native import Draft, ExportError
 from .._report import Checked
 from .candidate import Candidate
+from .cell import CellSubject, find_cell
 from .consistency import require_no_state
 from .fills import ENDLESS, STRONG
-from .given import given_samples
+from .given import given_samples, input_statistics
 from .judge import FRAGILE_FLOOR, TOLERANCE, Judge, Mismatch
 from .samples import Sample, SampleMaker
 from .search import FIRST_TICKS, Search, ticks_to_show
 from .stored import with_stored_check
 from .subject import Subject
 from .window import find_window
+
+TRIAL_STEPS = 8
+"""Enough to see that a cell runs, and that it keeps nothing outside its state."""
 
 
 @dataclass
@@ -35,11 +39,14 @@ def approve(
     check: Any,
     recipe: str | None,
     describe: Callable[[Draft], Draft],
+    warm_up: int | None,
 ) -> Approved:
     """`describe` adds the names and the recipe to a graph, and refuses those that do not fit it."""
     given = given_samples(subject, feed, check, recipe, is_window)
     # The user's generator is left as it was, even by a module that draws from it.
     with torch.random.fork_rng(devices=[]):
+        if isinstance(subject, CellSubject):
+            return judged_cell(subject, warm_up, given, describe)
         ticks = subject.find_call([len(subject.rows)] if is_window else [FIRST_TICKS, len(subject.rows)])
         require_no_state(subject, ticks)
         if is_window:
@@ -55,6 +62,16 @@ def approve(
                 ticks = min(ticks_to_show(mismatch.first_tick + 1), search.most_ticks)
                 if mismatch.first_tick < candidate.ticks or ticks <= candidate.ticks:
                     raise ExportError(str(mismatch)) from None
+
+
+def judged_cell(
+    subject: CellSubject, warm_up: int | None, given: list[Sample], describe: Callable[[Draft], Draft]
+) -> Approved:
+    require_no_state(subject, subject.find_call([TRIAL_STEPS]))
+    try:
+        return judged(subject, find_cell(subject, warm_up or 0), given, describe)
+    except Mismatch as mismatch:
+        raise ExportError(str(mismatch)) from None
 
 
 def judged_window(subject: Subject, given: list[Sample], describe: Callable[[Draft], Draft]) -> Approved:
@@ -79,7 +96,7 @@ def judged(
     typical, *others = maker.samples()
     for sample in typical, *given, *others:
         judge.check(sample)
-    draft = with_stored_check(judge, maker)
+    draft = with_stored_check(judge, maker, input_statistics(given))
     return Approved(draft, judge.checks, [*doubts(judge, maker), *judge.warnings], limits(candidate))
 
 

@@ -5,14 +5,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._reading import FeatureRows, features
 from .._native import ExportError
+from .._reading import FeatureRows, features
 from .samples import Sample, varies
 from .subject import Subject
 
 FEED_TICKS = 20_000
 SIMULATED_TICKS = 2_000
 SIMULATED_WINDOWS = 64
+FEWEST_FOR_STATISTICS = 16
+"""The mean of fewer rows says little of a column, and too much of the rows themselves."""
 
 
 def given_samples(
@@ -33,6 +35,15 @@ def given_samples(
     return samples
 
 
+def input_statistics(given: list[Sample]) -> list[tuple[float, float]]:
+    """Each column's mean and standard deviation over `check=`, or else over an example that varies."""
+    own = [sample for sample in given if not sample.is_made_up and not sample.is_simulated]
+    rows = torch.cat(own[-1].runs) if own else torch.zeros(0)
+    if len(rows) < FEWEST_FOR_STATISTICS:
+        return []
+    return list(zip(rows.mean(0).tolist(), rows.std(0, correction=0).tolist(), strict=True))
+
+
 def simulated(subject: Subject, recipe: str, is_window: bool) -> list[Sample]:
     runs = histories(features(None, recipe, ticks=SIMULATED_TICKS))
     if not runs:
@@ -42,7 +53,7 @@ def simulated(subject: Subject, recipe: str, is_window: bool) -> list[Sample]:
         raise ExportError(f"expected {inputs} columns from the feature recipe, found {rows.shape[1]}")
     if is_window:
         rows = rows[torch.arange(-len(subject.rows) - SIMULATED_WINDOWS + 1, 0) % len(rows)]
-    return [Sample("the simulator's rows", [rows], is_made_up=False)]
+    return [Sample("the simulator's rows", [rows], is_made_up=False, is_simulated=True)]
 
 
 def histories(found: FeatureRows) -> list[torch.Tensor]:

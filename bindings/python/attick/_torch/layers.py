@@ -40,7 +40,7 @@ def _addmm(out: Tensor, bias: Operand, a: Operand, b: Operand, beta: float = 1, 
 
 @rule("einsum")
 def _einsum(out: Tensor, equation: str, operands: Sequence[Operand], **_: Any) -> Node:
-    """One product. PyTorch's own decomposition would merge the time axis with others."""
+    """Products of two, from the left. PyTorch's own decomposition would merge the time axis with others."""
     sides, arrow, result = equation.replace(" ", "").partition("->")
     xs = [ops.as_node(x) for x in operands]
     spare = [x.ndim - len(term.replace("...", "")) for x, term in zip(xs, sides.split(","), strict=True)]
@@ -50,8 +50,22 @@ def _einsum(out: Tensor, equation: str, operands: Sequence[Operand], **_: Any) -
     ]
     once = sorted(label for label in sides if label.isalpha() and sides.count(label) == 1)
     result = result.replace("...", dots) if arrow else dots + "".join(once)
-    if len(xs) > 2 or any(len(set(term)) < len(term) for term in terms):
-        raise Unsupported("has over two operands, or a diagonal. Write it as products of two")
+    if any(len(set(term)) < len(term) for term in terms):
+        raise Unsupported("takes a diagonal. Use torch.diagonal first")
+    while len(xs) > 2:
+        wanted = result + "".join(terms[2:])
+        joined = "".join(label for label in dict.fromkeys(terms[0] + terms[1]) if label in wanted)
+        xs[:2] = [contracted(xs[:2], terms[:2], joined)]
+        terms[:2] = [joined]
+    return contracted(xs, terms, result)
+
+
+def contracted(xs: list[Node], terms: list[str], result: str) -> Node:
+    """An einsum of one or two operands, in which each label is one character."""
+    sizes_by_label: dict[str, int] = {}
+    for term, x in zip(terms, xs, strict=True):
+        for label, size in zip(term, x.shape, strict=True):
+            sizes_by_label[label] = max(size, sizes_by_label.get(label, 1))
     for at, term in enumerate(terms):
         if lone := [axis for axis, label in enumerate(term) if ("".join(terms) + result).count(label) == 1]:
             xs[at] = ops.reduce("sum", xs[at], lone)
@@ -73,7 +87,7 @@ def _einsum(out: Tensor, equation: str, operands: Sequence[Operand], **_: Any) -
     batch = [label for label in result if label not in rows + columns]
     product = ops.matmul(arranged(0, [*batch, rows, inner]), arranged(1, [*batch, inner, columns]))
     order = batch + rows + columns
-    product = ops.reshape(product, [out.shape[result.index(label)] for label in order])
+    product = ops.reshape(product, [sizes_by_label[label] for label in order])
     return ops.permute(product, [order.index(label) for label in result])
 
 
@@ -217,6 +231,17 @@ def attention(out: Tensor, query: Operand, key: Operand, value: Operand, *rest: 
             sides.append(ops.reshape(ops.expand(mask, (*heads, *last)), (heads.numel(), *last)))
         else:
             sides.append(ops.reshape(mask, last))
-    attended = ops.node("attention", sides, (rows, heads.numel(), out.shape[-1]), scale=scale, band=band)
+    if ops.is_cell.get():
+        attended = written_out(sides, scale)
+    else:
+        attended = ops.node("attention", sides, (rows, heads.numel(), out.shape[-1]), scale=scale, band=band)
     attended = ops.reshape(ops.transpose(attended, 0, 1), out.shape)
     return attended if sees is None else mul(attended, sees)
+
+
+def written_out(sides: Sequence[Node], scale: float) -> Node:
+    """The graph's attention as products and a softmax, for a cell, in which it does not run along time."""
+    query, key, value = (ops.transpose(x, 0, 1) for x in sides[:3])
+    scores = mul(ops.matmul(query, ops.transpose(key)), scale)
+    scores = add(scores, sides[3] if len(sides) > 3 else None)
+    return ops.transpose(ops.matmul(ops.node("softmax", [scores], scores.shape), value), 0, 1)

@@ -1,6 +1,5 @@
 """The nodes of a trace, and the graph's operations on them."""
 
-import json
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,8 +9,6 @@ from typing import Any
 
 import numpy as np
 import torch
-
-from .. import _native
 
 origin: ContextVar[str] = ContextVar("origin", default="the input")
 """The PyTorch operation being translated, with the user's line."""
@@ -25,6 +22,8 @@ LONGEST_ORDERED_SUM = 64
 DECISION_DEPTH = 8
 """How many steps before a decision a mean is still looked for."""
 is_window: ContextVar[bool] = ContextVar("is_window", default=False)
+"""Whether the trace holds for one length only, so that an operation may treat any axis as it likes."""
+is_cell: ContextVar[bool] = ContextVar("is_cell", default=False)
 
 
 class Unsupported(Exception):
@@ -38,6 +37,17 @@ def in_window() -> Iterator[None]:
         yield
     finally:
         is_window.reset(token)
+
+
+@contextmanager
+def in_cell() -> Iterator[None]:
+    """One step has no time axis, so it may do all that a window may."""
+    token = is_cell.set(True)
+    try:
+        with in_window():
+            yield
+    finally:
+        is_cell.reset(token)
 
 
 def require_window(problem: str) -> None:
@@ -61,6 +71,8 @@ class Node:
     """The operation whose NaN stands for lost digits here. No later comparison or choice may drop it."""
     refusal: str | None = None
     """What to say if a stream cannot take this node, where the node is a detail of its rule."""
+    kept: list["Node"] = field(default_factory=list)
+    """For a state, its value at the next tick, once that is known. Copies of the node share the list."""
     origin: str = field(default_factory=origin.get)
 
     def __post_init__(self) -> None:
@@ -96,6 +108,17 @@ def as_node(x: Operand) -> Node:
     data = torch.as_tensor(x, dtype=None if isinstance(x, torch.Tensor) else torch.float64).detach()
     data = data.to(torch.float32 if is_narrow else torch.float64, copy=True)
     return Node({"op": "constant"}, (), tuple(data.shape), data)
+
+
+def state(first: torch.Tensor, ticks: int) -> Node:
+    """`[ticks, ...]`: `first`, and then each row of what is given to `keep`, a tick later."""
+    result = node("state", [first], (ticks, *first.shape))
+    result.op["next"] = id(result.kept)  # It tells states apart until a trace numbers their next values.
+    return result
+
+
+def keep(state: Node, after: Node) -> None:
+    state.kept.append(after)
 
 
 def unexpanded(x: Operand) -> Node:
@@ -302,55 +325,3 @@ def norm(x: Node, axes: int, centered: bool, epsilon: float) -> Node:
     """Over the last `axes` axes together."""
     flat = reshape(x, (*x.shape[:-axes], math.prod(x.shape[-axes:])))
     return reshape(node("norm", [flat], flat.shape, centered=centered, epsilon=epsilon), x.shape)
-
-
-class Trace:
-    """The nodes that `outputs` need, in order, each distinct one once."""
-
-    def __init__(self, source: Node, outputs: Sequence[Node], precisions: Sequence[torch.dtype]) -> None:
-        self.nodes: list[dict[str, Any]] = []
-        self.origins: list[str] = []
-        self.refusals: dict[int, str] = {}
-        self.constants: list[tuple[str, list[int], str, Any]] = []
-        self._known: dict[Any, int] = {}
-        self._precisions = precisions
-        numbers: dict[Node, int] = {}
-        pending = [*reversed(outputs), source]
-        while pending:
-            missing = [x for x in pending[-1].inputs if x not in numbers]
-            if missing:
-                pending.extend(reversed(missing))
-            elif (x := pending.pop()) not in numbers:
-                numbers[x] = self._add(x, [numbers[operand] for operand in x.inputs])
-        self.outputs = [numbers[x] for x in outputs]
-        self.weighings = [x for x in numbers if x.op["op"] in ("softmax", "attention")]
-        self.guard = next((x.guard for x in outputs if x.guard), None)
-
-    def _add(self, x: Node, inputs: list[int]) -> int:
-        if x.op["op"] == "unsupported":
-            raise _native.ExportError(f"{x.origin} {x.op['problem']}")
-        entry = {**x.op, "inputs": inputs}
-        key: Any = json.dumps(entry)
-        if x.data is not None:
-            numbers = x.data
-            exact = (
-                dtype for dtype in self._precisions if torch.equal(numbers.to(dtype).to(numbers), numbers)
-            )
-            data = numbers.to(next(exact, torch.float64))
-            # Its own memory, since an axis of one number may have any stride and still count as contiguous.
-            flat = torch.empty(data.numel(), dtype=data.dtype).copy_(data.reshape(-1))
-            key = (list(x.shape), str(data.dtype), flat.view(torch.uint8).numpy().tobytes())
-            stored = (f"constant.{len(self.nodes)}", key[0], key[1], np.frombuffer(key[2], np.uint8))
-            entry["name"], key = stored[0], (x.shape, *key[1:])
-            if key not in self._known:
-                self.constants.append(stored)
-        if key not in self._known:
-            self._known[key] = len(self.nodes)
-            if x.refusal:
-                self.refusals[len(self.nodes)] = x.refusal
-            self.nodes.append(entry)
-            self.origins.append(x.origin)
-        return self._known[key]
-
-    def import_stream(self) -> _native.ImportedStream:
-        return _native.ImportedStream(json.dumps(self.nodes), self.constants, self.outputs)

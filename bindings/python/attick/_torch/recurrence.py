@@ -43,7 +43,7 @@ def one_way(x: Node, parameters: Sequence[Tensor], state: Sequence[Operand], is_
     gates = add(ops.matmul(x, ops.transpose(inward)), biases[0] if biases else None)
     # Nodes that no output needs never enter the trace.
     results = unrolled(gates, onward, bias, state) if ops.is_window.get() else []
-    if is_zero:
+    if is_zero and not ops.is_cell.get():
         shape, cell = (x.shape[0], onward.shape[1]), "lstm" if len(state) == 2 else "gru"
         y = ops.node("rnn", [gates, ops.transpose(onward), bias], shape, cell=cell)
         results[:2] = y, ops.sliced(y, 0, -1)
@@ -59,7 +59,9 @@ def recurrent(out: Sequence[Tensor], x: Node, state: Any, parameters: Any, *rest
     if bidirectional:
         ops.require_window("is bidirectional, so it sees the future. Run it forwards only")
     if not is_zero:
-        ops.require_window("starts from a state other than zeros. Leave the initial state out")
+        ops.require_window(
+            "starts from a state other than zeros. Leave the initial state out, pass it as state="
+        )
     if any(isinstance(parameter, Node) for parameter in parameters):
         raise Unsupported("has weights that depend on the input. Write its steps out")
     each, ways = 4 if has_biases else 2, 1 + bidirectional

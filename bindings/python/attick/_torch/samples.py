@@ -28,6 +28,7 @@ class Sample:
     """In place of the example's."""
     has_own_scale: bool = False
     """Whether it is so unlike the typical rows that the module's rounding on those says nothing of it."""
+    is_simulated: bool = False
 
 
 def varies(rows: Tensor) -> bool:

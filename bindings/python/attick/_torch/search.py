@@ -155,7 +155,10 @@ class Search:
                     f"repeats. Build its masks and tables for at least {needed} ticks"
                 )
             if ticks > max(LAST_TICKS, len(self.subject.rows), self.named_ticks):
-                raise ExportError(f"{sees} of {ticks}, and more of a longer input. Give it a fixed window")
+                raise ExportError(
+                    f"{sees} of {ticks}, and more of a longer input. Give it a fixed window or, "
+                    "for a scan, export its one step with state="
+                )
             ticks = needed
 
     def candidate(self, ticks: int) -> Candidate:

@@ -13,7 +13,7 @@ from .samples import SampleMaker
 from .subject import ModuleFailed
 
 
-def with_stored_check(judge: Judge, maker: SampleMaker) -> Draft:
+def with_stored_check(judge: Judge, maker: SampleMaker, statistics: list[tuple[float, float]]) -> Draft:
     """The rows are random, and never the user's own, since a model file gets passed around."""
     subject, candidate = judge.subject, judge.candidate
     subject.progress.step("making the check that is stored in the file")
@@ -26,7 +26,7 @@ def with_stored_check(judge: Judge, maker: SampleMaker) -> Draft:
             for answer in finite_answers(history):
                 try:
                     return candidate.draft.with_check(
-                        history.file_rows().flatten().numpy(), answer.flatten().numpy()
+                        history.file_rows().flatten().numpy(), answer.flatten().numpy(), statistics
                     )
                 except ExportError as problem:
                     problems.append(problem)

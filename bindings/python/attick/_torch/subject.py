@@ -19,6 +19,7 @@ from .flex import PlainAttention
 from .origins import LIBRARIES
 from .progress import Progress
 from .rounding import Watcher
+from .trace import Trace
 from .tracer import Guard, Tracer
 
 
@@ -63,6 +64,12 @@ class Subject:
     @property
     def own_dtypes(self) -> set[torch.dtype]:
         return {self.dtype, *self.weight_dtypes}
+
+    @property
+    def stored_dtypes(self) -> list[torch.dtype]:
+        """Those that a trace's constant may have. It takes the first that holds it exactly."""
+        halves = [dtype for dtype in self.weight_dtypes if dtype in (torch.float16, torch.bfloat16)]
+        return [*halves, torch.float32]
 
     @property
     def static_numbers(self) -> Tensor:
@@ -131,7 +138,7 @@ class Subject:
             outputs = self.call_watched(module, self.arguments(rows, statics), *modes)
             return [watcher.reading(y) for y in outputs]
 
-    def record(self, rows: Tensor, source: ops.Node, nodes: Sequence[ops.Node]) -> tuple[ops.Trace, Tracer]:
+    def record(self, rows: Tensor, source: ops.Node, nodes: Sequence[ops.Node]) -> tuple[Trace, Tracer]:
         """Runs the module on `rows`, where each argument stands for one of `nodes`, made from `source`."""
         self.progress.step(f"tracing {len(rows)} ticks")
         module = self.copy()
@@ -146,16 +153,15 @@ class Subject:
 
     def traced_call(
         self, module: nn.Module, tracer: Tracer, rows: Tensor, source: ops.Node, nodes: Sequence[ops.Node]
-    ) -> ops.Trace:
+    ) -> Trace:
         # Made under inference mode, since only its tensors show composite operations whole.
         arguments = self.arguments(rows)
         for x, node in zip(arguments, nodes, strict=True):
             tracer.owners[x] = ops.expand(node, x.shape)
         outputs = self.call_watched(module, arguments, tracer, Guard(tracer), PlainAttention())
         ops.origin.set("the module")
-        halves = [dtype for dtype in self.weight_dtypes if dtype in (torch.float16, torch.bfloat16)]
         results = [ops.as_node(tracer.operand(y)) for y in outputs]
-        return ops.Trace(source, results, [*halves, torch.float32])
+        return Trace(source, results, self.stored_dtypes)
 
     def call_watched(self, module: nn.Module, arguments: Sequence[Tensor], *modes: Any) -> list[Tensor]:
         with torch.inference_mode(False):

@@ -14,6 +14,8 @@ from .rules import RULES
 
 LINE_WIDTH = 120
 NO_RULE = "Write it with the operations listed in docs/operations.md"
+SCANS = {"cumprod", "cummax", "cummin", "logcumsumexp"}
+SCAN = "For a scan over time, export its one step with state=, or use attick.nn.linear_recurrence"
 
 
 def has_rule(name: str) -> bool:
@@ -27,7 +29,7 @@ def translate(name: str, result: Any, args: Any, kwargs: Any) -> list[Node]:
     rules = COMPLEX_RULES if on_complex else RULES
     if name not in rules:
         problem = f"is not supported{' on complex numbers' * on_complex}. "
-        return refused(problem + NO_RULE, results)
+        return refused(problem + (SCAN if name in SCANS else NO_RULE), results)
     try:
         if name in ("sum", "cumsum", "prod") and kwargs.get("dtype") and not on_complex:
             args = (cast(result, args[0]), *args[1:])  # PyTorch converts the terms, not the total.

@@ -53,14 +53,20 @@ def rotate_by_time(x: Tensor, time: Tensor, periods_ns: Sequence[float]) -> Tens
             f"expected [..., heads, ticks, width] and a time of [..., ticks, 3], "
             f"found {[*x.shape]} and {[*time.shape]}"
         )
-    if time.dtype in (torch.float16, torch.bfloat16):
-        raise TypeError(f"expected the time in float32, found {time.dtype}, which has lost its nanoseconds")
+    require_time(time)
     if not 0 < 2 * len(periods_ns) <= x.shape[-1] or not all(2 < period <= 2**64 for period in periods_ns):
         raise ValueError(
             f"expected 1 to {x.shape[-1] // 2} periods from over 2 to 2^64 ns, found {periods_ns}"
         )
     steps = [round(2**64 / Fraction(float(period))) for period in periods_ns]
     return torch.ops.attick.rotate_by_time(x, time, steps)
+
+
+def require_time(time: Tensor) -> None:
+    if time.ndim < 2 or time.shape[-1] != len(TIME_BITS):
+        raise ValueError(f"expected a time of [..., ticks, 3], found {[*time.shape]}")
+    if time.dtype in (torch.float16, torch.bfloat16):
+        raise TypeError(f"expected the time in float32, found {time.dtype}, which has lost its nanoseconds")
 
 
 def rotate_by_position(x: Tensor) -> Tensor:

@@ -61,6 +61,9 @@ impl StreamBuilder {
     /// The sum of each run of `length` columns of a flat node, each column times its own weight.
     pub fn weighted_sums(&mut self, node: NodeId, weights: Vec<f64>, length: usize) -> NodeId {
         let terms = self.with_numbers(Binary::Mul, node, weights);
+        if length == 1 {
+            return terms;
+        }
         self.each_run(Op::Reduce { function: Reduce::Sum, axis: 1 }, &[terms], length)
     }
 

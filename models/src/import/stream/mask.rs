@@ -87,7 +87,8 @@ impl Importer<'_> {
             let problem = format!(
                 "has no band: it sees all {ticks} ticks traced, so its cache would grow without end. \
                  Mask old ticks too: keep only (age >= 0) & (age < window). \
-                 For a window that long, pass a longer example"
+                 For a window that long, pass a longer example. For linear attention, export its one step \
+                 with state="
             );
             return Err(self.refuse(problem).unless_longer());
         }

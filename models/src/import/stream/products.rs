@@ -79,7 +79,8 @@ impl Importer<'_> {
         let tick = one_tick(self.shape(), &[axis]);
         let inner = elements.shape[side.rank];
         let outputs = weights.shape[side.rank - 2].max(weights.shape[side.rank - 1]);
-        if outputs == 1 && weights.data.len() > inner && self.has_state {
+        let matrices = weights.data.len() / (outputs * inner);
+        if self.has_state && matrices > 1 && (outputs == 1 || inner == 1) {
             // Each row of a state meets its own weights. As a sum that is one stage, and not one for each row.
             let terms = [&tick[..], &[inner]].concat();
             let read = self.columns(&elements.broadcast(&terms).data)?;
@@ -87,7 +88,7 @@ impl Importer<'_> {
             return Ok(self.rows(node, axis, x.timing));
         }
         // Each matrix of the batch is one product, over the runs of `x` that meet it.
-        let mut readers = vec![Vec::new(); weights.data.len() / (outputs * inner)];
+        let mut readers = vec![Vec::new(); matrices];
         let reads = runs_read(&elements, &tick).into_iter().zip(runs_read(&weights, &tick));
         let places: Vec<_> = reads
             .map(|(run, column)| {
