@@ -3,19 +3,49 @@
 use super::simd::{Target, Vector};
 use std::f32::consts::LOG2_E;
 
-/// Within 3e-7 of the result.
-#[inline(always)]
-pub fn sigmoid<T: Target>(target: T, x: Vector<T>) -> Vector<T> {
-    let (power, growth) = (x * target.splat(-LOG2_E)).at_most(target.splat(80.0)).exp2_parts();
-    target.splat(1.0) / power.mul_add(growth, power + target.splat(1.0))
+/// No exponent goes above this, so that no power overflows.
+const MAX_EXPONENT: f32 = 80.0;
+
+#[derive(Clone, Copy)]
+pub enum Squash {
+    /// Within 3e-7 of the result.
+    Sigmoid,
+    /// Within 1e-6 of the result, also near 0.
+    Tanh,
 }
 
-/// Within 1e-6 of the result, also near 0.
+/// Each vector through its own function, a step of all at a time, so that none waits for its own last step.
+#[inline(always)]
+pub fn squash<T: Target, const N: usize>(
+    target: T,
+    functions: [Squash; N],
+    mut x: [Vector<T>; N],
+) -> [Vector<T>; N] {
+    let one = target.splat(1.0);
+    for index in 0..N {
+        let factor = match functions[index] {
+            Squash::Sigmoid => -LOG2_E,
+            Squash::Tanh => 2.0 * LOG2_E,
+        };
+        x[index] = (x[index] * target.splat(factor)).at_most(target.splat(MAX_EXPONENT));
+    }
+    let (powers, growths) = Vector::exp2_parts_each(x);
+    for index in 0..N {
+        let power = powers[index];
+        x[index] = match functions[index] {
+            Squash::Sigmoid => one / power.mul_add(growths[index], power + one),
+            Squash::Tanh => {
+                let less_one = power.mul_add(growths[index], power - one);
+                less_one / (less_one + target.splat(2.0))
+            }
+        };
+    }
+    x
+}
+
 #[inline(always)]
 pub fn tanh<T: Target>(target: T, x: Vector<T>) -> Vector<T> {
-    let (power, growth) = (x * target.splat(2.0 * LOG2_E)).at_most(target.splat(80.0)).exp2_parts();
-    let less_one = power.mul_add(growth, power - target.splat(1.0));
-    less_one / (less_one + target.splat(2.0))
+    squash(target, [Squash::Tanh], [x])[0]
 }
 
 /// Within 3e-7, or 3e-7 of the result where that is more.

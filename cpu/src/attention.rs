@@ -8,7 +8,7 @@ use super::frame::{Frame, Half, Kernel, Run, vectors};
 use super::memory::{LINE_BYTES, PREFETCH_BYTES, Packed, Packer};
 use super::ring::RingLayout;
 use super::rope::Rope;
-use super::simd::{MAX_LANES, Stored, Target};
+use super::simd::{MAX_LANES, Stored, Target, Vector};
 use attick_models::plan::{self, Span};
 use attick_models::time;
 use std::cell::Cell;
@@ -145,10 +145,10 @@ impl<E: Stored> Attention<E> {
                 head(strip.head),
             )
         });
+        let values = self.values.ring(state);
         for index in 0..self.heads {
             exponentiate(target, head(index));
         }
-        let values = self.values.ring(state);
         let value = rows.at(row, self.value);
         let output = rows.at(row, self.output);
         for_strips!(target, self.values, |strip, WIDTH| {
@@ -229,9 +229,23 @@ fn score<T: Target, E: Stored, const WIDTH: usize>(
 /// Turns scores into weights, and the peaks into each lane's total weight.
 #[inline(always)]
 fn exponentiate<T: Target>(target: T, (peaks, scores): Head) {
+    /// The vectors whose long chains of steps are interleaved.
+    const AT_ONCE: usize = 4;
     let peak = target.load(peaks, 0).peak();
     let mut total = target.splat(0.0);
-    for scores in scores.chunks_exact(T::LANES) {
+    let mut groups = scores.chunks_exact(AT_ONCE * T::LANES);
+    for scores in &mut groups {
+        let mut below = [peak; AT_ONCE];
+        for (index, below) in below.iter_mut().enumerate() {
+            *below = target.load(scores, index * T::LANES) - peak;
+        }
+        let [a, b, c, d] = Vector::exp2_below_one_each(below);
+        for (index, weights) in [a, b, c, d].into_iter().enumerate() {
+            weights.store(scores, index * T::LANES);
+        }
+        total = total + ((a + b) + (c + d));
+    }
+    for scores in groups.remainder().chunks_exact(T::LANES) {
         let weights = (target.load(scores, 0) - peak).exp2_below_one();
         weights.store(scores, 0);
         total = total + weights;
@@ -263,7 +277,7 @@ fn mix<T: Target, E: Stored, const WIDTH: usize>(
             if T::LANES >> $round > 1 {
                 let count = (WIDTH >> $round).max(1);
                 for pair in 0..count.div_ceil(2) {
-                    sums[pair] = sums[2 * pair].pair_sums(sums[(2 * pair + 1).min(count - 1)]);
+                    sums[pair] = sums[2 * pair].fold_with::<{ 1 << $round }>(sums[(2 * pair + 1).min(count - 1)]);
                 }
             }
         )*};

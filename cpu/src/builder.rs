@@ -8,27 +8,23 @@ use super::frame::{Kernel, Runnable};
 use super::full_attention::FullAttention;
 use super::fused::Fused;
 use super::gather::{Gather, Lookup, Shift};
-use super::linear::Linear;
+use super::linear::{Linear, NormedLinear, shifted_bias};
 use super::matmul::Matmul;
 use super::memory::{LINE_BYTES, Packed, Packer};
 use super::norm::Norm;
-use super::product::{PANEL, Product, STRIPES};
+use super::product::{Inputs, Matrices, Product};
 use super::program::{self, Needs, Program, Rehearsal};
 use super::reduce::{Fold, Reduce, Softmax};
 use super::ring::{Order, RingLayout};
 use super::rnn::Rnn;
 use super::simd::{MAX_LANES, Stored, Target};
-use attick_models::plan::{self, Ahead, Encoding, General, Kind, Matrix, Span, Stage};
+use attick_models::graph::Unary;
+use attick_models::plan::{self, Ahead, General, Kind, Matrix, Span, Stage};
 use attick_models::{Plan, Precision};
-use half::{bf16, f16};
-use std::any::Any;
-use std::collections::HashMap;
+use half::f16;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
-
-/// The ticks, by the bytes that they read, that outgrow a core's own cache but can count on the shared one.
-const SHARED_CACHE_BYTES: Range<usize> = 1 << 20..12 << 20;
 
 /// The most that work ahead fetches for the next tick: about as much as a core's own cache holds.
 const URGENT_BYTES: usize = 1 << 20;
@@ -38,37 +34,21 @@ const URGENT_PIECE_BYTES: usize = 32 << 10;
 /// A stage that reads no more than this takes under a microsecond.
 const QUICK_STAGE_BYTES: usize = 32 << 10;
 
-/// Evaluates `$body` with `$product` as `$matrix` and `$bias`, packed in the type that the matrix's encoding asks for.
-macro_rules! with_product {
-    ($builder:expr, $matrix:expr, $bias:expr, |$product:ident| $body:expr) => {
-        match $matrix.encoding {
-            Encoding::F32 => with_product!(@ $builder.product::<f32>($matrix, $bias), $product, $body),
-            Encoding::F16 => with_product!(@ $builder.product::<f16>($matrix, $bias), $product, $body),
-            Encoding::Bf16 => with_product!(@ $builder.product::<bf16>($matrix, $bias), $product, $body),
-            Encoding::I8 { .. } => with_product!(@ $builder.product::<i8>($matrix, $bias), $product, $body),
-        }
-    };
-    (@ $packed:expr, $product:ident, $body:expr) => {{
-        let $product = $packed?;
-        $body
-    }};
-}
+/// The widest norm that is folded into the product after it. A wider one's wait is lost in the product's time.
+const MAX_FOLDED_WIDTH: usize = 64;
 
 pub fn build<T: Target>(target: T, plan: &Plan, worker: usize, board: &Arc<Board>) -> io::Result<Program> {
-    let weight_bytes = plan.weight_bytes() / plan.workers;
-    let tick_bytes = plan.weight_bytes() + plan.ring_bytes();
-    let stripes = if tick_bytes >= SHARED_CACHE_BYTES.end { STRIPES } else { 0 };
-    // The shared cache delivers narrow panels more evenly, and a window's tiles are no wider.
-    let is_narrow = plan.window.is_some() || SHARED_CACHE_BYTES.contains(&tick_bytes);
+    let (matrices, packer) = Matrices::new(target, plan);
     let mut builder = Builder {
         target,
         plan,
         worker,
         board,
-        packed: HashMap::new(),
-        packer: Packer::new(if stripes == 0 { weight_bytes } else { 0 }),
-        stripes: (0..stripes).map(|_| Packer::new(weight_bytes / STRIPES)).collect(),
-        panel_vectors: if is_narrow { PANEL / 2 } else { PANEL },
+        matrices,
+        packer,
+        folded: None,
+        zeros: None,
+        looked_ahead: 0,
         program: Program { rings: vec![None; plan.rings.len()], row_len: plan.row_len, ..Program::default() },
     };
     // Only the first worker gives the answer, so the others are done at the last exchange.
@@ -77,13 +57,17 @@ pub fn build<T: Target>(target: T, plan: &Plan, worker: usize, board: &Arc<Board
     // A state that they have read by then has to be replaced as well.
     let loops: Vec<_> = plan.loops().into_iter().filter(|stages| stages.start < needed).collect();
     let needed = loops.last().map_or(needed, |stages| stages.end.max(needed));
-    let own_before = |end: usize| plan.stages[..end].iter().filter(|stage| worker < stage.workers);
-    for stage in own_before(needed) {
-        builder.add(stage)?;
+    // How many kernels come before each of the plan's stages.
+    let mut kernels_before = vec![0];
+    for (index, stage) in plan.stages[..needed].iter().enumerate() {
+        if worker < stage.workers {
+            let next = plan.stages.get(index + 1).filter(|next| worker < next.workers);
+            builder.add(stage, next)?;
+        }
+        kernels_before.push(builder.program.stages.len());
     }
     let mut program = builder.program;
-    program.loops =
-        loops.iter().map(|all| own_before(all.start).count()..own_before(all.end).count()).collect();
+    program.loops = loops.iter().map(|all| kernels_before[all.start]..kernels_before[all.end]).collect();
     program.kept =
         plan.kept.iter().map(|&span| (span, reserve_floats(&mut program.state, span.len))).collect();
     let is_early = |stage: &Stage| stage.ahead != Ahead::Nothing && !stage.kind.matrices().is_empty();
@@ -112,27 +96,51 @@ fn first_weights(needs: &[Needs]) -> Vec<Packed<u8>> {
         .collect()
 }
 
-struct Builder<'a, T> {
+/// The norm of `stage`, if it runs as a part of the product in `next`: see [`NormedLinear`].
+fn folded_norm<'a>(plan: &Plan, stage: &'a Stage, next: &Stage) -> Option<&'a plan::Norm> {
+    let (Kind::Norm(norm), Kind::Linear(linear)) = (&stage.kind, &next.kind) else { return None };
+    let is_whole_row = norm.group == stage.output.len && linear.input == stage.output;
+    let pays = plan.window.is_none() && norm.group <= MAX_FOLDED_WIDTH;
+    (is_whole_row && pays && stage.ahead == next.ahead).then_some(norm)
+}
+
+/// Whether a stage leaves zeros in place of its negative numbers.
+fn is_relu(stage: &Stage) -> bool {
+    matches!(
+        stage.kind,
+        Kind::Linear(plan::Linear { activation: Some(Unary::Relu), .. })
+            | Kind::Elementwise(plan::Elementwise::Unary { function: Unary::Relu, .. })
+    )
+}
+
+struct Builder<'a, T: Target> {
     target: T,
     plan: &'a Plan,
     worker: usize,
     board: &'a Arc<Board>,
-    /// By [`Matrix::identity`]. Stages that share a matrix also share its bias.
-    packed: HashMap<usize, Box<dyn Any>>,
+    matrices: Matrices<T>,
     packer: Packer,
-    /// Empty for a model that fits the caches.
-    stripes: Vec<Packer>,
-    panel_vectors: usize,
+    /// A norm that the next product is to take in.
+    folded: Option<&'a plan::Norm>,
+    /// The output of the last stage, if that ends in a ReLU.
+    zeros: Option<Span>,
+    /// How far into the state the products so far fetch ahead.
+    looked_ahead: usize,
     program: Program,
 }
 
-impl<T: Target> Builder<'_, T> {
-    fn add(&mut self, stage: &Stage) -> io::Result<()> {
+impl<'a, T: Target> Builder<'a, T> {
+    fn add(&mut self, stage: &'a Stage, next: Option<&Stage>) -> io::Result<()> {
+        if let Some(norm) = next.and_then(|next| folded_norm(self.plan, stage, next)) {
+            self.folded = Some(norm);
+            return Ok(());
+        }
         let state_before = self.program.state.end;
         let kernel = self.kernel(stage)?;
+        self.zeros = is_relu(stage).then_some(stage.output);
         self.program.stages.push(program::Stage { kernel, ahead: stage.ahead });
 
-        let packers = std::iter::once(&mut self.packer).chain(&mut self.stripes);
+        let packers = std::iter::once(&mut self.packer).chain(&mut self.matrices.stripes);
         let mut weights: Vec<_> = packers.flat_map(Packer::take_placed).collect();
         let has_matrix = !stage.kind.matrices().is_empty();
         if stage.ahead == Ahead::Whole || stage.ahead == Ahead::Part && has_matrix {
@@ -157,17 +165,10 @@ impl<T: Target> Builder<'_, T> {
         let output = stage.output;
         let worker = self.worker;
         Ok(match &stage.kind {
-            Kind::Linear(linear) => {
-                let &plan::Linear { input, residual, activation, .. } = linear;
-                with_product!(self, linear.weights.of(worker), linear.bias.of(worker), |product| {
-                    self.bind(Linear { product, input, residual, output, activation })
-                })
-            }
+            Kind::Linear(linear) => self.linear(stage, linear)?,
             Kind::Norm(norm) => {
-                let gain = self.packer.pack(&norm.gain)?;
-                let shift = self.packer.pack(&norm.shift)?;
-                let &plan::Norm { input, group, centered, epsilon, .. } = norm;
-                self.bind(Norm { input, output, group, centered, epsilon, gain, shift })
+                let kernel = self.norm(norm, output)?;
+                self.bind(kernel)
             }
             Kind::Attention(attention) => match self.plan.rings[attention.key_ring].precision {
                 Precision::F16 => self.attention::<f16>(attention, output)?,
@@ -181,9 +182,8 @@ impl<T: Target> Builder<'_, T> {
                 let &plan::Rnn { cell, restarts, gates, .. } = rnn;
                 let ring = self.ring(rnn.ring, Order::Rows { run: output.len });
                 let own_gates = reserve_floats(&mut self.program.state, gates.len + MAX_LANES);
-                with_product!(self, &rnn.weights, &rnn.bias, |product| {
-                    self.bind(Rnn { cell, restarts, gates, output, product, ring, own_gates })
-                })
+                let product = self.product(&rnn.weights, &rnn.bias, Inputs::LastOutput)?;
+                self.bind(Rnn { cell, restarts, gates, output, product, ring, own_gates })
             }
             Kind::Conv(conv) => {
                 let &plan::Conv { input, taps, dilation, .. } = conv;
@@ -211,6 +211,42 @@ impl<T: Target> Builder<'_, T> {
 
     fn bind(&self, kernel: impl Kernel<T>) -> Box<dyn Runnable> {
         Box::new((self.target, kernel))
+    }
+
+    fn linear(&mut self, stage: &Stage, linear: &plan::Linear) -> io::Result<Box<dyn Runnable>> {
+        let &plan::Linear { input, residual, activation, .. } = linear;
+        let matrix = linear.weights.of(self.worker);
+        let bias = linear.bias.of(self.worker);
+        let norm = self.folded.take();
+        let bias = norm.map_or_else(|| bias.clone(), |norm| shifted_bias(&norm.shift, matrix, bias));
+        let norm = norm.map(|norm| self.norm(norm, input)).transpose()?;
+        let follows_relu = norm.is_none() && self.zeros == Some(input);
+        let product =
+            self.product(matrix, &bias, if follows_relu { Inputs::OftenZero } else { Inputs::Any })?;
+        // The state of the stages to come starts where that of the stages so far ends.
+        let start = self.looked_ahead.max(self.program.state.end);
+        self.looked_ahead = start + product.lookahead_bytes();
+        let lookahead = start..self.looked_ahead;
+        let linear = Linear {
+            target: self.target,
+            product,
+            input,
+            residual,
+            output: stage.output,
+            activation,
+            lookahead,
+        };
+        let Some(norm) = norm else { return Ok(Box::new(linear)) };
+        let both = NormedLinear { norm, linear };
+        self.need_spare(both.spare_len());
+        Ok(self.bind(both))
+    }
+
+    fn norm(&mut self, norm: &plan::Norm, output: Span) -> io::Result<Norm> {
+        let &plan::Norm { input, group, centered, epsilon, .. } = norm;
+        let gain = self.packer.pack(&norm.gain)?;
+        let shift = self.packer.pack(&norm.shift)?;
+        Ok(Norm { input, output, group, centered, epsilon, gain, shift })
     }
 
     fn attention<E: Stored>(
@@ -247,12 +283,9 @@ impl<T: Target> Builder<'_, T> {
         }
     }
 
-    fn product<E: Stored>(&mut self, matrix: &Matrix, bias: &[f32]) -> io::Result<Product<T, E>> {
-        if let Some(known) = self.packed.get(&matrix.identity()).and_then(|known| known.downcast_ref()) {
-            return Ok(Product::clone(known));
-        }
-        let product = Product::new(&mut self.packer, &mut self.stripes, self.panel_vectors, matrix, bias)?;
-        self.packed.insert(matrix.identity(), Box::new(product.clone()));
+    fn product(&mut self, matrix: &Matrix, bias: &[f32], inputs: Inputs) -> io::Result<Product<T>> {
+        let product = self.matrices.pack(&mut self.packer, matrix, bias, inputs)?;
+        self.need_spare(product.spare_len());
         Ok(product)
     }
 

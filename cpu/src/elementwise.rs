@@ -26,31 +26,33 @@ enum Operand {
     Fixed(Packed<f32>),
 }
 
-/// One row of an operand, in scratch or among the constants.
+/// The rows of an operand, in scratch or among the constants. Their bounds have been checked once for all.
 #[derive(Clone, Copy)]
-struct Line<'a> {
+struct Lines<'a> {
     start: *const f32,
+    stride: usize,
+    count: usize,
     len: usize,
     numbers: PhantomData<&'a f32>,
 }
 
 impl Operand {
     #[inline(always)]
-    fn line<'a>(&'a self, rows: Scratch<'a>, row: usize, len: usize) -> Line<'a> {
-        let start = match self {
-            Self::Row(span) => rows.at(row, *span)[..len].as_ptr().cast(),
-            Self::Fixed(numbers) => numbers[..len].as_ptr(),
+    fn lines<'a>(&'a self, rows: Scratch<'a>, count: usize, len: usize) -> Lines<'a> {
+        let (start, stride) = match self {
+            Self::Row(span) => (rows.0[Span { len, ..*span }.reach(count)].as_ptr().cast(), span.stride),
+            Self::Fixed(numbers) => (numbers[..len].as_ptr(), 0),
         };
-        Line { start, len, numbers: PhantomData }
+        Lines { start, stride, count, len, numbers: PhantomData }
     }
 }
 
-impl Line<'_> {
+impl Lines<'_> {
     #[inline(always)]
-    fn load<T: Target>(self, target: T, at: usize) -> Vector<T> {
-        assert!(at + T::LANES <= self.len);
-        // SAFETY: the line was made from a slice of `len` numbers, which it still borrows.
-        unsafe { f32::read(target, self.start.add(at)) }
+    fn load<T: Target>(self, target: T, row: usize, at: usize) -> Vector<T> {
+        assert!(row < self.count && at + T::LANES <= self.len);
+        // SAFETY: the lines were made from a slice that holds all of their rows, which they still borrow.
+        unsafe { f32::read(target, self.start.wrapping_add(row * self.stride + at)) }
     }
 }
 
@@ -81,30 +83,31 @@ impl Elementwise {
 impl<T: Target> Kernel<T> for Elementwise {
     #[inline(always)]
     fn run(&self, target: T, frame: &mut Frame) {
-        let rows = frame.rows;
-        let count = frame.count;
+        let &mut Frame { rows, count, .. } = frame;
         let len = self.output.len.next_multiple_of(T::LANES);
         let output = rows.from(self.output);
+        let activate =
+            |function, input| activate(target, function, rows.from(input), output, count, self.output.len);
+        let output = output.block(count, len);
         match &self.form {
-            Form::Unary(function, input) => {
-                activate(target, *function, rows.from(*input), output, count, len)
-            }
+            Form::Unary(function, input) => activate(*function, *input),
             Form::Binary(function, activation, [left, right]) => {
                 let activated = Operand::Row(self.output);
-                let mut left = left;
-                if let (Some(activation), Operand::Row(input)) = (activation, left) {
-                    activate(target, *activation, rows.from(*input), output, count, len);
-                    left = &activated;
-                }
+                let left = match (activation, left) {
+                    (Some(activation), Operand::Row(input)) => {
+                        activate(*activation, *input);
+                        &activated
+                    }
+                    _ => left,
+                };
+                let left = left.lines(rows, count, len);
+                let right = right.lines(rows, count, len);
                 macro_rules! each {
                     ($function:expr) => {
                         for row in 0..count {
-                            let left = left.line(rows, row, len);
-                            let right = right.line(rows, row, len);
-                            let output = &output.row(row)[..len];
                             for at in vectors::<T>(len) {
-                                binary($function, left.load(target, at), right.load(target, at))
-                                    .store(output, at);
+                                binary($function, left.load(target, row, at), right.load(target, row, at))
+                                    .store(output.row(row), at);
                             }
                         }
                     };
@@ -119,15 +122,14 @@ impl<T: Target> Kernel<T> for Elementwise {
                 }
             }
             Form::Where([condition, chosen, otherwise]) => {
+                let condition = condition.lines(rows, count, len);
+                let chosen = chosen.lines(rows, count, len);
+                let otherwise = otherwise.lines(rows, count, len);
                 for row in 0..count {
                     for at in vectors::<T>(len) {
-                        let mask = condition
-                            .line(rows, row, len)
-                            .load(target, at)
-                            .map(|x| if x != 0.0 { ALL_BITS } else { 0.0 });
-                        let chosen = chosen.line(rows, row, len);
-                        let otherwise = otherwise.line(rows, row, len);
-                        mask.choose(chosen.load(target, at), otherwise.load(target, at))
+                        let mask =
+                            condition.load(target, row, at).map(|x| if x != 0.0 { ALL_BITS } else { 0.0 });
+                        mask.choose(chosen.load(target, row, at), otherwise.load(target, row, at))
                             .store(output.row(row), at);
                     }
                 }
@@ -140,15 +142,19 @@ impl<T: Target> Kernel<T> for Elementwise {
 pub fn activate<T: Target>(target: T, function: Unary, input: Rows, output: Rows, count: usize, len: usize) {
     macro_rules! each {
         (|$x:ident| $y:expr) => {
+            each!(|$x, _at| $y)
+        };
+        (|$x:ident, $at:ident| $y:expr) => {
             target.enter(
                 #[inline(always)]
                 || {
+                    let padded = len.next_multiple_of(T::LANES);
+                    let input = input.block(count, padded);
+                    let output = output.block(count, padded);
                     for row in 0..count {
-                        let input = input.row(row);
-                        let output = output.row(row);
-                        for at in vectors::<T>(len) {
-                            let $x = target.load(input, at);
-                            $y.store(output, at);
+                        for $at in vectors::<T>(padded) {
+                            let $x = target.load(input.row(row), $at);
+                            $y.store(output.row(row), $at);
                         }
                     }
                 },
@@ -167,8 +173,9 @@ pub fn activate<T: Target>(target: T, function: Unary, input: Rows, output: Rows
         Unary::Log1p => each!(|x| x.apply(math::Ln1p::default())),
         Unary::Log2 => each!(|x| x.map(f32::log2)),
         Unary::Log10 => each!(|x| x.map(log10)),
-        Unary::Sin => each!(|x| x.apply(math::Sin::new())),
-        Unary::Cos => each!(|x| x.apply(math::Cos::new())),
+        // These take another way for a whole vector if any lane is large, so junk could change a bit.
+        Unary::Sin => each!(|x, at| (target.first(len - at) & x).apply(math::Sin::new())),
+        Unary::Cos => each!(|x, at| (target.first(len - at) & x).apply(math::Cos::new())),
         Unary::Atan => each!(|x| x.map(f32::atan)),
         Unary::Asinh => each!(|x| x.map(f32::asinh)),
         Unary::Tanh => each!(|x| tanh(target, x)),

@@ -62,6 +62,12 @@ impl Run {
         std::ptr::addr_eq(self.states.as_ptr(), other.states.as_ptr())
     }
 
+    /// Where its states start, for fetching them ahead.
+    #[inline(always)]
+    pub const fn address(&self) -> *const u8 {
+        self.states.as_ptr().cast()
+    }
+
     #[inline(always)]
     pub const fn row_range(&self) -> Range<usize> {
         self.first_row..self.first_row + self.rows
@@ -74,6 +80,12 @@ impl<'a> Frame<'a> {
     pub fn new(runs: &'a [Run], own_state: Range<usize>, rows: Scratch<'a>, spare: &'a [Cell<f32>]) -> Self {
         let count = runs.last().map_or(0, |run| run.row_range().end);
         Self { rows, count, runs, half: Half::Both, is_brief: false, spare, own_state }
+    }
+
+    /// Where some bytes of this worker's state are among a stream's states. Any past its end are left out.
+    #[inline(always)]
+    pub fn among_states(&self, bytes: Range<usize>) -> Range<usize> {
+        self.own_state.start + bytes.start..self.own_state.end.min(self.own_state.start + bytes.end)
     }
 
     /// What this worker keeps for a run's stream.

@@ -6,6 +6,7 @@ mod batch;
 mod builder;
 mod cache;
 mod conv;
+mod dot;
 mod elementwise;
 mod exchange;
 mod fault;

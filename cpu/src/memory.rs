@@ -113,6 +113,12 @@ impl<E> Packed<E> {
     }
 }
 
+impl<E: Pod> Packed<E> {
+    pub fn into_bytes(self) -> Packed<u8> {
+        Packed { elements: bytemuck::cast_slice(&self).into(), _memory: self._memory.clone() }
+    }
+}
+
 impl Packed<u8> {
     /// The same bytes, in pieces of up to `most`.
     pub fn pieces(&self, most: usize) -> impl Iterator<Item = Self> {
@@ -155,10 +161,9 @@ impl Packer {
         let elements = &mut bytemuck::cast_slice_mut(taken)[..len];
         fill(elements);
         self.free = free.into();
-        let elements = &*elements;
-        self.placed
-            .push(Packed { elements: bytemuck::cast_slice(elements).into(), _memory: self.memory.clone() });
-        Ok(Packed { elements: elements.into(), _memory: self.memory.clone() })
+        let packed = Packed { elements: elements.into(), _memory: self.memory.clone() };
+        self.placed.push(packed.clone().into_bytes());
+        Ok(packed)
     }
 
     /// Places `numbers`, and zeros after them so that a vector can be read from any one.

@@ -3,9 +3,10 @@
 //! A step has two halves. The first multiplies the last output by the weights, needs no tick, and leaves its
 //! gates in the stream's state. The second adds the gates that came from the input, and makes the new output.
 
-use super::activations::{sigmoid, tanh};
-use super::frame::{Frame, Half, Kernel, Rows, Run, vectors};
-use super::product::{Multiply, Operands};
+use super::activations::Squash::{Sigmoid, Tanh};
+use super::activations::{squash, tanh};
+use super::frame::{Block, Frame, Half, Kernel, Rows, Run, vectors};
+use super::product::{Operands, Product};
 use super::ring::RingLayout;
 use super::simd::{MAX_LANES, Target, Vector};
 use attick_models::graph;
@@ -13,48 +14,60 @@ use attick_models::plan::Span;
 use std::cell::Cell;
 use std::ops::Range;
 
-pub struct Rnn<P> {
+pub struct Rnn<T: Target> {
     pub cell: graph::Cell,
     pub restarts: bool,
     pub gates: Span,
     pub output: Span,
-    pub product: P,
+    pub product: Product<T>,
     pub ring: RingLayout,
     /// The bytes of the state that hold the first half's gates, and a vector more.
     pub own_gates: Range<usize>,
 }
 
-impl<P> Rnn<P> {
-    /// `next` takes a vector of each gate from the input and from the state, the last output, an LSTM's memory,
-    /// and the first unit of the vector. It gives the new output.
+/// What the second half of one step works on. Each list of units is padded to whole vectors.
+#[derive(Clone, Copy)]
+struct Step<'a> {
+    width: usize,
+    /// A row for each gate, from the input and from the state.
+    gates: [Block<'a>; 2],
+    last_output: &'a [Cell<f32>],
+    /// Empty for a GRU.
+    memory: &'a [Cell<f32>],
+    output: &'a [Cell<f32>],
+}
+
+impl<T: Target> Kernel<T> for Rnn<T> {
     #[inline(always)]
-    #[expect(clippy::needless_range_loop, reason = "plain loops over constants unroll into registers")]
-    fn steps<T: Target, const GATES: usize>(
-        &self,
-        target: T,
-        frame: &mut Frame,
-        run: &Run,
-        next: impl Fn([[Vector<T>; GATES]; 2], &[Cell<f32>], &[Cell<f32>], usize) -> Vector<T>,
-    ) where
-        P: Multiply<T>,
-    {
+    fn run(&self, target: T, frame: &mut Frame) {
+        for run in frame.runs {
+            self.steps(target, frame, run);
+        }
+    }
+}
+
+impl<T: Target> Rnn<T> {
+    #[inline(always)]
+    fn steps(&self, target: T, frame: &mut Frame, run: &Run) {
         let &mut Frame { rows, half, spare, .. } = frame;
         let width = self.output.len;
+        let padded = width.next_multiple_of(T::LANES);
         let state = Cell::from_mut(bytemuck::cast_slice_mut::<u8, f32>(frame.state(run))).as_slice_of_cells();
         let floats =
             |bytes: Range<usize>| &state[bytes.start / size_of::<f32>()..bytes.end / size_of::<f32>()];
+        let by_gate = |cells| Rows { cells, stride: width }.block(self.cell.gates(), padded);
         let ring = floats(self.ring.bytes());
         let own_gates = floats(self.own_gates.clone());
         if run.position == 0 || self.restarts {
             ring.iter().for_each(|number| number.set(0.0));
         }
         let (kept, memory) = ring.split_at(width.next_multiple_of(MAX_LANES));
-        let mut hidden = kept;
+        let mut last_output = kept;
         for row in run.row_range() {
             if half != Half::Tick {
-                let [input, output] = [hidden, own_gates].map(|cells| Rows { cells, stride: 0 });
+                let [input, output] = [last_output, own_gates].map(|cells| Rows { cells, stride: 0 });
                 // Back and forth, so that a step starts with the weights that the nearest cache still holds.
-                let is_backwards = (run.position + (row - run.first_row) as u64) % 2 == 1;
+                let is_backwards = (row - run.first_row) % 2 == 1;
                 self.product.multiply(
                     target,
                     &Operands { is_backwards, ..Operands::new(input, output, spare) },
@@ -64,57 +77,64 @@ impl<P> Rnn<P> {
             if half == Half::Ahead {
                 return;
             }
-            let gates = rows.at(row, self.gates);
-            let output = rows.at(row, self.output);
-            for at in vectors::<T>(width) {
-                // Past the width, lanes would otherwise carry the next gate's numbers from tick to tick.
-                let used = target.first(width - at);
-                let mut both = [[target.splat(0.0); GATES]; 2];
-                for gate in 0..GATES {
-                    both[0][gate] = used & target.load(gates, gate * width + at);
-                    both[1][gate] = used & target.load(own_gates, gate * width + at);
-                }
-                next(both, hidden, memory, at).store(output, at);
+            let output = &rows.at(row, self.output)[..padded];
+            let gates = [by_gate(rows.at(row, self.gates)), by_gate(own_gates)];
+            let step = Step { width, gates, last_output, memory, output };
+            match self.cell {
+                graph::Cell::Lstm => step.lstm(target),
+                graph::Cell::Gru => step.gru(target),
             }
-            hidden = output;
+            last_output = output;
         }
         for at in vectors::<T>(width) {
-            target.load(hidden, at).store(kept, at);
+            target.load(last_output, at).store(kept, at);
         }
     }
 }
 
-impl<T: Target, P: Multiply<T>> Kernel<T> for Rnn<P> {
+impl Step<'_> {
+    /// A vector of one gate, from the input and from the state.
     #[inline(always)]
-    fn run(&self, target: T, frame: &mut Frame) {
-        for run in frame.runs {
-            match self.cell {
-                graph::Cell::Lstm => self.steps::<T, 4>(
-                    target,
-                    frame,
-                    run,
-                    #[inline(always)]
-                    |[input, state], _, memory, at| {
-                        let added = sigmoid(target, input[0] + state[0]) * tanh(target, input[2] + state[2]);
-                        let remembered =
-                            sigmoid(target, input[1] + state[1]).mul_add(target.load(memory, at), added);
-                        remembered.store(memory, at);
-                        sigmoid(target, input[3] + state[3]) * tanh(target, remembered)
-                    },
-                ),
-                graph::Cell::Gru => self.steps::<T, 3>(
-                    target,
-                    frame,
-                    run,
-                    #[inline(always)]
-                    |[input, state], hidden, _, at| {
-                        let candidate =
-                            tanh(target, sigmoid(target, input[0] + state[0]).mul_add(state[2], input[2]));
-                        sigmoid(target, input[1] + state[1])
-                            .mul_add(target.load(hidden, at) - candidate, candidate)
-                    },
-                ),
-            }
+    fn terms<T: Target>(self, target: T, gate: usize, at: usize) -> [Vector<T>; 2] {
+        // Past the width, lanes would otherwise carry the next gate's numbers from tick to tick.
+        let used = target.first(self.width - at);
+        [used & target.load(self.gates[0].row(gate), at), used & target.load(self.gates[1].row(gate), at)]
+    }
+
+    #[inline(always)]
+    fn sum<T: Target>(self, target: T, gate: usize, at: usize) -> Vector<T> {
+        let [from_input, from_state] = self.terms(target, gate, at);
+        from_input + from_state
+    }
+
+    /// In two passes, whose chains of steps are short enough for the CPU to overlap several.
+    #[inline(always)]
+    fn lstm<T: Target>(self, target: T) {
+        for at in vectors::<T>(self.output.len()) {
+            let sums = [
+                self.sum(target, 0, at),
+                self.sum(target, 1, at),
+                self.sum(target, 2, at),
+                self.sum(target, 3, at),
+            ];
+            let [admit, keep, candidate, show] = squash(target, [Sigmoid, Sigmoid, Tanh, Sigmoid], sums);
+            keep.mul_add(target.load(self.memory, at), admit * candidate).store(self.memory, at);
+            show.store(self.output, at);
+        }
+        for at in vectors::<T>(self.output.len()) {
+            (target.load(self.output, at) * tanh(target, target.load(self.memory, at)))
+                .store(self.output, at);
+        }
+    }
+
+    #[inline(always)]
+    fn gru<T: Target>(self, target: T) {
+        for at in vectors::<T>(self.output.len()) {
+            let [reset, keep] =
+                squash(target, [Sigmoid; 2], [self.sum(target, 0, at), self.sum(target, 1, at)]);
+            let [from_input, from_state] = self.terms(target, 2, at);
+            let candidate = tanh(target, reset.mul_add(from_state, from_input));
+            keep.mul_add(target.load(self.last_output, at) - candidate, candidate).store(self.output, at);
         }
     }
 }

@@ -3,15 +3,16 @@
 //! Code gets an instruction set's features only by being inlined into [`Target::enter`], which is why
 //! everything that touches a [`Vector`] is `#[inline(always)]`.
 
+use super::dot::ByteProducts;
 use half::{bf16, f16};
-use rten_simd::ops::{BitOps, Extend, FloatOps, IntOps, NarrowSaturate, NumOps};
-use rten_simd::{Isa, Simd, SimdUnaryOp, isa};
+use rten_simd::ops::{BitOps, Extend, FloatOps, IntOps, NarrowSaturate, NumOps, ToFloat};
+use rten_simd::{Simd, SimdUnaryOp, isa};
 use std::cell::Cell;
 
 pub const MAX_LANES: usize = 16;
 
 /// Proof that this CPU has an instruction set.
-pub trait Target: Isa + Send + Sync + 'static {
+pub trait Target: ByteProducts + Send + Sync + 'static {
     const LANES: usize;
     const REGISTERS: usize;
     /// Whether the maximum of a number and NaN, in that order, is NaN.
@@ -217,12 +218,14 @@ impl<T: Target> Vector<T> {
         self.1.lanes(|lane| lanes[(lane ^ DISTANCE) % T::LANES])
     }
 
-    /// The sums of neighbouring lanes: this vector's, then the other's.
+    /// Each lane plus the one `DISTANCE` away: of this vector where the lane comes first of the two, and else of
+    /// the other.
     #[inline(always)]
-    pub fn pair_sums(self, other: Self) -> Self {
+    pub fn fold_with<const DISTANCE: usize>(self, other: Self) -> Self {
         let both = [self.0.to_array(), other.0.to_array()];
-        let lane = |at: usize| both[at / T::LANES][at % T::LANES];
-        self.1.lanes(|pair| lane(2 * pair)) + self.1.lanes(|pair| lane(2 * pair + 1))
+        let side = |lane: usize| lane / DISTANCE % 2;
+        self.1.lanes(|lane| both[side(lane)][lane])
+            + self.1.lanes(|lane| both[side(lane)][(lane ^ DISTANCE) % T::LANES])
     }
 
     /// The lanes of one half of this vector and of the other, in turn.
@@ -236,29 +239,91 @@ impl<T: Target> Vector<T> {
     /// nothing made from it is denormal. NaN stays NaN.
     #[inline(always)]
     pub fn exp2_below_one(self) -> Self {
-        let (power, growth) = self.exp2_parts();
-        power.mul_add(growth, power)
+        Self::exp2_below_one_each([self])[0]
+    }
+
+    /// The same for several vectors, a step of all at a time, so that none waits for its own last step.
+    #[inline(always)]
+    pub fn exp2_below_one_each<const N: usize>(exponents: [Self; N]) -> [Self; N] {
+        let (mut powers, growths) = Self::exp2_parts_each(exponents);
+        for (power, growth) in powers.iter_mut().zip(growths) {
+            *power = power.mul_add(growth, *power);
+        }
+        powers
     }
 
     /// A whole power of 2, and the share by which 2 to the power of this number, at most 127, exceeds it.
     #[inline(always)]
     pub fn exp2_parts(self) -> (Self, Self) {
+        let ([power], [growth]) = Self::exp2_parts_each([self]);
+        (power, growth)
+    }
+
+    #[inline(always)]
+    pub fn exp2_parts_each<const N: usize>(exponents: [Self; N]) -> ([Self; N], [Self; N]) {
         // A fit to (2^x - 1) / x on [-0.5, 0.5].
         const SERIES: [f32; 5] =
             [1.326_472e-3, 9.671_513e-3, 5.550_733_6e-2, 2.402_224_2e-1, std::f32::consts::LN_2 - 1.8e-7];
         // Adding this rounds to a whole number, and leaves it in the low bits with the exponent's bias.
         const ROUNDER: f32 = (3 << 22) as f32 + 127.0;
-        let target = self.1;
-        let x = self.at_least(target.splat(-80.0));
-        let rounded = x + target.splat(ROUNDER);
-        let fraction = x - (rounded - target.splat(ROUNDER));
-        let mut series = target.splat(SERIES[0]);
-        for term in &SERIES[1..] {
-            series = series.mul_add(fraction, target.splat(*term));
+        let target = exponents[0].1;
+        let mut powers = exponents;
+        let mut fractions = exponents;
+        for (power, fraction) in powers.iter_mut().zip(&mut fractions) {
+            let x = fraction.at_least(target.splat(-80.0));
+            let rounded = x + target.splat(ROUNDER);
+            *fraction = x - (rounded - target.splat(ROUNDER));
+            *power =
+                Self(target.i32().shift_left::<23>(rounded.0.reinterpret_cast()).reinterpret_cast(), target);
         }
-        let power =
-            Self(target.i32().shift_left::<23>(rounded.0.reinterpret_cast()).reinterpret_cast(), target);
-        (power, series * fraction)
+        let mut growths = [target.splat(SERIES[0]); N];
+        for term in &SERIES[1..] {
+            for (growth, fraction) in growths.iter_mut().zip(fractions) {
+                *growth = growth.mul_add(fraction, target.splat(*term));
+            }
+        }
+        for (growth, fraction) in growths.iter_mut().zip(fractions) {
+            *growth = *growth * fraction;
+        }
+        (powers, growths)
+    }
+
+    /// Rounds four vectors of numbers from 0 to 255 to one of bytes, in order.
+    #[inline(always)]
+    pub fn to_bytes([a, b, c, d]: [Self; 4]) -> Self {
+        let target = a.1;
+        let floats = target.f32();
+        let low = target.i32().narrow_saturate(floats.to_int_round(a.0), floats.to_int_round(b.0));
+        let high = target.i32().narrow_saturate(floats.to_int_round(c.0), floats.to_int_round(d.0));
+        Self(target.i16().narrow_saturate(low, high).reinterpret_cast(), target)
+    }
+
+    /// For a vector of bytes, weights of 8 bits and sums that are whole numbers: see [`ByteProducts`].
+    #[inline(always)]
+    pub fn add_byte_products<const HAS_DOT: bool>(self, weights: Self, sum: Self) -> Self {
+        Self(self.1.add_byte_products::<HAS_DOT>(self.0, weights.0, sum.0), self.1)
+    }
+
+    /// For vectors whose lanes hold whole numbers of 32 bits.
+    #[inline(always)]
+    pub fn add_whole(self, other: Self) -> Self {
+        Self(
+            self.1.i32().add(self.0.reinterpret_cast(), other.0.reinterpret_cast()).reinterpret_cast(),
+            self.1,
+        )
+    }
+
+    /// # Safety
+    /// `from` points to a vector's worth of readable bytes.
+    #[inline(always)]
+    pub unsafe fn read_bits(target: T, from: *const i16) -> Self {
+        // SAFETY: the caller's promise.
+        Self(unsafe { target.i16().load_ptr(from) }.reinterpret_cast(), target)
+    }
+
+    #[inline(always)]
+    pub fn whole_to_float(self) -> Self {
+        Self(self.1.i32().to_float(self.0.reinterpret_cast()), self.1)
     }
 
     #[inline(always)]
@@ -274,11 +339,8 @@ pub trait Element: Sized {
     unsafe fn read<T: Target>(target: T, from: *const Self) -> Vector<T>;
 }
 
-/// An element of a matrix or a cache.
+/// An element of a cache.
 pub trait Stored: Element + bytemuck::Pod + Send + Sync {
-    /// Whether it is a whole number, which its column's scale turns into a weight.
-    const IS_SCALED: bool = false;
-
     fn round(x: f32) -> Self;
 
     #[inline(always)]
@@ -345,14 +407,6 @@ impl Element for i8 {
     }
 }
 
-impl Stored for i8 {
-    const IS_SCALED: bool = true;
-
-    fn round(x: f32) -> Self {
-        x.round() as Self
-    }
-}
-
 impl Stored for f32 {
     #[inline(always)]
     fn round(x: f32) -> Self {
@@ -371,11 +425,5 @@ impl Stored for f16 {
         for (lane, to) in to[..T::LANES].iter_mut().enumerate() {
             *to = Self::from_bits(halves[lane].to_bits());
         }
-    }
-}
-
-impl Stored for bf16 {
-    fn round(x: f32) -> Self {
-        Self::from_f32(x)
     }
 }

@@ -3,7 +3,7 @@ use attick_models::device::{DeviceBatch, DeviceStream, Run};
 use attick_models::graph::{Binary, Op, Unary};
 use attick_models::plan::Savings;
 use attick_models::testing::{Builder, Transformer, mamba, random_cells, random_graph, random_window};
-use attick_models::{Accuracy, Graph, Plan, Split, compare, reference};
+use attick_models::{Accuracy, Constant, Graph, Plan, Precision, Split, Tensor, compare, reference};
 use std::sync::Arc;
 
 fn fresh(plan: Plan, instructions: Instructions) -> Stream {
@@ -333,21 +333,119 @@ fn threads_equal_the_reference_and_state_moves_between_splits() {
 fn models_packed_for_far_memory_equal_the_reference() {
     for shape in [Transformer::MEDIUM, Transformer::LARGE] {
         let case = Case::new(shape.graph(0), 20);
-        case.check(&steps(&mut stream(case.plan.clone(), best()), &case.rows), "steps");
-        case.check(&bursts(&mut stream(case.plan.clone(), best()), &case.rows), "bursts");
+        let mut stream = stream(case.plan.clone(), best());
+        let stepped = steps(&mut stream, &case.rows);
+        case.check(&stepped, "steps");
+        stream.reset();
+        assert_eq!(bits(&bursts(&mut stream, &case.rows)), bits(&stepped));
     }
 }
 
 #[test]
-fn half_precision_is_near_the_reference_but_not_equal_to_it() {
-    let case = Case::new(Transformer::SMALL.graph(0), Case::TICKS);
+fn half_and_int8_are_near_the_reference_but_not_equal_to_it() {
+    // No size is a multiple of a vector, or of the four inputs that share a lane in 8 bits.
+    let case = Case::new(Transformer::new(45, 3, 2, 101, 20).graph(0), 60);
     for instructions in Instructions::available() {
-        let got = steps(
-            &mut stream(case.plan.clone().with_accuracy(Accuracy::Half).unwrap(), instructions),
-            &case.rows,
-        );
-        let error = compare(&got, &case.want, 3).relative_error();
-        assert!((1e-4..2e-2).contains(&error), "{}: {error}", instructions.name());
+        for (accuracy, expected) in [(Accuracy::Half, 1e-4..5e-3), (Accuracy::Int8, 5e-3..0.15)] {
+            let plan = case.plan.clone().with_accuracy(accuracy).unwrap();
+            let error =
+                compare(&steps(&mut stream(plan, instructions), &case.rows), &case.want, 3).relative_error();
+            assert!(expected.contains(&error), "{} {accuracy}: {error}", instructions.name());
+        }
+    }
+}
+
+/// A ReLU of the input, times weights given by row and column.
+fn product(inputs: usize, outputs: usize, weight: impl Fn(usize, usize) -> f64) -> Graph {
+    let mut builder = Builder::new(0, inputs);
+    let values = Tensor::from_fn([inputs, outputs], |at| weight(at / outputs, at % outputs));
+    let weights = builder.graph.push_constant(Constant::new(&values, Precision::F32));
+    let active = builder.unary(Unary::Relu, 0);
+    builder.graph.push(Op::Matmul, &[active, weights]);
+    builder.graph
+}
+
+#[test]
+fn weights_on_an_8_bit_grid_take_a_byte_each_and_stay_exact() {
+    let multiple = |row: usize, column: usize| ((row * 37 + column * 11) % 256) as f64 - 128.0;
+    let case =
+        Case::new(product(301, 139, |row, column| multiple(row, column) * (0.013 + column as f64 / 7.0)), 9);
+    let plan = case.plan.clone().with_accuracy(Accuracy::Exact).unwrap();
+    assert_eq!(plan.weight_bytes(), 301 * 139);
+    for instructions in Instructions::available() {
+        case.check(&steps(&mut stream(plan.clone(), instructions), &case.rows), instructions.name());
+        case.check(&bursts(&mut stream(plan.clone(), instructions), &case.rows), instructions.name());
+    }
+}
+
+#[test]
+fn half_keeps_more_digits_than_float16_and_also_those_of_a_row_of_tiny_weights() {
+    let error = |first_row_scale: f64| {
+        let weight = |row, column| {
+            ((row * 131 + column * 17) as f64).sin() * if row == 0 { first_row_scale } else { 1.0 }
+        };
+        let graph = product(50, 43, weight);
+        let plan = Plan::new(&graph, Split::NONE).unwrap().with_accuracy(Accuracy::Half).unwrap();
+        let mut rows = plan.random_rows(1, 20);
+        rows.iter_mut().step_by(50).for_each(|x| *x /= first_row_scale as f32);
+        let want = reference::answers(&graph, &rows).unwrap();
+        compare(&bursts(&mut stream(plan, best()), &rows), &want, 43).relative_error()
+    };
+    assert!(error(1.0) < 1e-4, "{}", error(1.0));
+    assert!(error(1e-4) < 2e-3, "{}", error(1e-4));
+}
+
+#[test]
+fn int8_passes_an_overflow_on() {
+    let mut builder = Builder::new(0, 4);
+    let wide = builder.linear(0, 70);
+    let grown = builder.unary(Unary::Exp, wide);
+    builder.linear(grown, 20);
+    let plan = Plan::new(&builder.graph, Split::NONE).unwrap().with_accuracy(Accuracy::Int8).unwrap();
+    assert!(plan.to_string().contains("i8 by i8"), "{plan}");
+    for instructions in Instructions::available() {
+        let answers =
+            steps(&mut stream(plan.clone(), instructions), &[0.5, 0.0, 0.0, 0.0, 1e4, 0.0, 0.0, 0.0]);
+        assert!(answers[..20].iter().all(|x| x.is_finite()) && answers[20..].iter().all(|x| x.is_nan()));
+    }
+}
+
+#[test]
+fn a_folded_norm_keeps_the_digits_of_prices() {
+    let mut builder = Builder::new(0, 20);
+    let normed = builder.norm(0, true);
+    builder.linear(normed, 30);
+    let plan = Plan::new(&builder.graph, Split::NONE).unwrap();
+    // Quarter ticks around 1,000, whose mean over each row is 1,000 exactly.
+    let rows: Vec<_> = (0..200).map(|at| 1000.0 + 0.25 * (at / 2 % 7) as f32 * [1.0, -1.0][at % 2]).collect();
+    let want = reference::answers(&builder.graph, &rows).unwrap();
+    let mut stream = stream(plan, best());
+    assert_eq!(stream.cpu.programs[0].stages.len(), 1);
+    let error = compare(&steps(&mut stream, &rows), &want, 30).relative_error();
+    assert!(error < 2e-6, "{error}");
+}
+
+#[test]
+fn no_bit_depends_on_batching_or_on_a_restore() {
+    let sets: Vec<_> = Instructions::available().collect();
+    // The first skips the zeros after its ReLUs.
+    let graphs = std::iter::repeat_n(Transformer::new(136, 4, 1, 150, 9).graph(0), 6)
+        .chain((700..760).map(random_graph));
+    for (index, graph) in graphs.enumerate() {
+        let accuracy = [Accuracy::Exact, Accuracy::Half, Accuracy::Int8][index % 3];
+        let plan = Plan::new(&graph, Split::NONE).unwrap().with_accuracy(accuracy).unwrap();
+        let rows = plan.random_rows(1, 50);
+        let mut first = fresh(plan, sets[index / 3 % sets.len()]);
+        let (early, late) = rows.split_at(rows.len() / 2);
+        let mut want = steps(&mut first, early);
+        let mut second = Stream::new(first.cpu.clone()).unwrap();
+        second.restore(&first.state().unwrap()).unwrap();
+        let rest = steps(&mut first, late);
+        assert_eq!(bits(&bursts(&mut second, late)), bits(&rest), "{index}");
+        want.extend(rest);
+        for answers in batched(&first.cpu, &rows) {
+            assert_eq!(bits(&answers), bits(&want), "{index}");
+        }
     }
 }
 
