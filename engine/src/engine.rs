@@ -46,7 +46,7 @@ enum Front {
 pub struct Engine {
     front: Front,
     /// Records each input that has been accepted, if there is a journal.
-    recorder: Option<FeedRecorder>,
+    pub(crate) recorder: Option<FeedRecorder>,
     facts: Arc<Facts>,
     control: Control,
     process: Process,
@@ -89,6 +89,7 @@ impl Engine {
         let facts = registry.facts.clone();
         let config = &facts.config;
         let recorder = recorders.map(|Recorders { journal, feed, workers }| {
+            facts.journal_health.get_or_init(|| journal.health());
             registry.journal = Some(journal);
             shards.iter_mut().zip(workers).for_each(|(shard, recorder)| shard.recorder = Some(recorder));
             feed
@@ -317,7 +318,7 @@ impl Engine {
     }
 
     #[inline]
-    fn check_process(&self) -> Result<(), TickError> {
+    pub(crate) fn check_process(&self) -> Result<(), TickError> {
         if self.process.is_forked() { Err(TickError::Forked) } else { Ok(()) }
     }
 

@@ -8,9 +8,11 @@
 //! | [`score`] | Many recordings, each alone, into a folder |
 //! | [`listing`] | The books or the feature rows of a feed, as CSV |
 //! | [`verify`], [`heatmap`] | Looking into a model on the first rows of a feed |
+//! | [`journal`], [`status`] | A gateway's journal run again, and its state as it runs |
 //! | [`output`] | Writing files, and replacing only our own |
 
 pub mod heatmap;
+pub mod journal;
 pub mod listing;
 pub mod output;
 pub mod play;
@@ -22,6 +24,7 @@ pub mod score;
 mod settings;
 mod source;
 mod statics;
+pub mod status;
 mod summary;
 mod timing;
 pub mod verify;

@@ -71,7 +71,8 @@ impl Prediction {
         let Self { symbol, sequence, time_ns, status, outputs, .. } = self;
         let outputs = outputs.as_ref().map_or("None".into(), ToString::to_string);
         format!(
-            "Prediction({symbol:?}, sequence={sequence}, time_ns={time_ns}, status={status:?}, outputs={outputs})"
+            "Prediction({symbol:?}, sequence={sequence}, time_ns={time_ns}, status={status:?}, \
+             outputs={outputs})"
         )
     }
 }
@@ -131,14 +132,15 @@ impl Subscriber {
         }
     }
 
-    /// A symbol's newest prediction, however far behind `receive` is, or `None` if it has had no tick since it
-    /// was added, reset or restored. A removed symbol raises KeyError.
+    /// A symbol's newest prediction, however far behind `receive` is, or `None` if it has had no tick since
+    /// it was added, reset or restored. A removed symbol raises KeyError.
     fn newest(&mut self, py: Python, symbol: &str) -> PyResult<Option<Prediction>> {
         let id = self.directory.find_symbol(symbol).ok_or_else(|| PyKeyError::new_err(symbol.to_owned()))?;
         Ok(self.reader.newest(id).map(|prediction| Prediction::new(py, prediction, &self.directory)))
     }
 
-    /// "running", "closed", "died", or "restarted" when a new writer has the path: open it again to follow that.
+    /// "running", "closed", "died", or "restarted" when a new writer has the path: open it again to follow
+    /// that.
     #[getter]
     fn writer(&mut self) -> &'static str {
         match self.reader.writer() {

@@ -14,7 +14,7 @@ use super::outbox::Outbox;
 use super::registry::{Facts, Registry, UNDECIDED};
 use super::shadow::ShadowChecker;
 use crate::model::Model;
-use crate::predictions::{Shape, now_ns};
+use crate::predictions::{NameTable, Shape, now_ns};
 use crate::tick::counts::ShardCounts;
 use crate::tick::shard::{Settings, Shard};
 use crate::tick::symbol_ids::SymbolIds;
@@ -51,10 +51,12 @@ impl Assembly {
             setup,
             shape,
             ids,
+            names: NameTable::new(max_symbols),
             feeding: UNDECIDED.into(),
             shard_counts: (0..shards).map(|_| Arc::new(ShardCounts::new(slots))).collect(),
             findings: Arc::default(),
             queue_full: Default::default(),
+            journal_health: Default::default(),
         });
         let config = &facts.config;
         let prepared = facts.prepare(model)?;

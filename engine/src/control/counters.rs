@@ -18,6 +18,9 @@ pub struct Counters {
     /// Predictions recomputed on the reference, and those among them that were beyond the tolerance.
     pub shadow_checked: u64,
     pub shadow_disagreements: u64,
+    /// Records for which the journal had no room because the disk was behind, and writes of it that failed.
+    pub journal_lost_records: u64,
+    pub journal_write_errors: u64,
     /// The longest time from handing in an event to publishing its prediction.
     pub max_latency_ns: u64,
     ticks: [u64; Status::ALL.len()],
@@ -55,6 +58,8 @@ impl Counters {
             },
             shadow_checked: 0,
             shadow_disagreements: 0,
+            journal_lost_records: 0,
+            journal_write_errors: 0,
             ticks: std::array::from_fn(|status| total(ticks, |counts| &counts.by_status[status])),
             latencies: (0..BUCKETS).map(|bucket| total(ticks, |counts| &counts.latencies[bucket])).collect(),
             max_latency_ns: ticks.iter().map(|counts| counts.max_latency_ns.get()).max().unwrap_or(0),
@@ -68,6 +73,12 @@ impl Counters {
 
     pub fn all_ticks(&self) -> u64 {
         self.ticks.iter().sum()
+    }
+
+    /// These counts, with the latencies of only the ticks that came after `earlier`.
+    pub(super) fn latencies_since(&self, earlier: &Self) -> Self {
+        let later = self.latencies.iter().zip(&earlier.latencies).map(|(now, then)| now - then);
+        Self { latencies: later.collect(), ..*self }
     }
 
     /// The time from handing in an event to publishing its prediction that `share` of the ticks stayed within:

@@ -62,6 +62,8 @@ pub enum EngineError {
     CheckpointUnderWay,
     #[error("expected the model {0:016x} among those given, found none with that version")]
     MissingModel(u64),
+    #[error("expected a model to start the engine with, found none")]
+    NoModel,
     #[error("expected {expected} for {setting}, as in the engine that is resumed, found {found}")]
     OtherSetting { setting: &'static str, expected: usize, found: usize },
     /// A journal or a checkpoint with the right checksums says what no engine could have done.

@@ -182,11 +182,6 @@ impl Control {
 
     /// The counts so far. This takes no lock, and still works once the engine is dropped.
     pub fn counters(&self) -> Counters {
-        let facts = &self.shared.facts;
-        let mut counters = Counters::sum(&facts.shard_counts, &self.counts);
-        counters.queue_full = facts.queue_full.get();
-        counters.shadow_checked = facts.findings.checked.get();
-        counters.shadow_disagreements = facts.findings.disagreements.get();
-        counters
+        self.shared.facts.counters(&self.counts)
     }
 }

@@ -5,20 +5,22 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
+use std::sync::{Arc, OnceLock};
 
 use attick_process::Thread;
 
 use super::config::Config;
+use super::counters::Counters;
 use super::error::EngineError;
+use super::monitor::Monitor;
 use super::operation::{Operation, Setup, SwapPurpose};
 use super::outbox::Outbox;
 use super::prepared::PreparedModel;
 use super::shadow::{Findings, ShadowChecker};
-use crate::journal::Journal;
+use crate::journal::{Journal, JournalHealth};
 use crate::model::Model;
-use crate::predictions::{Ring, Shape};
+use crate::predictions::{NameTable, Ring, Shape};
 use crate::tick::command::{Command, Envelope};
 use crate::tick::counts::{Count, ShardCounts, TickCounts};
 use crate::tick::served_stream::ServedStream;
@@ -41,13 +43,29 @@ pub struct Facts {
     /// Of the first topic's ring. The others' differ only in their outputs.
     pub shape: Shape,
     pub ids: SymbolIds,
+    /// For decoders.
+    pub names: NameTable,
     pub feeding: AtomicU8,
     pub shard_counts: Vec<Arc<ShardCounts>>,
     pub findings: Arc<Findings>,
     pub queue_full: crossbeam_utils::CachePadded<Count>,
+    pub journal_health: OnceLock<Arc<JournalHealth>>,
 }
 
 impl Facts {
+    /// The engine's counts, with the ticks of one topic.
+    pub fn counters(&self, ticks: &[Arc<TickCounts>]) -> Counters {
+        let mut counters = Counters::sum(&self.shard_counts, ticks);
+        counters.queue_full = self.queue_full.get();
+        counters.shadow_checked = self.findings.checked.get();
+        counters.shadow_disagreements = self.findings.disagreements.get();
+        if let Some(health) = self.journal_health.get() {
+            counters.journal_lost_records = health.lost_records();
+            counters.journal_write_errors = health.write_errors();
+        }
+        counters
+    }
+
     pub fn prepare(&self, model: &Model) -> Result<PreparedModel, EngineError> {
         PreparedModel::new(model, &self.config, self.shape.lanes, self.shape.max_symbols)
     }
@@ -60,6 +78,8 @@ pub struct SymbolEntry {
 }
 
 pub struct TopicEntry {
+    /// For a ring in a file. First, so that its last report is there when readers see the ring closed.
+    pub monitor: Option<Monitor>,
     pub ring: Ring,
     pub publish: Option<PathBuf>,
     /// One for each shard.

@@ -55,6 +55,7 @@ impl Registry {
         self.commit(|| operation, arrivals.into_iter().zip(changed.clone()).map(begin));
         let remaining = self.symbols_of(&model);
         let entry = self.topic_mut(topic)?;
+        entry.monitor.iter().for_each(|monitor| monitor.follow(&model.model));
         let leaving = std::mem::replace(&mut entry.wanted, model);
         entry.swap = Some(SwapEntry { leaving, purpose, course, changed, remaining, cancelled_by: None });
         Ok(())

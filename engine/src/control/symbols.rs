@@ -5,7 +5,7 @@ use super::operation::Operation;
 use super::prepared::PreparedModel;
 use super::registry::{FIRST_TOPIC, Registry, SymbolEntry};
 use crate::error::{Error, StepError};
-use crate::predictions::MAX_NAME_BYTES;
+use crate::predictions::{MAX_NAME_BYTES, Name};
 use crate::tick::command::{Command, Envelope, Membership};
 use crate::tick::symbol_ids::Place;
 
@@ -45,6 +45,9 @@ impl Registry {
         let describe = || Operation::AddSymbol { name: name.into(), statics: statics.into() };
         self.commit_on(shard, describe, Envelope::new(command));
         self.facts.ids.add(symbol);
+        self.facts
+            .names
+            .write(self.facts.shape.slot_of(symbol), Name { symbol, text: name, is_removed: false });
         Ok(symbol)
     }
 
@@ -67,6 +70,9 @@ impl Registry {
             topic.swap.iter_mut().for_each(|swap| swap.remaining.retain(|&other| other != symbol));
         }
         self.facts.ids.remove(symbol);
+        self.facts
+            .names
+            .write(self.facts.shape.slot_of(symbol), Name { symbol, text: &name, is_removed: true });
         let command = Command::SetSymbol { slot: self.facts.ids.place(symbol).slot, id: None, memberships };
         self.commit_change(symbol, &name, None, || Operation::RemoveSymbol { symbol }, command);
         Ok(())

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::error::EngineError;
+use super::monitor::{Monitor, Readings};
 use super::operation::Operation;
 use super::prepared::PreparedModel;
 use super::registry::{FIRST_TOPIC, RECIPE_CHANGED, ROWS_GIVEN, Registry, TopicEntry, UNDECIDED};
-use crate::predictions::{Ring, Shape};
+use crate::predictions::{Board, Ring, Shape};
 use crate::tick::command::{Command, Envelope};
 use crate::tick::counts::TickCounts;
 use crate::tick::row_maker::RowMaker;
@@ -90,15 +91,35 @@ impl Registry {
         let (mut ring, publishers) = Ring::create(shape, model.model.output_names(), file)?;
         self.symbols.iter().for_each(|(&symbol, entry)| ring.name_symbol(symbol, &entry.name, false));
         let counts: Arc<[_]> = publishers.iter().map(|_| Arc::new(TickCounts::new())).collect();
+        let monitor =
+            ring.take_board().map(|board| self.start_monitor(board, &model, counts.clone())).transpose()?;
         let id = self.next_topic;
         self.next_topic += 1;
         let parts = served.into_iter().zip(publishers).zip(counts.iter().cloned());
         let topics =
             parts.map(|((served, publisher), counts)| Topic::new(id, served, publisher, counts)).collect();
         let publish = publish.map(Into::into);
-        self.topics
-            .insert(id, TopicEntry { ring, publish, counts, wanted: model, swap: None, previous: None });
+        self.topics.insert(
+            id,
+            TopicEntry { monitor, ring, publish, counts, wanted: model, swap: None, previous: None },
+        );
         Ok(topics)
+    }
+
+    fn start_monitor(
+        &self,
+        board: Board,
+        model: &PreparedModel,
+        ticks: Arc<[Arc<TickCounts>]>,
+    ) -> Result<Monitor, EngineError> {
+        let facts = self.facts.clone();
+        let queued: Vec<_> = self.outboxes.iter().map(|outbox| outbox.events_queued.clone()).collect();
+        let read = move || {
+            let shards = queued.iter().zip(&facts.shard_counts);
+            let depths = shards.map(|(queued, shard)| queued.get().saturating_sub(shard.handled.get()));
+            Readings { counters: facts.counters(&ticks), queue_depths: depths.collect() }
+        };
+        Ok(Monitor::start(board, &model.model, read)?)
     }
 
     /// Gives a model its serial, and makes each shard's served model of it, with streams for the present symbols.

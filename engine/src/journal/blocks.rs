@@ -1,8 +1,8 @@
 //! A journal's file: the magic and the format's version, then blocks of records.
 //!
-//! A block starts with three words: its length, the checksum of its records, and a checksum of those two and of the
-//! block's place in the file. The second checksum tells a block that a crash cut short, whose length is sound, from
-//! one whose length is damaged.
+//! A block starts with three words: its length, the checksum of its records, and a checksum of those two and
+//! of the block's place in the file. The second checksum tells a block that a crash cut short, whose length
+//! is sound, from one whose length is damaged.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufReader, ErrorKind, Read, Seek, SeekFrom};
@@ -87,7 +87,8 @@ impl BlockReader {
         Ok(true)
     }
 
-    /// For a wrong checksum over bytes that end at `end`: the journal's end if nothing was written from there on.
+    /// For a wrong checksum over bytes that end at `end`: the journal's end if nothing was written from there
+    /// on.
     fn unwritten_or_damaged(&mut self, end: u64, what: &'static str) -> Result<bool, Problem> {
         let last_sector = (end - 1) / SECTOR_BYTES * SECTOR_BYTES;
         self.file.seek(SeekFrom::Start(last_sector.max(self.offset)))?;
@@ -114,8 +115,8 @@ pub struct BlockWriter {
 }
 
 impl BlockWriter {
-    /// Takes the file at `path`, which is made if there is none, and must otherwise be empty or a journal. Nothing
-    /// is written until [`go_to_end`](Self::go_to_end) has found where.
+    /// Takes the file at `path`, which is made if there is none, and must otherwise be empty or a journal.
+    /// Nothing is written until [`go_to_end`](Self::go_to_end) has found where.
     pub fn lock(path: &Path) -> Result<Self, Problem> {
         match fs::metadata(path) {
             Ok(found) if found.is_file() && found.len() == 0 => {}

@@ -25,8 +25,8 @@ pub enum Problem {
     #[error("the journal is damaged at byte {offset}: {what}")]
     Damaged { offset: u64, what: &'static str },
     #[error(
-        "the journal has a hole near byte {offset}, where the disk fell behind and {records} records were lost. \
-         What follows needs a checkpoint that was taken after the hole"
+        "the journal has a hole near byte {offset}, where the disk fell behind and {records} records were \
+         lost. What follows needs a checkpoint that was taken after the hole"
     )]
     Hole { offset: u64, records: u64 },
     #[error(

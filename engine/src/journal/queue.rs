@@ -1,4 +1,5 @@
-//! The queue from a recording thread to the writer. When it is full a record is lost, since a tick must not wait.
+//! The queue from a recording thread to the writer. When it is full a record is lost, since a tick must not
+//! wait.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -19,6 +20,8 @@ pub struct Sender {
     bytes: Producer<u8>,
     /// Records that have been lost since the last hole was recorded.
     unreported: u64,
+    /// How many holes have been recorded.
+    holes: u64,
     lost: Arc<AtomicU64>,
 }
 
@@ -41,7 +44,7 @@ pub fn connect(lost: Arc<AtomicU64>) -> (Sender, Receiver) {
     spans.add(memory);
     // SAFETY: the sender holds an end of the queue, and no forked child uses or drops an engine.
     let footprint = unsafe { Footprint::new(spans) };
-    let sender = Sender { _footprint: footprint, bytes: producer, unreported: 0, lost };
+    let sender = Sender { _footprint: footprint, bytes: producer, unreported: 0, holes: 0, lost };
     (sender, Receiver { bytes: consumer, pending: Vec::new() })
 }
 
@@ -80,7 +83,14 @@ impl Sender {
             && self.try_send(header, [0, self.unreported], tail)
         {
             self.unreported = 0;
+            self.holes += 1;
         }
+    }
+
+    /// A number that stays the same for as long as nothing is lost. `None` within a hole.
+    #[inline]
+    pub fn unbroken_stretch(&self) -> Option<u64> {
+        (self.unreported == 0).then_some(self.holes)
     }
 }
 

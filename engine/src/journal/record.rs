@@ -31,6 +31,15 @@ pub mod kind {
     pub const PROGRESS: u8 = 10;
     /// The engine was dropped in good order.
     pub const CLOSED: u8 = 11;
+    /// A decoder's number. The tail is all of its state.
+    pub const DECODER_STATE: u8 = 12;
+    /// A decoder's number, and when it received the bytes that are the tail.
+    pub const DECODER_BYTES: u8 = 13;
+    /// A decoder's number, and a symbol that it now serves. The tail is the name.
+    pub const SERVE: u8 = 14;
+    /// A decoder's number, and a symbol that it serves no more.
+    pub const STOP_SERVING: u8 = 15;
+    pub const OF_DECODERS: std::ops::RangeInclusive<u8> = DECODER_STATE..=STOP_SERVING;
 }
 
 /// What every record starts with.
@@ -39,7 +48,8 @@ pub mod kind {
 pub struct Header {
     pub kind: u8,
     pub worker: u8,
-    /// Not zero for an input that must not be written without the feed's next record.
+    /// Not zero for a record that must not be written without the feed's next. So the journal never has a
+    /// part of what one call of a decoder did.
     pub has_sequel: u8,
     spare: u8,
     /// The bytes that follow the header.
@@ -50,6 +60,11 @@ impl Header {
     #[inline]
     pub fn new(kind: u8, worker: usize) -> Self {
         Self { kind, worker: worker as u8, has_sequel: 0, spare: 0, length: 0 }
+    }
+
+    #[inline]
+    pub fn with_sequel(self, has_sequel: bool) -> Self {
+        Self { has_sequel: has_sequel.into(), ..self }
     }
 
     /// The header's word, before so many words and a tail. `None` for a record of 4 GiB or more.
@@ -153,6 +168,15 @@ pub enum Action {
     Published(Published),
 }
 
+/// What changed a decoder.
+#[derive(Debug)]
+pub enum DecoderRecord {
+    State(Vec<u8>),
+    Bytes { bytes: Vec<u8>, received_ns: i64 },
+    Serve { symbol: u32, name: String },
+    StopServing { symbol: u32 },
+}
+
 #[derive(Debug)]
 pub enum Record {
     Run(Run),
@@ -163,6 +187,7 @@ pub enum Record {
     FeedHole { records: u64, inputs: Vec<u64> },
     Progress(Vec<u64>),
     Closed,
+    Decoder(u32, DecoderRecord),
 }
 
 #[inline]
@@ -227,6 +252,10 @@ impl Record {
             kind::FEED_HOLE => Self::FeedHole { records: words::<1>(&mut body)?[0], inputs: numbers(body)? },
             kind::PROGRESS => Self::Progress(numbers(body)?),
             kind::CLOSED => Self::Closed,
+            kind if kind::OF_DECODERS.contains(&kind) => {
+                let [number] = words(&mut body)?;
+                Self::Decoder(number as u32, decode_decoder_record(kind, body)?)
+            }
             _ => return None,
         })
     }
@@ -244,6 +273,18 @@ fn decode_input(kind: u8, mut body: &[u8]) -> Option<Input> {
         status: Status::from_code((symbol_and_status >> u32::BITS) as u8)?,
         row: numbers(body)?,
         receipt,
+    })
+}
+
+fn decode_decoder_record(kind: u8, mut body: &[u8]) -> Option<DecoderRecord> {
+    if kind == kind::DECODER_STATE {
+        return Some(DecoderRecord::State(body.into()));
+    }
+    let [word] = words(&mut body)?;
+    Some(match kind {
+        kind::DECODER_BYTES => DecoderRecord::Bytes { bytes: body.into(), received_ns: word as i64 },
+        kind::SERVE => DecoderRecord::Serve { symbol: word as u32, name: str::from_utf8(body).ok()?.into() },
+        _ => DecoderRecord::StopServing { symbol: word as u32 },
     })
 }
 

@@ -49,7 +49,8 @@ fn json_record(kind: u8, value: &impl Serialize) -> Option<Vec<u8>> {
 }
 
 impl Recorders {
-    /// Begins a run that starts from nothing. An earlier journal at `path` is added to; any other file is refused.
+    /// Begins a run that starts from nothing. An earlier journal at `path` is added to; any other file is
+    /// refused.
     pub fn create(
         path: &Path,
         setup: &impl Serialize,
@@ -80,8 +81,8 @@ impl LockedJournal {
         Ok(Self { path: path.into(), file })
     }
 
-    /// Adds a run after the last whole block, which is at or after `known_block`. `inputs` counts those that each
-    /// worker has had.
+    /// Adds a run after the last whole block, which is at or after `known_block`. `inputs` counts those that
+    /// each worker has had.
     pub fn begin(
         self,
         known_block: u64,
@@ -133,8 +134,8 @@ impl Journal {
         }
     }
 
-    /// To be called just before a checkpoint's operation is recorded. Gives the place in the file from which all
-    /// that follows the checkpoint can be read.
+    /// To be called just before a checkpoint's operation is recorded. Gives the place in the file from which
+    /// all that follows the checkpoint can be read.
     pub fn checkpoint(&mut self) -> u64 {
         let offset = self.health.written_bytes();
         let _ = self.notes.send(Note::Checkpoint);

@@ -1,14 +1,17 @@
 //! Puts a journal's records back in the order in which each worker met them.
 //!
-//! The file has the inputs in the feed's order, and beside them each worker's actions, such as "after 7 inputs a
-//! batch ended". Either may come first, so each waits in a queue until the other is there. Where a run ends in a
-//! crash, some inputs and operations have no action to place them. They are then taken in the order in which they
-//! were handed in, each as a batch of its own. A restart does that too, so a journal replays across restarts.
+//! The file has the inputs in the feed's order, and beside them each worker's actions, such as "after 7
+//! inputs a batch ended". Either may come first, so each waits in a queue until the other is there. Where a
+//! run ends in a crash, some inputs and operations have no action to place them. They are then taken in the
+//! order in which they were handed in, each as a batch of its own. A restart does that too, so a journal
+//! replays across restarts.
 
 use std::collections::VecDeque;
 
+use attick_market::Decoder;
 use serde_json::Value;
 
+use super::decoders::Decoders;
 use super::error::{JournalError, Problem};
 use super::reader::Reader;
 use super::record::{Action, Input, Operation, Origin, Published, Record, Run};
@@ -71,18 +74,25 @@ pub struct Timeline {
     reader: Reader,
     lanes: Vec<Lane>,
     operations: VecDeque<OpenOperation>,
+    decoders: Decoders,
     is_closed: bool,
 }
 
 impl Timeline {
     /// Starts where `reader` is, which must be at the start of a run that does not go on from an earlier one.
     pub fn new(reader: Reader) -> Self {
-        Self { reader, lanes: Vec::new(), operations: VecDeque::new(), is_closed: false }
+        Self {
+            reader,
+            lanes: Vec::new(),
+            operations: VecDeque::new(),
+            decoders: Decoders::default(),
+            is_closed: false,
+        }
     }
 
-    /// Starts just after the checkpoint that `operation` of `run` took, on an engine with so many workers. `reader`
-    /// is at the checkpoint's offset. `None` if the journal does not hold all that went into the checkpoint, as when
-    /// the process was killed with the disk behind.
+    /// Starts just after the checkpoint that `operation` of `run` took, on an engine with so many workers.
+    /// `reader` is at the checkpoint's offset. `None` if the journal does not hold all that went into the
+    /// checkpoint, as when the process was killed with the disk behind.
     pub fn after_checkpoint(
         reader: Reader,
         workers: usize,
@@ -105,6 +115,7 @@ impl Timeline {
                         lane.inputs.clear();
                         lane.known = count;
                     }
+                    timeline.decoders.0.clear();
                     last_feed_hole = Some((timeline.hole(records), inputs));
                 }
                 Some(record) => timeline.search(record, operation)?,
@@ -176,6 +187,7 @@ impl Timeline {
     fn begin(&mut self, run: &Run) -> Result<(), JournalError> {
         self.is_closed = false;
         if run.origin != Origin::Journal && (1..=MAX_WORKERS).contains(&run.workers) {
+            self.decoders.0.clear();
             self.lanes.clear();
             self.lanes.resize_with(run.workers, Lane::default);
         }
@@ -218,6 +230,7 @@ impl Timeline {
             Record::FeedHole { records, .. } | Record::WorkerHole { records, .. } => {
                 return Err(self.hole(records));
             }
+            Record::Decoder(number, record) => self.decoders.follow(number, record),
             Record::Closed => self.is_closed = true,
             Record::Run(_) | Record::Progress(_) => {}
         }
@@ -273,7 +286,8 @@ impl Timeline {
         Ok(())
     }
 
-    /// Ends a run: takes the inputs and operations that no action has placed, and drops the actions that lack theirs.
+    /// Ends a run: takes the inputs and operations that no action has placed, and drops the actions that lack
+    /// theirs.
     fn settle<F: Follower>(&mut self, follower: &mut F) -> Result<(), F::Error> {
         let open: Vec<_> = self.operations.iter().map(|open| (open.number, open.inputs.clone())).collect();
         for (number, inputs) in open {
@@ -316,6 +330,11 @@ impl Timeline {
     /// Whether the last run ended in good order.
     pub fn is_closed(&self) -> bool {
         self.is_closed
+    }
+
+    /// The decoders as the records so far have left them, each with its number.
+    pub fn into_decoders(self) -> impl Iterator<Item = (u32, Decoder)> {
+        self.decoders.0.into_iter()
     }
 
     pub fn reader(&self) -> &Reader {

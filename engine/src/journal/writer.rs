@@ -7,6 +7,7 @@ use std::sync::mpsc::{self, TryRecvError};
 use std::time::Duration;
 
 use super::blocks::BlockWriter;
+use super::decoders::Decoders;
 use super::queue::Receiver;
 use super::record::{Header, Record, kind, words};
 
@@ -60,6 +61,7 @@ pub struct Writer {
     inputs: Vec<u64>,
     /// The lost records that a hole in some block accounts for.
     recorded_losses: u64,
+    decoders: Decoders,
     block: Vec<u8>,
     is_closing: bool,
 }
@@ -83,6 +85,7 @@ impl Writer {
             health,
             inputs,
             recorded_losses: 0,
+            decoders: Decoders::default(),
             block: Vec::new(),
             is_closing: false,
         }
@@ -115,9 +118,9 @@ impl Writer {
 
     /// Adds what the queues hold to the block.
     ///
-    /// The order matters. A worker on the feeding thread has recorded its part by the time that the feed's record is
-    /// whole, and an operation is recorded before any input that depends on it. So a block that has an input has
-    /// these too.
+    /// The order matters. A worker on the feeding thread has recorded its part by the time that the feed's
+    /// record is whole, and an operation is recorded before any input that depends on it. So a block that has
+    /// an input has these too.
     fn gather(&mut self) {
         self.feed.fetch();
         let mut pending = std::mem::take(&mut self.feed.pending);
@@ -147,7 +150,13 @@ impl Writer {
     fn take_note(&mut self, note: Note) {
         match note {
             Note::Record(record) => self.block.extend(record),
-            Note::Checkpoint => self.add(kind::PROGRESS, &[], bytemuck::cast_slice(&self.inputs.clone())),
+            Note::Checkpoint => {
+                self.add(kind::PROGRESS, &[], bytemuck::cast_slice(&self.inputs.clone()));
+                for (&number, decoder) in &self.decoders.0 {
+                    let state = Header::new(kind::DECODER_STATE, 0).record(&[number.into()], &decoder.save());
+                    self.block.extend(state.unwrap_or_default());
+                }
+            }
         }
     }
 
@@ -175,15 +184,17 @@ impl Writer {
                 let [index] = words(&mut body).expect("an input starts with its index");
                 self.inputs[usize::from(header.worker)] = index + 1;
             }
-            kind::FEED_HOLE | kind::WORKER_HOLE => match Record::decode(header, body) {
+            kind::END_OF_BATCH | kind::CARRIED_OUT | kind::PUBLISHED => {}
+            _ => match Record::decode(header, body) {
                 Some(Record::FeedHole { records, inputs }) => {
                     self.recorded_losses += records;
                     self.inputs = inputs;
+                    self.decoders.0.clear();
                 }
                 Some(Record::WorkerHole { records, .. }) => self.recorded_losses += records,
-                _ => unreachable!("a recorder makes whole records"),
+                Some(Record::Decoder(number, record)) => self.decoders.follow(number, record),
+                _ => unreachable!("a recorder makes no other records"),
             },
-            _ => {}
         }
     }
 

@@ -1,4 +1,5 @@
-//! The board: the part of a ring where the monitor posts its report and each symbol's counts, for other processes.
+//! The board: the part of a ring where the monitor posts its report and each symbol's counts, for other
+//! processes.
 
 use std::sync::Arc;
 

@@ -42,7 +42,8 @@ fn invalid(message: String) -> io::Error {
 }
 
 impl RingFile {
-    /// Makes the file and maps it for writing. A ring whose writer is gone is replaced; any other file is not.
+    /// Makes the file and maps it for writing. A ring whose writer is gone is replaced; any other file is
+    /// not.
     pub fn create(path: &Path, layout: &Layout, names: &[u8]) -> io::Result<(Self, WriterLock, MmapRaw)> {
         let replaces = match Self::open(path) {
             Ok((old, _)) if old.has_writer() => {

@@ -1,4 +1,5 @@
-//! What a publisher leaves for the monitor: signs of life, each symbol's ticks, and samples of the model's rows.
+//! What a publisher leaves for the monitor: signs of life, each symbol's ticks, and samples of the model's
+//! rows.
 //!
 //! All of it is in this process's own memory. Only the monitor's thread copies it to the ring.
 
@@ -11,7 +12,8 @@ use attick_process::Spans;
 use crossbeam_utils::CachePadded;
 use rtrb::{Consumer, Producer, RingBuffer};
 
-/// Room for sampled rows, as 32-bit words. A sample that does not fit before the monitor's next look is left out.
+/// Room for sampled rows, as 32-bit words. A sample that does not fit before the monitor's next look is left
+/// out.
 const SAMPLE_WORDS: usize = 1 << 16;
 /// A sample starts with the two halves of its model's version, and its length.
 const SAMPLE_HEADER_WORDS: usize = 3;

@@ -149,7 +149,8 @@ pub fn read_settled(pair: [&[AtomicU64]; 2], record: &mut [u64]) -> bool {
 }
 
 /// How another thread than their writer takes back the records in a pair of slots: it hides them at once, and
-/// the writer erases them when it comes to it. Each word has one writer, and the pair is hidden while they differ.
+/// the writer erases them when it comes to it. Each word has one writer, and the pair is hidden while they
+/// differ.
 pub struct Withdrawals<'a> {
     /// The number of the last withdrawal that was asked for.
     pub asked: &'a AtomicU64,
@@ -221,8 +222,8 @@ impl Lane<'_> {
 
     /// Reads the record at `*cursor`, or moves the cursor past records that are gone and counts them.
     ///
-    /// A slot that is being overwritten looks like one not yet written. With `thorough` the head settles which,
-    /// at the price of one more cache line shared with the writer.
+    /// A slot that is being overwritten looks like one not yet written. With `thorough` the head settles
+    /// which, at the price of one more cache line shared with the writer.
     #[inline]
     pub fn follow(&self, cursor: &mut u64, record: &mut [u64], thorough: bool) -> Step {
         match read_slot(self.slot(*cursor), *cursor, record) {

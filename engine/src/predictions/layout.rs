@@ -19,7 +19,8 @@ pub const MAX_NAME_BYTES: usize = (BLOCK_WORDS - 2) * 8;
 /// Each of the two slots that take turns to hold the monitor's report: 128 KiB.
 pub const REPORT_WORDS: usize = 1 << 14;
 
-/// The names of removed symbols that are kept: one for each prediction that a lane holds, within these bounds.
+/// The names of removed symbols that are kept: one for each prediction that a lane holds, within these
+/// bounds.
 const FORMER_NAMES: RangeInclusive<usize> = 1 << 10..=1 << 16;
 
 /// The sizes of a ring, and the run that writes it.

@@ -8,7 +8,8 @@ use memmap2::MmapRaw;
 use super::lane::{Lane, Withdrawals};
 use super::layout::{BLOCK_WORDS, CLOSED_WORD, Layout, REPORT_WORDS};
 
-/// A mapped ring. Its layout is a private copy, so rubbish in the mapping cannot move an access out of bounds.
+/// A mapped ring. Its layout is a private copy, so rubbish in the mapping cannot move an access out of
+/// bounds.
 pub struct Memory {
     mapping: MmapRaw,
     pub layout: Layout,

@@ -21,7 +21,8 @@ pub struct Prediction<'a> {
     pub sequence: u64,
     /// The event's time, as the feed gave it.
     pub time_ns: i64,
-    /// When the event was received: the time that the caller gave, or else when it was handed in, by [`now_ns`].
+    /// When the event was received: the time that the caller gave, or else when it was handed in, by
+    /// [`now_ns`].
     pub received_ns: i64,
     /// When the prediction was published, by [`now_ns`].
     pub published_ns: i64,
@@ -55,7 +56,8 @@ impl Default for Prediction<'_> {
     }
 }
 
-/// Nanoseconds since the Unix epoch: the one clock that every process shares. Linux reads it with no system call.
+/// Nanoseconds since the Unix epoch: the one clock that every process shares. Linux reads it with no system
+/// call.
 #[inline]
 pub fn now_ns() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as i64)

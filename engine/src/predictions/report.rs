@@ -10,7 +10,7 @@ use super::board::MAX_REPORT_BYTES;
 #[serde(default)]
 pub struct Report {
     pub posted_ns: i64,
-    /// The newest model.
+    /// The model that answered last.
     pub model_version: u64,
     pub workers: Vec<WorkerReport>,
     /// Counts since the start, by name.
@@ -18,7 +18,8 @@ pub struct Report {
     /// Ticks since the start, by the name of their status.
     pub ticks: Vec<(String, u64)>,
     pub latency: RecentLatency,
-    /// Empty until a row has been sampled. If not all fit on the board, those that have drifted least are left out.
+    /// Empty until a row has been sampled. If not all fit on the board, those that have drifted least are
+    /// left out.
     pub inputs: Vec<InputDrift>,
     pub inputs_left_out: usize,
 }
@@ -61,7 +62,8 @@ pub struct InputDrift {
 }
 
 impl InputDrift {
-    /// How far the mean has moved, in the export's deviations. Infinite if an input that was constant has moved.
+    /// How far the mean has moved, in the export's deviations. Infinite if an input that was constant has
+    /// moved.
     pub fn shift(&self) -> Option<f64> {
         let exported = self.exported?;
         let difference = self.recent.mean - exported.mean;

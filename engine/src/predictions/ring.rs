@@ -18,8 +18,8 @@ use super::name::Name;
 use super::publisher::{OpenRing, Publisher, Withdrawal};
 use super::subscriber::Subscriber;
 
-/// A ring as its owner holds it. Readers see it closed once this and all its [`Publisher`]s are dropped, which
-/// in a forked child has no effect.
+/// A ring as its owner holds it. Readers see it closed once this and all its [`Publisher`]s are dropped,
+/// which in a forked child has no effect.
 pub struct Ring {
     open: Arc<OpenRing>,
     names_written: u64,
@@ -33,8 +33,8 @@ fn map_private(layout: &Layout) -> Result<MmapRaw, RingError> {
     let bytes = layout.bytes();
     let mapping = MmapMut::map_anon(bytes).map_err(|cause| RingError::Memory { bytes, cause })?;
     let _ = mapping.advise_range(Advice::PopulateWrite, 0, layout.tick_bytes());
-    // A forked child then finds an empty ring, and not a copy that looks live; and the parent's pages stay its own.
-    // SAFETY: the range is the whole mapping, and the advice changes nothing in this process.
+    // A forked child then finds an empty ring, and not a copy that looks live; and the parent's pages stay
+    // its own. SAFETY: the range is the whole mapping, and the advice changes nothing in this process.
     unsafe { libc::madvise(mapping.as_ptr().cast_mut().cast(), bytes, libc::MADV_WIPEONFORK) };
     Ok(mapping.into())
 }
@@ -86,12 +86,13 @@ impl Ring {
         Subscriber::join(memory.clone(), file.clone(), Some(*process))
     }
 
-    /// Tells readers a symbol's name, of at most [`MAX_NAME_BYTES`](super::layout::MAX_NAME_BYTES), and whether the
-    /// symbol has been removed.
+    /// Tells readers a symbol's name, of at most [`MAX_NAME_BYTES`](super::layout::MAX_NAME_BYTES), and
+    /// whether the symbol has been removed.
     pub fn name_symbol(&mut self, symbol: u32, name: &str, is_removed: bool) {
         let record = Name { symbol, text: name, is_removed }.encode();
         let memory = &self.open.memory;
-        // The next symbol takes over the slot, while readers may still have this one's predictions before them.
+        // The next symbol takes over the slot, while readers may still have this one's predictions before
+        // them.
         if is_removed && let Some(former_names) = memory.former_names() {
             former_names.publish(self.names_removed, &record);
             self.names_removed += 1;

@@ -106,8 +106,8 @@ impl Subscriber {
         Received::Empty
     }
 
-    /// A symbol's newest prediction, however far behind [`poll`](Self::poll) is. `None` if the symbol has been
-    /// removed, or has had no tick since it was added, reset or restored.
+    /// A symbol's newest prediction, however far behind [`poll`](Self::poll) is. `None` if the symbol has
+    /// been removed, or has had no tick since it was added, reset or restored.
     pub fn newest(&mut self, symbol: u32) -> Option<Prediction<'_>> {
         let slot = self.slot_of(symbol)?;
         let mut read = || read_settled(self.memory.newest(slot), &mut self.record);
@@ -129,8 +129,8 @@ impl Subscriber {
         Some(shape.slot_of(symbol)).filter(|&slot| slot < shape.max_symbols)
     }
 
-    /// Whether the writer is still there. For a file this makes system calls, so ask when idle. After any answer
-    /// but `Running`, poll until `Empty` to have everything that was published.
+    /// Whether the writer is still there. For a file this makes system calls, so ask when idle. After any
+    /// answer but `Running`, poll until `Empty` to have everything that was published.
     pub fn writer(&mut self) -> Writer {
         let is_closed = || self.memory.closed().load(Acquire) == 1;
         let is_beside_writer = self.origin.is_some_and(|process| !process.is_forked());

@@ -1,0 +1,203 @@
+//! A venue's bytes straight into an engine.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use attick_market::{self as market, DecodeError, Event, WireFormat};
+
+use crate::control::error::EngineError;
+use crate::control::handle::Control;
+use crate::control::registry::Facts;
+use crate::engine::Engine;
+use crate::journal::{DecoderMark, Receipt};
+use crate::tick::error::TickError;
+
+/// A stream is decoded and journalled in pieces of at most this size, which is that of the longest datagram.
+const PIECE_BYTES: usize = 1 << 16;
+
+/// Turns one connection's bytes into events, with the code that reads its recordings. It serves the symbols
+/// that have been added to its engine, by name, whenever they are added.
+///
+/// Lost packets are read through the [decoder inside](market::Decoder): `missing`, `request` and
+/// `next_sequence`.
+pub struct Decoder {
+    inner: market::Decoder,
+    facts: Arc<Facts>,
+    /// The symbol that it serves in each slot, as of so many changes to the engine's symbols.
+    served: Box<[Option<u32>]>,
+    changes_seen: u64,
+    mark: DecoderMark,
+}
+
+/// What went wrong with some bytes. All of them have been used, and the decoder goes on.
+#[derive(Debug, thiserror::Error)]
+pub enum BytesError {
+    /// The books are in a gap or, for a datagram, it is as if that had been lost.
+    #[error(transparent)]
+    Decode(#[from] DecodeError),
+    /// The first event that was not handled.
+    #[error(transparent)]
+    Tick(#[from] TickError),
+    #[error("expected a decoder of this engine, found one of another")]
+    OtherEngine,
+}
+
+impl Decoder {
+    /// As a replay does, it passes over the streams, and refuses the schemas, that are too poor for the
+    /// models which the engine serves now.
+    pub fn new(control: &Control, format: WireFormat) -> Result<Self, EngineError> {
+        let mut inner = market::Decoder::new(format);
+        control.shared.with_registry(|registry| {
+            let models = registry.topics.values().flat_map(|topic| topic.models());
+            models.filter_map(|model| model.recipe.as_ref()).for_each(|recipe| inner.require(recipe));
+            Ok(())
+        })?;
+        Ok(Self::adopt(control, inner, DecoderMark::default()))
+    }
+
+    /// `inner` is new, or comes from this engine's own journal. So any id that it serves is right, or no
+    /// symbol's.
+    pub(crate) fn adopt(control: &Control, mut inner: market::Decoder, mark: DecoderMark) -> Self {
+        let facts = control.shared.facts.clone();
+        let slots = facts.shape.max_symbols;
+        inner.reserve(slots);
+        Self { inner, facts, served: vec![None; slots].into(), changes_seen: 0, mark }
+    }
+
+    /// Before the first MoldUDP64 packet: wants the session from this message on, and not from the first that
+    /// comes.
+    pub fn recover_from(&mut self, sequence: u64) {
+        self.inner.recover_from(sequence);
+        self.mark.outdate();
+    }
+
+    /// How long a lost MoldUDP64 packet is waited for, by the times in the later ones. By default a second.
+    pub fn set_patience_ns(&mut self, patience_ns: i64) {
+        self.inner.set_patience_ns(patience_ns);
+        self.mark.outdate();
+    }
+
+    /// Catches up with the symbols that have been added and removed. `tell` hears of each, with no name for a
+    /// removal.
+    #[inline]
+    fn follow_symbols(&mut self, mut tell: impl FnMut(&DecoderMark, u32, Option<&str>)) {
+        self.facts.names.follow(&mut self.changes_seen, |slot, name| {
+            let wanted = Some(name.symbol).filter(|_| !name.is_removed);
+            let earlier = std::mem::replace(&mut self.served[slot], wanted);
+            if let Some(symbol) = earlier.filter(|_| earlier != wanted) {
+                self.inner.stop_serving(symbol);
+                tell(&self.mark, symbol, None);
+            }
+            if let Some(symbol) = wanted.filter(|_| earlier != wanted) {
+                self.inner.serve(name.text, symbol);
+                tell(&self.mark, symbol, Some(name.text));
+            }
+        });
+    }
+}
+
+impl Deref for Decoder {
+    type Target = market::Decoder;
+
+    fn deref(&self) -> &market::Decoder {
+        &self.inner
+    }
+}
+
+/// What a decoder is told.
+#[derive(Clone, Copy)]
+enum Call<'a> {
+    Bytes(&'a [u8]),
+    End,
+    Disconnect,
+    GiveUp,
+}
+
+impl Engine {
+    /// Takes any piece of a stream or, for MoldUDP64, one datagram of either line or of a retransmission, and
+    /// publishes its ticks. Their predictions carry `received_ns`, and the number of their message as the
+    /// tag.
+    ///
+    /// It waits for a worker whose queue is full, since bytes cannot be handed back. With a journal, a
+    /// decoder's first call allocates.
+    #[inline]
+    pub fn on_bytes(
+        &mut self,
+        decoder: &mut Decoder,
+        bytes: &[u8],
+        received_ns: i64,
+    ) -> Result<(), BytesError> {
+        if bytes.len() <= PIECE_BYTES || decoder.format() == WireFormat::Mold {
+            return self.decode(decoder, Call::Bytes(bytes), received_ns);
+        }
+        let mut outcome = Ok(());
+        for piece in bytes.chunks(PIECE_BYTES) {
+            outcome = outcome.and(self.decode(decoder, Call::Bytes(piece), received_ns));
+        }
+        outcome
+    }
+
+    /// Ends a decoder's input as the end of a file does: publishes the ticks that are owed, and stops waiting
+    /// for lost packets. Half a record is an error.
+    pub fn end_bytes(&mut self, decoder: &mut Decoder) -> Result<(), BytesError> {
+        self.decode(decoder, Call::End, 0)
+    }
+
+    /// Says that a decoder's connection has broken: half a record is dropped, and its books are in a gap.
+    pub fn disconnect(&mut self, decoder: &mut Decoder) -> Result<(), BytesError> {
+        self.decode(decoder, Call::Disconnect, 0)
+    }
+
+    /// Stops waiting for lost packets. If any are missing, every book is in a gap and the held packets are
+    /// decoded.
+    pub fn give_up(&mut self, decoder: &mut Decoder) -> Result<(), BytesError> {
+        self.decode(decoder, Call::GiveUp, 0)
+    }
+
+    #[inline]
+    fn decode(&mut self, decoder: &mut Decoder, call: Call, received_ns: i64) -> Result<(), BytesError> {
+        self.check_process()?;
+        if !Arc::ptr_eq(&decoder.facts, &self.control().shared.facts) {
+            return Err(BytesError::OtherEngine);
+        }
+        self.recorder.iter_mut().for_each(|recorder| recorder.begin_decoding());
+        decoder.follow_symbols(|mark, symbol, name| {
+            self.recorder.iter_mut().for_each(|recorder| recorder.serve(mark, symbol, name));
+        });
+        let mut handled = Ok(());
+        let hand_in = |events: &[Event], tag| {
+            for event in events {
+                handled = handled.and(self.push_decoded(event, Receipt { received_ns, tag }));
+            }
+        };
+        let decoded = match call {
+            Call::Bytes(bytes) => decoder.inner.decode(bytes, received_ns, hand_in),
+            Call::End => decoder.inner.finish(hand_in),
+            Call::GiveUp => decoder.inner.give_up(hand_in),
+            Call::Disconnect => {
+                decoder.inner.disconnect(hand_in);
+                Ok(())
+            }
+        };
+        let flushed = self.flush();
+        // After the answers have gone out, so that none of them waits for the copy.
+        if let Some(recorder) = &mut self.recorder {
+            let bytes = if let Call::Bytes(bytes) = call { Some((bytes, received_ns)) } else { None };
+            recorder.end_decoding(&mut decoder.mark, &decoder.inner, bytes);
+        }
+        decoded?;
+        Ok(handled.and(flushed)?)
+    }
+
+    #[inline]
+    fn push_decoded(&mut self, event: &Event, receipt: Receipt) -> Result<(), TickError> {
+        loop {
+            match self.push_event_with(event, receipt) {
+                Err(TickError::QueueFull) => std::hint::spin_loop(),
+                // It has been removed, and the decoder is yet to hear of that.
+                Err(TickError::UnknownSymbol(_)) => return Ok(()),
+                outcome => return outcome,
+            }
+        }
+    }
+}
