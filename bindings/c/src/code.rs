@@ -6,7 +6,7 @@ use std::fmt::Display;
 use std::io::Write;
 
 use attick::predictions::RingError;
-use attick::{EngineError, StepError, TickError};
+use attick::{BytesError, EngineError, StepError, TickError};
 
 /// What became of a call. Errors are negative.
 /// cbindgen:prefix-with-name=false
@@ -23,7 +23,7 @@ pub enum AttickCode {
     AttickErrorArgument = -1,
     /// The model cannot be loaded, run as asked, swapped in, or given this state.
     AttickErrorModel = -2,
-    /// A ring or a saved state cannot be read or written.
+    /// A ring, a saved state, a checkpoint or a journal cannot be read or written.
     AttickErrorFile = -3,
     /// The symbol is unknown, already there, one too many, or not the one from which a state was saved.
     AttickErrorSymbol = -4,
@@ -40,6 +40,9 @@ pub enum AttickCode {
     AttickErrorStopped = -9,
     /// A bug in attick. An engine or stream that gives this once gives it from then on.
     AttickErrorPanic = -10,
+    /// A decoder was given bad bytes. Its books are in a gap or, for a datagram, it is as if that had been
+    /// lost.
+    AttickErrorDecode = -11,
 }
 
 use AttickCode::*;
@@ -115,18 +118,32 @@ impl From<TickError> for Exit {
     }
 }
 
+impl From<BytesError> for Exit {
+    fn from(error: BytesError) -> Self {
+        match error {
+            BytesError::Tick(error) => error.into(),
+            BytesError::Decode(_) => fail(AttickErrorDecode, error),
+            BytesError::OtherEngine => wrong(error),
+        }
+    }
+}
+
 impl From<EngineError> for Exit {
     fn from(error: EngineError) -> Self {
         use EngineError::*;
         let code = match error {
             Model(attick::Error::Step(error)) => return error.into(),
             Ring(error) => return error.into(),
-            Setting { .. } | Core(_) | NameLength(_) => AttickErrorArgument,
+            Setting { .. } | OtherSetting { .. } | Core(_) | NameLength(_) => AttickErrorArgument,
+            NoSwap | NothingToRollBack | FirstModel | ModelRemoved | OtherEngine | NoModel => {
+                AttickErrorArgument
+            }
             UnknownSymbol(_) | DuplicateSymbol(_) | TooManySymbols { .. } | OtherSymbol { .. } => {
                 AttickErrorSymbol
             }
-            File { .. } => AttickErrorFile,
-            SwapUnderWay(_) | Busy => AttickErrorBusy,
+            NoMember(_) => AttickErrorSymbol,
+            File { .. } | Journal(_) | Inconsistent(_) => AttickErrorFile,
+            SwapUnderWay(_) | CheckpointUnderWay | Busy => AttickErrorBusy,
             Stopped | Forked | Thread(_) | Market(_) => AttickErrorStopped,
             _ => AttickErrorModel,
         };

@@ -10,7 +10,7 @@ use crate::boundary::call;
 use crate::code::{AttickCode, Exit};
 use crate::growing::{self, Growing};
 use crate::options::AttickOptions;
-use crate::pointers::{array, path};
+use crate::pointers::{array, optional_path};
 
 /// An engine's settings. Start from attick_config_default.
 #[repr(C)]
@@ -42,18 +42,20 @@ pub struct AttickConfig {
     pub shadow: u8,
     /// Not zero for a window model to answer only the newest of a symbol's waiting ticks.
     pub newest_only: u8,
-    /// Not zero for a window model to start on its next answer as soon as one is published.
+    /// Not zero to start on the next answer as soon as one is published.
     pub work_ahead: u8,
     /// The levels on each side that the feed carries, or 0 if it carries the whole book. A model whose
     /// levels_needed is more is refused, at the start and in a swap.
     pub feed_levels: usize,
+    /// A file to which all events, operations and predictions are added; or null. See attick_engine_recover.
+    pub journal: *const c_char,
     /// Not zero to touch the books' memory at the start, so that no event waits for a page.
     pub prefault: usize,
 }
 
 impl Growing for AttickConfig {
     const NAME: &str = "config";
-    const EARLIER_SIZES: &[usize] = &[offset_of!(Self, feed_levels), offset_of!(Self, prefault)];
+    const EARLIER_SIZES: &[usize] = &[offset_of!(Self, feed_levels), offset_of!(Self, journal)];
 }
 
 /// Fills in the defaults. `size` is sizeof(AttickConfig).
@@ -87,6 +89,7 @@ impl AttickConfig {
             newest_only: 0,
             work_ahead: 1,
             feed_levels: 0,
+            journal: std::ptr::null(),
             prefault: 1,
         }
     }
@@ -98,7 +101,7 @@ impl AttickConfig {
     pub(crate) unsafe fn read(config: *const Self) -> Result<Config, Exit> {
         // SAFETY: a config starts with its size, and any bytes are valid for its fields.
         let mut config = unsafe { growing::read_self_sized(config, Self::defaults()) }?;
-        if config.struct_size <= offset_of!(Self, prefault) {
+        if config.struct_size <= offset_of!(Self, journal) {
             config.options = config.options.without_padding();
         }
         // SAFETY: the caller vouches for the pointers in it.
@@ -106,11 +109,13 @@ impl AttickConfig {
     }
 
     /// # Safety
-    /// `publish` is null or a string, and `worker_cores` is null or has `worker_count` items.
+    /// `publish` and `journal` are null or strings, and `worker_cores` is null or has `worker_count` items.
     unsafe fn checked(&self) -> Result<Config, Exit> {
         let chosen = |number: usize| (number > 0).then_some(number);
         // SAFETY: the caller vouches for the string.
-        let publish = (!self.publish.is_null()).then(|| unsafe { path(self.publish, "publish") });
+        let publish = unsafe { optional_path(self.publish) };
+        // SAFETY: the caller vouches for the string.
+        let journal = unsafe { optional_path(self.journal) };
         // SAFETY: the caller vouches for the array.
         let cores =
             chosen(self.worker_count).map(|count| unsafe { array(self.worker_cores, count, "worker_cores") });
@@ -122,7 +127,8 @@ impl AttickConfig {
             feed_levels: chosen(self.feed_levels),
             prefault: self.prefault != 0,
             ring_capacity: self.ring_capacity,
-            publish: publish.transpose()?.map(Into::into),
+            publish: publish.map(Into::into),
+            journal: journal.map(Into::into),
             worker_cores: cores.transpose()?.unwrap_or_default().into(),
             queue_capacity: self.queue_capacity,
             max_batch: self.max_batch,

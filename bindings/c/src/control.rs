@@ -7,13 +7,15 @@ use attick::Control;
 
 use crate::boundary::{call, free, give, give_handle};
 use crate::code::{AttickCode, Exit};
-use crate::model::AttickModel;
 use crate::pointers::{array, given, text};
 use crate::state::AttickState;
 use crate::subscriber::AttickSubscriber;
 
-/// A handle on an engine for any thread. Its calls allocate, but never hold up a tick on another thread. A change
-/// takes effect after the events that were handed in before the call.
+/// A handle on an engine for any thread. Its calls allocate, but never hold up a tick on another thread. A
+/// change takes effect after the events that were handed in before the call.
+///
+/// Each handle is also for one of the engine's models. Its subscribers, counters, swaps and restores are that
+/// model's, while symbols and checkpoints are the whole engine's.
 pub struct AttickControl(pub(crate) Control);
 
 pub(crate) fn inner(control: Option<&AttickControl>) -> Result<&Control, Exit> {
@@ -48,6 +50,20 @@ pub unsafe extern "C" fn attick_control_add_symbol_with(
     })
 }
 
+/// The id of a symbol that has been added, or ATTICK_EMPTY.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn attick_control_find_symbol(
+    control: Option<&AttickControl>,
+    name: *const c_char,
+    symbol: Option<&mut MaybeUninit<u32>>,
+) -> AttickCode {
+    give(symbol, || {
+        // SAFETY: the caller gives null or a string.
+        let name = unsafe { text(name, "name") }?;
+        inner(control)?.find_symbol(name).ok_or(Exit(AttickCode::AttickEmpty))
+    })
+}
+
 #[unsafe(no_mangle)]
 pub extern "C" fn attick_control_remove_symbol(control: Option<&AttickControl>, symbol: u32) -> AttickCode {
     call(|| Ok(inner(control)?.remove_symbol(symbol)?))
@@ -59,8 +75,8 @@ pub extern "C" fn attick_control_reset_symbol(control: Option<&AttickControl>, s
     call(|| Ok(inner(control)?.reset_symbol(symbol)?))
 }
 
-/// Gives a symbol a state that was saved under the engine's newest model, from a symbol of the same name or from
-/// a bare stream.
+/// Gives a symbol a state that was saved under this handle's newest model, from a symbol of the same name or
+/// from a bare stream.
 #[unsafe(no_mangle)]
 pub extern "C" fn attick_control_restore(
     control: Option<&AttickControl>,
@@ -68,31 +84,6 @@ pub extern "C" fn attick_control_restore(
     saved: Option<&AttickState>,
 ) -> AttickCode {
     call(|| Ok(inner(control)?.restore(symbol, &given(saved, "saved")?.0)?))
-}
-
-/// Starts a change of model. Each symbol changes over when a background thread has warmed the new model for it.
-/// Swapping the model for itself changes nothing, and leaves no swap under way.
-#[unsafe(no_mangle)]
-pub extern "C" fn attick_control_swap(
-    control: Option<&AttickControl>,
-    model: Option<&AttickModel>,
-) -> AttickCode {
-    call(|| Ok(inner(control)?.swap(&given(model, "model")?.0)?))
-}
-
-/// Makes the symbols that a swap is still warming change over now.
-#[unsafe(no_mangle)]
-pub extern "C" fn attick_control_hurry_swap(control: Option<&AttickControl>) -> AttickCode {
-    call(|| Ok(inner(control)?.hurry_swap()?))
-}
-
-/// How many symbols the old model still serves. Returns ATTICK_EMPTY when no swap is under way.
-#[unsafe(no_mangle)]
-pub extern "C" fn attick_control_swap_remaining(
-    control: Option<&AttickControl>,
-    symbols: Option<&mut MaybeUninit<usize>>,
-) -> AttickCode {
-    give(symbols, || inner(control)?.swap_remaining().ok_or(Exit(AttickCode::AttickEmpty)))
 }
 
 /// A reader of the predictions, which starts with the next one.

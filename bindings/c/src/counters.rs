@@ -35,6 +35,9 @@ pub struct AttickCounters {
     pub max_ns: u64,
     /// Ticks whose mid is over 1.2 times their symbol's previous one, or the reverse.
     pub mid_jumps: u64,
+    /// Records for which the journal had no room because the disk was behind, and writes of it that failed.
+    pub journal_lost_records: u64,
+    pub journal_write_errors: u64,
 }
 
 impl Growing for AttickCounters {
@@ -62,6 +65,8 @@ impl From<Counters> for AttickCounters {
             p999_ns: counters.latency_ns(0.999),
             max_ns: counters.max_latency_ns,
             mid_jumps: anomalies.mid_jumps,
+            journal_lost_records: counters.journal_lost_records,
+            journal_write_errors: counters.journal_write_errors,
         }
     }
 }

@@ -32,16 +32,16 @@ pub enum AttickKind {
     Clear = 7,
     /// Empties side.
     ClearSide = 8,
-    /// Updates were lost: the book is not trusted until the next clear. An earlier halt is forgotten, since its
-    /// end may be among them. A full queue takes it all the same.
+    /// Updates were lost: the book is not trusted until the next clear. An earlier halt is forgotten, since
+    /// its end may be among them. A full queue takes it all the same.
     Gap = 9,
     Halt = 10,
     Resume = 11,
     /// Forgets the symbol's book and history. So does any event stamped a second or more before the symbol's
     /// last tick, which begins a new day.
     Reset = 12,
-    /// Until the next clear, side is known only from its best level to price, as after a snapshot that was cut
-    /// to some depth. A tick is partial if the model reads levels beyond that.
+    /// Until the next clear, side is known only from its best level to price, as after a snapshot that was
+    /// cut to some depth. A tick is partial if the model reads levels beyond that.
     KnownTo = 13,
     /// A trade of size at price, whose aggressor was on side. It leaves the book alone.
     Trade = 14,
@@ -55,15 +55,15 @@ pub enum AttickKind {
     ReduceTraded = 18,
     /// A modify that follows a trade which another event reports. It is neither add nor cancel.
     ModifyTraded = 19,
-    /// Reports that size was added on side at price, and leaves the book alone. For feeds whose records carry the
-    /// top levels beside their message; it goes after the levels.
+    /// Reports that size was added on side at price, and leaves the book alone. For feeds whose records carry
+    /// the top levels beside their message; it goes after the levels.
     Added = 20,
     /// The same for a cancel.
     Cancelled = 21,
     /// A level whose order_id is the number of orders at that price.
     CountedLevel = 22,
-    /// Sets the extra column whose attick_extra_id is order_id to size, which may be any number. With more set,
-    /// it makes no tick.
+    /// Sets the extra column whose attick_extra_id is order_id to size, which may be any number. With more
+    /// set, it makes no tick.
     Extra = 23,
 }
 

@@ -1,7 +1,7 @@
 //! Structs that gain fields, and callers whose header is older than the library.
 //!
-//! Such a struct crosses the boundary with its size. Only that many bytes are read or written, so a caller gets the
-//! fields that its header knows, and the library gives the others their defaults.
+//! Such a struct crosses the boundary with its size. Only that many bytes are read or written, so a caller
+//! gets the fields that its header knows, and the library gives the others their defaults.
 
 use crate::code::{Exit, wrong};
 use crate::pointers::{array, check_array};
@@ -47,7 +47,8 @@ pub unsafe fn read_self_sized<T: Growing>(start: *const T, defaults: T) -> Resul
     unsafe { read(start, size, defaults) }
 }
 
-/// Stores as much of what `make` gives as the caller's header has. `make` is not called if there is no such room.
+/// Stores as much of what `make` gives as the caller's header has. `make` is not called if there is no such
+/// room.
 ///
 /// # Safety
 /// `out` is null, or points to room for `size` bytes.

@@ -7,11 +7,14 @@
     reason = "the contract is the same for all, and stated once in the header"
 )]
 
+mod answer;
 mod boundary;
+mod checkpoint;
 mod code;
 mod config;
 mod control;
 mod counters;
+pub mod decoder;
 mod engine;
 pub mod event;
 mod growing;
@@ -19,6 +22,7 @@ mod model;
 pub mod options;
 mod pointers;
 pub mod prediction;
+mod serving;
 mod state;
 mod stream;
 pub mod subscriber;

@@ -28,7 +28,8 @@ pub unsafe fn array<'a, T>(start: *const T, length: usize, name: &str) -> Result
 }
 
 /// # Safety
-/// `start` is null, or points to room for `length` values that nothing else uses during the call. All zeros is a `T`.
+/// `start` is null, or points to room for `length` values that nothing else uses during the call. All zeros
+/// is a `T`.
 pub unsafe fn room<'a, T>(
     start: *mut T,
     length: usize,
@@ -48,9 +49,17 @@ pub unsafe fn room<'a, T>(
 /// # Safety
 /// `start` is null, or points to text that ends with a zero byte.
 pub unsafe fn path<'a>(start: *const c_char, name: &str) -> Result<&'a Path, Exit> {
-    given((!start.is_null()).then_some(()), name)?;
+    // SAFETY: the contract is the same.
+    given(unsafe { optional_path(start) }, name)
+}
+
+/// `None` for null.
+///
+/// # Safety
+/// As for [`path`].
+pub unsafe fn optional_path<'a>(start: *const c_char) -> Option<&'a Path> {
     // SAFETY: the pointer is not null, and the caller vouches for the text.
-    Ok(Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(start) }.to_bytes())))
+    (!start.is_null()).then(|| Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(start) }.to_bytes())))
 }
 
 /// # Safety

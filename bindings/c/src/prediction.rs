@@ -79,8 +79,8 @@ pub struct AttickPrediction {
     pub tag: u64,
     /// Tells one run of an engine from the next: the time at which it was made.
     pub run: u64,
-    /// The best bid and ask, in units of 1 / ATTICK_PRICE_SCALE. An empty side is 0 at size 0, as are both for a
-    /// ready row.
+    /// The best bid and ask, in units of 1 / ATTICK_PRICE_SCALE. An empty side is 0 at size 0, as are both
+    /// for a ready row.
     pub bid_price: i64,
     pub bid_size: f64,
     pub ask_price: i64,

@@ -12,8 +12,8 @@ use crate::pointers::{copy_text, given, path, text};
 /// What a model and its features remember of one symbol.
 pub struct AttickState(pub(crate) SavedState);
 
-/// The name of the only symbol to which an engine will give the state. ATTICK_EMPTY for a state that fits any: a bare
-/// stream's, or one from a file of format 1.
+/// The name of the only symbol to which an engine will give the state. ATTICK_EMPTY for a state that fits
+/// any: a bare stream's, or one from a file of format 1.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn attick_state_symbol(
     saved: Option<&AttickState>,

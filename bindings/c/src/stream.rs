@@ -35,8 +35,8 @@ pub unsafe extern "C" fn attick_stream_new_sized(
     })
 }
 
-/// Runs one row or several, and stores a row of answers for each. The lengths count floats, and the two arrays
-/// must not overlap. A row that is not finite is an error and changes no state. Allocates nothing.
+/// Runs one row or several, and stores a row of answers for each. The lengths count floats, and the two
+/// arrays must not overlap. A row that is not finite is an error and changes no state. Allocates nothing.
 /// Answers are NaN while a window is still filling, and if all of them are, the code is ATTICK_EMPTY.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn attick_stream_run(

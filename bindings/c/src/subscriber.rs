@@ -41,8 +41,8 @@ pub unsafe extern "C" fn attick_subscriber_open(
     give_handle(subscriber, || Ok(AttickSubscriber(Subscriber::open(unsafe { path(file, "file") }?)?)))
 }
 
-/// Gives ATTICK_OK and the next prediction, ATTICK_MISSED and how many were lost, or ATTICK_EMPTY. `missed` is 0
-/// in the other cases. Allocates nothing, takes no lock and makes no system call. Call it as
+/// Gives ATTICK_OK and the next prediction, ATTICK_MISSED and how many were lost, or ATTICK_EMPTY. `missed`
+/// is 0 in the other cases. Allocates nothing, takes no lock and makes no system call. Call it as
 /// attick_subscriber_poll, which is at the end of this file.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn attick_subscriber_poll_sized(
@@ -66,9 +66,9 @@ pub unsafe extern "C" fn attick_subscriber_poll_sized(
     call(|| unsafe { growing::store(prediction, prediction_size, poll) })
 }
 
-/// A symbol's newest prediction, however far behind the polls are. ATTICK_EMPTY if the symbol has been removed, or
-/// has had no tick since it was added, reset or restored. Call it as attick_subscriber_newest, which is at the end
-/// of this file.
+/// A symbol's newest prediction, however far behind the polls are. ATTICK_EMPTY if the symbol has been
+/// removed, or has had no tick since it was added, reset or restored. Call it as attick_subscriber_newest,
+/// which is at the end of this file.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn attick_subscriber_newest_sized(
     subscriber: Option<&mut AttickSubscriber>,
@@ -105,8 +105,8 @@ pub extern "C" fn attick_subscriber_rewind(subscriber: Option<&mut AttickSubscri
     call(|| given(subscriber, "subscriber").map(|subscriber| subscriber.0.rewind()))
 }
 
-/// For a file this makes system calls, so ask when idle. Once the writer is not running, poll until ATTICK_EMPTY
-/// to have all that it published.
+/// For a file this makes system calls, so ask when idle. Once the writer is not running, poll until
+/// ATTICK_EMPTY to have all that it published.
 #[unsafe(no_mangle)]
 pub extern "C" fn attick_subscriber_writer(
     subscriber: Option<&mut AttickSubscriber>,

@@ -1,7 +1,7 @@
 //! The calls of ABI 0 that were released before they took their struct's size.
 //!
-//! A program that was built with those headers links these. In today's header the same names are inline functions,
-//! which pass the size.
+//! A program that was built with those headers links these. In today's header the same names are inline
+//! functions, which pass the size.
 
 use std::mem::MaybeUninit;
 

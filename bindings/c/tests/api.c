@@ -8,8 +8,8 @@
 #define AT(type, field, offset) _Static_assert(offsetof(type, field) == offset, #type "." #field)
 #define SIZE(type, bytes) _Static_assert(sizeof(type) == bytes, #type)
 
-// An offset that changes breaks every program built against an earlier header. A size that grows does not, if the
-// earlier one stays among those that the library takes.
+// An offset that changes breaks every program built against an earlier header. A size that grows does not, if
+// the earlier one stays among those that the library takes.
 SIZE(ATTICK_PRICE_SCALE, 8); SIZE(AttickCode, 4); SIZE(AttickWriter, 1);
 SIZE(AttickEvent, 48);
 AT(AttickEvent, time_ns, 0); AT(AttickEvent, order_id, 8); AT(AttickEvent, new_order_id, 16);
@@ -27,21 +27,23 @@ SIZE(AttickModelInfo, 56);
 AT(AttickModelInfo, inputs, 0); AT(AttickModelInfo, outputs, 8); AT(AttickModelInfo, statics, 16);
 AT(AttickModelInfo, window, 24); AT(AttickModelInfo, version, 32); AT(AttickModelInfo, warm_up, 40);
 AT(AttickModelInfo, takes_events, 48); AT(AttickModelInfo, levels_needed, 52);
-SIZE(AttickConfig, 128);
+SIZE(AttickConfig, 136);
 AT(AttickConfig, struct_size, 0); AT(AttickConfig, max_symbols, 8); AT(AttickConfig, max_orders, 16);
 AT(AttickConfig, max_levels, 24); AT(AttickConfig, ring_capacity, 32); AT(AttickConfig, publish, 40);
 AT(AttickConfig, worker_cores, 48); AT(AttickConfig, worker_count, 56); AT(AttickConfig, queue_capacity, 64);
 AT(AttickConfig, max_batch, 72); AT(AttickConfig, shadow_pause_ns, 80); AT(AttickConfig, shadow_tolerance, 88);
 AT(AttickConfig, shadow_core, 96); AT(AttickConfig, options, 100); AT(AttickConfig, shadow, 108);
 AT(AttickConfig, newest_only, 109); AT(AttickConfig, work_ahead, 110); AT(AttickConfig, feed_levels, 112);
-AT(AttickConfig, prefault, 120);
-SIZE(AttickCounters, 208);
+AT(AttickConfig, journal, 120); AT(AttickConfig, prefault, 128);
+SIZE(AttickCounters, 224);
 AT(AttickCounters, ticks, 0); AT(AttickCounters, refused_events, 88); AT(AttickCounters, queue_full, 96);
 AT(AttickCounters, unknown_orders, 104); AT(AttickCounters, duplicate_orders, 112);
 AT(AttickCounters, oversized_reductions, 120); AT(AttickCounters, gaps, 128); AT(AttickCounters, crossed_books, 136);
 AT(AttickCounters, time_reversals, 144); AT(AttickCounters, shadow_checked, 152);
 AT(AttickCounters, shadow_disagreements, 160); AT(AttickCounters, p50_ns, 168); AT(AttickCounters, p99_ns, 176);
 AT(AttickCounters, p999_ns, 184); AT(AttickCounters, max_ns, 192); AT(AttickCounters, mid_jumps, 200);
+AT(AttickCounters, journal_lost_records, 208); AT(AttickCounters, journal_write_errors, 216);
+SIZE(AttickLevel, 16); AT(AttickLevel, price, 0); AT(AttickLevel, size, 8);
 
 enum { ROOM = 64 };
 

@@ -1,5 +1,6 @@
-// What a C gateway sees when something goes wrong: odd bytes in an event, a full queue, a state of another symbol,
-// a swap too many, a feed that is too shallow, and a fork. It takes the file of a model that reads two levels.
+// What a C gateway sees when something goes wrong: odd bytes in an event, a full queue, a state of another
+// symbol, a swap too many, a feed that is too shallow, and a fork. It takes the file of a model that reads
+// two levels.
 
 #define _GNU_SOURCE
 #include <sched.h>

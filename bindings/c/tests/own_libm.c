@@ -1,4 +1,5 @@
-// A program that links the static library keeps the system's fmod, which sets errno where Rust's copy does not.
+// A program that links the static library keeps the system's fmod, which sets errno where Rust's copy does
+// not.
 
 #include <errno.h>
 #include <math.h>
