@@ -14,6 +14,8 @@ from torch import Tensor, nn
 import attick
 from weights import sharpened
 
+from .axial import AxialLob, GatedAxialAttention
+from .hlob import Hlob
 from .order_book import DeepLob, Tlob, TlobLayer, TransLob
 from .transformers import Encoder, Financial, Portfolio, RecallLstm, TemporalFusion
 
@@ -94,6 +96,17 @@ def deeplob(small: bool) -> Window:
     return Window(DeepLob(levels, channels), ticks, 4 * levels, time_axis=2)
 
 
+def hlob(small: bool) -> Window:
+    if small:
+        return Window(Hlob(8, (2, 3, 3), 3), 12, 8, time_axis=2)
+    return Window(Hlob(), 100, 40, time_axis=2)
+
+
+def axial_lob(small: bool) -> Window:
+    ticks, inputs, channels, heads = (5, 4, 8, 2) if small else (40, 40, 32, 4)
+    return Window(AxialLob(ticks, inputs, channels, heads), ticks, inputs, time_axis=2)
+
+
 def translob(small: bool, flat: bool = False) -> Window:
     ticks, inputs = (36, 4) if small else (100, 40)
     return Window(TransLob(ticks, inputs, flat), ticks, inputs)
@@ -114,6 +127,8 @@ MODELS: dict[str, Callable[[bool], Window]] = {
     **{f"recall-{ticks}": partial(encoder, ticks=ticks) for ticks in (20, 60, 120)},
     "recall-lstm": recall_lstm,
     "deeplob": deeplob,
+    "hlob": hlob,
+    "axial-lob": axial_lob,
     "translob": translob,
     "translob-flat": partial(translob, flat=True),
     "tlob": partial(tlob, ticks=128, pairs=4, attention=True),
@@ -137,8 +152,10 @@ def build(name: str, small: bool = False) -> Window:
     window = MODELS[name](small)
     sharpened(window.module).eval().requires_grad_(False)
     # TLOB projects its queries and keys twice. Sharpened both times, its attention is all but a hard choice,
-    # and PyTorch's own float32 is then 2e-4 from its float64.
+    # and PyTorch's own float32 is then 2e-4 from its float64. Axial-LOB's four layers with no norm do the same.
     for layer in window.module.modules():
         if isinstance(layer, TlobLayer):
             layer.sides[0].get_parameter("weight").div_(8)
+        elif isinstance(layer, GatedAxialAttention):
+            layer.sides[0].get_parameter("weight").div_(3)
     return window
