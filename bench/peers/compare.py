@@ -1,124 +1,77 @@
-"""Times attick beside the CPU peers, and rewrites the table and the chart in the docs. `make bench` runs it.
+"""Times the transformers on attick and on the CPU peers, and rewrites their table and chart in the docs.
 
-Everything is checked first. All then take turns on one core for several rounds, ticks back to back, and each
-keeps its lowest median.
+Everything is checked against PyTorch first. All then take turns on one core.
 """
 
-import json
-import os
-import re
-import subprocess
-import sys
+import argparse
 import tempfile
 import warnings
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
-import numpy as np
 import torch
 from matplotlib import pyplot
+from torch import Tensor
 
 import attick
-import cpu
-from models import INPUTS, OUTPUTS, SHAPES, build
+import ours
+import pages
+import timing
+from models import INPUTS, SHAPES, Stream, build
+from timing import Times
+from training import trained
+from transformer_peers import FLOAT32, INT8
 
-ROOT = Path(__file__).resolve().parents[2]
-ROUNDS = 7
-ONE_CORE, FLOOR, TWO_CORES, HALF = "**attick**", "Floor", "attick, two cores", "attick, float16"
-PYTHON, FUSED, INDUCTOR = "attick from Python", "ONNX Runtime, fused", "AOTInductor, hand-tuned"
-RATIOS = {
-    "attick's time over the floor": (ONE_CORE, FLOOR),
-    "Times as fast as fused ONNX Runtime": (FUSED, ONE_CORE),
-    "Times as fast as AOTInductor": (INDUCTOR, ONE_CORE),
-    "The same, both from Python": (INDUCTOR, PYTHON),
-    "The same, on two cores": (INDUCTOR, TWO_CORES),
-    "The same, in float16": (INDUCTOR, HALF),
+EXACT = "**attick**"
+HALF = "**attick**, `half`"
+EIGHT_BITS = "**attick**, `int8`"
+NATIVE = "attick from Rust"
+TWO_CORES = "attick from Rust, two cores"
+FLOOR = "Floor, float32"
+RATIOS: pages.Ratios = {
+    "Times as fast as the best float32 peer": (FLOAT32, EXACT),
+    "The same, `half`": (FLOAT32, HALF),
+    "The same, `int8`": (FLOAT32, EIGHT_BITS),
+    "`int8`, times as fast as the best 8-bit peer": (INT8, EIGHT_BITS),
+    "Time from Rust over the floor": ([NATIVE], FLOOR),
 }
-Times = dict[str, float]
 
 
-def command(path: Path, cores: set[int], *options: str) -> dict:
-    arguments = [
-        ROOT / "target/release/attick",
-        "bench",
-        "--json",
-        "--seconds=0.6",
-        "--model",
-        path,
-        *options,
-    ]
-    pin = partial(os.sched_setaffinity, 0, cores)
-    return json.loads(
-        subprocess.run(list(map(str, arguments)), check=True, stdout=subprocess.PIPE, preexec_fn=pin).stdout
-    )
-
-
-def from_python(path: Path, x: torch.Tensor) -> cpu.Peer:
-    stream, row, answer = attick.load(path).stream(), cpu.zeros(INPUTS), cpu.zeros(OUTPUTS)
-    answers: list[np.ndarray | None] = []
-
-    def store(_: int) -> None:
-        answer[:] = answers.pop()
-
-    return cpu.Peer(x.numpy(), row, lambda: answers.append(stream.step(row)), answer, store)
-
-
-def measure(name: str, folder: Path, cores: list[int]) -> Times:
-    model, path = build(name), folder / f"{name}.safetensors"
-    x = torch.randn(model.shape.layers * model.shape.window + cpu.CHECKED, INPUTS)
-    attick.export(model, x[None, :8], path, mode="stream")
-    with torch.inference_mode():
-        peers = {} if model.shape.gated else {peer: make(model, x) for peer, make in cpu.PEERS.items()}
-        peers[PYTHON] = from_python(path, x)
+def measure(model: Stream, x: Tensor, has_peers: bool, rounds: int) -> Times:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.safetensors")
+        attick.export(model, x[None, :8], path, mode="stream")
         want = model(x[None])[0].numpy()
-        for peer in peers.values():
-            cpu.check(peer, want)
+        peers = {}
 
-        def native(label: str, count: int, *options: str) -> Times:
-            times = command(path, set(cores[-count:]), *options)
-            floor = {FLOOR: times["floor_ns"] / 1e3} if label == ONE_CORE else {}
-            return {label: times["back_to_back"]["p50_ns"] / 1e3} | floor
+        def add(label: str, peer: timing.Peer, error: float) -> None:
+            timing.check(peer, want, error)
+            peers[label] = peer
 
-        turns: list[Callable[[], Times]] = [
-            lambda: {label: cpu.median_us(peer) for label, peer in peers.items()},
-            partial(native, ONE_CORE, 1),
-            partial(native, TWO_CORES, 2, "--threads=2"),
-            partial(native, HALF, 1, "--half"),
-        ]
-        os.sched_setaffinity(0, cores[-1:])
-        rounds = [{label: us for turn in turns for label, us in turn().items()} for _ in range(ROUNDS)]
-        os.sched_setaffinity(0, cores)
-    return {label: min(times[label] for times in rounds) for label in rounds[0]}
+        for makers, error in [(FLOAT32, timing.FLOAT32_ERROR), (INT8, timing.INT8_ERROR)] * has_peers:
+            for label, make in makers.items():
+                add(label, make(model, x), error)
+        add(EXACT, ours.from_python(path, x.numpy()), timing.FLOAT32_ERROR)
+        add(HALF, ours.from_python(path, x.numpy(), half=True), timing.HALF_ERROR)
+        add(EIGHT_BITS, ours.from_python(path, x.numpy(), int8=True), timing.INT8_ERROR)
 
+        def from_rust() -> Times:
+            one, two = (ours.bench(path, "--load=spaced", threads=threads) for threads in (1, 2))
+            return {NATIVE: one["p50_ns"] / 1e3, FLOOR: one["floor_ns"] / 1e3, TWO_CORES: two["p50_ns"] / 1e3}
 
-def table(results: dict[str, Times]) -> str:
-    def line(title: str, cell: Callable[..., str], *labels: str) -> str:
-        cells = (
-            cell(*map(times.get, labels)) if times.keys() >= {*labels} else "" for times in results.values()
-        )
-        return f"| {title} | {' | '.join(cells)} |"
-
-    lines = [
-        f"| p50 in µs | {' | '.join(f'`{name}`' for name in results)} |",
-        "|---|" + "--:|" * len(results),
-    ]
-    lines += [line(label, lambda us: f"{us:.{(us < 100) + (us < 10)}f}", label) for label in results["small"]]
-    lines += [line(f"*{title}*", lambda a, b: f"{a / b:.2f}", *labels) for title, labels in RATIOS.items()]
-    return "\n".join(lines)
+        return timing.in_turns(peers, rounds, from_rust)
 
 
 def chart(results: dict[str, Times], path: Path) -> None:
     pyplot.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "attick", "font.size": 9}
-    compared = {name: times for name, times in results.items() if INDUCTOR in times}
-    labels = ["OpenVINO", FUSED, INDUCTOR, PYTHON, ONE_CORE, FLOOR]
-    colours = ["#9aa5b1"] * 3 + ["#7fb3e6", "#1769c2", "#d9dee3"]
-    figure, panels = pyplot.subplots(1, len(compared), figsize=(9, 2.3), sharey=True, layout="constrained")
+    compared = {name: times for name, times in results.items() if times.keys() >= FLOAT32.keys()}
+    peers = [*list(FLOAT32)[1:], *INT8]
+    labels = [*peers, EXACT, HALF, EIGHT_BITS]
+    colours = ["#9aa5b1"] * len(peers) + ["#1769c2", "#7fb3e6", "#7fb3e6"]
+    plain = [label.replace("*", "").replace("`", "") for label in labels]
+    figure, panels = pyplot.subplots(1, len(compared), figsize=(9, 2.7), sharey=True, layout="constrained")
     for panel, (name, times) in zip(panels, compared.items(), strict=True):
-        bars = panel.barh(
-            [label.strip("*") for label in labels], [times[label] for label in labels], color=colours
-        )
-        panel.bar_label(bars, fmt="%.3g", padding=2)
+        bars = panel.barh(plain, [times[label] for label in labels], color=colours)
+        panel.bar_label(bars, fmt=pages.figure, padding=2)
         panel.set(title=f"{name}, µs a tick", xticks=[], xmargin=0.2)
         panel.spines[["top", "right", "bottom"]].set_visible(False)
     panels[0].invert_yaxis()
@@ -126,22 +79,19 @@ def chart(results: dict[str, Times], path: Path) -> None:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    rounds = parser.parse_args().rounds
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    cores = sorted(os.sched_getaffinity(0))
     results = {}
-    with tempfile.TemporaryDirectory() as folder:
-        for name in SHAPES:
-            results[name] = measure(name, Path(folder), cores)
-            print(name, results[name], file=sys.stderr)
-    print(text := table(results))
-    page = ROOT / "docs/benchmarks.md"
-    page.write_text(
-        re.sub(
-            r"^\| p50 in µs .*?\n\n", lambda _: text + "\n\n", page.read_text(), count=1, flags=re.M | re.S
-        )
-    )
-    chart(results, ROOT / "docs/latency.svg")
+    for name, shape in SHAPES.items():
+        model = build(name)
+        x = torch.randn(shape.layers * shape.window + timing.CHECKED_TICKS, INPUTS)
+        results[name] = measure(model, x, not shape.gated, rounds)
+    results["medium-trained"] = measure(*trained("medium"), has_peers=False, rounds=rounds)
+    pages.replace_table("benchmarks.md", pages.table("Transformers, p50 in µs", results, RATIOS))
+    chart(results, ours.ROOT / "docs/latency.svg")
 
 
 if __name__ == "__main__":

@@ -5,8 +5,6 @@ and each keeps its lowest median.
 """
 
 import argparse
-import os
-import re
 import tempfile
 import warnings
 from pathlib import Path
@@ -15,28 +13,31 @@ import numpy as np
 import torch
 
 import attick
-import cpu
+import ours
+import pages
+import timing
+import window_peers
 import windows
-from compare import ROOT, command
-from window_peers import peers
+from timing import Peer, Times
 
-NAMES = ["deeplob", "translob", "translob-flat"]
+NAMES = ["deeplob", "hlob", "translob", "translob-flat"]
 NAMES += [f"{name}-causal" for name in ("financial", "volatility", "portfolio", "fusion", "recall")]
 NAMES += ["realized-volatility", "recall-20", "recall-60", "recall-120", "recall-lstm", "fusion"]
-NAMES += ["financial", "volatility", "portfolio", "tlob", "mlplob"]
-PAGE, CHECKED_WINDOWS = ROOT / "docs/modes.md", 8
+NAMES += ["financial", "volatility", "portfolio", "tlob", "mlplob", "axial-lob"]
+CHECKED_WINDOWS = 8
 
 
-def checked_peers(window: windows.Window, path: Path) -> dict[str, cpu.Peer]:
-    rows, static = torch.randn(window.ticks + CHECKED_WINDOWS - 1, window.inputs), torch.randn(window.statics)
+def checked_peers(window: windows.Window, path: Path, names: tuple[str, ...]) -> dict[str, Peer]:
+    """Also checks attick's model at `path`."""
+    rows = torch.randn(window.ticks + CHECKED_WINDOWS - 1, window.inputs)
+    static = torch.randn(window.statics)
     want = window.answers(rows, static)
-    window.export(path)
     windows.require_close(attick.load(path).stream(static=static).run(rows)[window.ticks - 1 :], want)
-    found = peers(window, rows, static)
+    found = window_peers.peers(window, rows, static, names)
     for peer in found.values():
         got = np.empty_like(want)
         for at in range(CHECKED_WINDOWS):
-            cpu.tick(peer, at)
+            timing.tick(peer, at)
             got[at] = peer.answer
         windows.require_close(got, want)
     return found
@@ -44,37 +45,48 @@ def checked_peers(window: windows.Window, path: Path) -> dict[str, cpu.Peer]:
 
 def measure(name: str, rounds: int) -> str:
     """The model's row of the table."""
-    core = {max(os.sched_getaffinity(0))}
-    with tempfile.NamedTemporaryFile() as file:
-        found = checked_peers(windows.build(name), Path(file.name))
-        os.sched_setaffinity(0, core)
-        ours, theirs = [], []
-        for _ in range(rounds):
-            theirs.append([cpu.median_us(peer) for peer in found.values()])
-            ours.append(command(Path(file.name), core))
-    peer_times = np.min(theirs, 0).tolist()
-    spaced = min(times["p50_ns"] for times in ours) / 1e3
-    back_to_back = min(times["back_to_back"]["p50_ns"] for times in ours) / 1e3
-    cells = [2 * ours[0][count] / 1e6 for count in ("written_multiply_adds", "multiply_adds")]
-    cells += [*peer_times, back_to_back, spaced, min(peer_times) / back_to_back, min(peer_times) / spaced]
-    share = max(times["run_share_of_peak"] for times in ours)
-    return f"| `{name}` | {' | '.join(f'{x:.{(x < 100) + (x < 10)}f}' for x in cells)} | {share:.0%} |"
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.safetensors")
+        window = windows.build(name)
+        window.export(path)
+
+        def from_rust() -> Times:
+            one = ours.bench(path, "--load=spaced", "--load=back-to-back", "--load=run")
+            two = ours.bench(path, "--load=back-to-back", threads=2)
+            return {
+                "written": 2 * one["written_multiply_adds"] / 1e6,
+                "done": 2 * one["multiply_adds"] / 1e6,
+                "back to back": one["back_to_back"]["p50_ns"] / 1e3,
+                "spaced": one["p50_ns"] / 1e3,
+                "two cores": two["back_to_back"]["p50_ns"] / 1e3,
+                "run": one["run_ns"] / 1e3,
+            }
+
+        times = timing.in_turns(checked_peers(window, path, window_peers.ALL), rounds, from_rust)
+    best = min(times[peer] for peer in window_peers.ALL)
+    ticks = ["back to back", "spaced", "two cores"]
+    cells = [times[label] for label in ["written", "done", *window_peers.ALL, *ticks, "run"]]
+    cells += [best / times[label] for label in ticks]
+    return pages.line([f"`{name}`", *map(pages.figure, cells)])
+
+
+def prepare_torch() -> None:
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    torch.set_grad_enabled(False)
+    torch.backends.mha.set_fastpath_enabled(False)  # It is one operation, which no peer can translate.
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", metavar="MODEL", help=f"of {', '.join(NAMES)}; all by default")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
-    if unknown := set(arguments.models) - set(windows.MODELS):
+    if unknown := set(arguments.models) - set(NAMES):
         parser.error(f"no model is named {', '.join(unknown)}")
-    warnings.simplefilter("ignore")
-    torch.set_num_threads(1)
-    torch.set_grad_enabled(False)
-    torch.backends.mha.set_fastpath_enabled(False)  # It is one operation, which no peer can translate.
+    prepare_torch()
     for name in arguments.models or NAMES:
-        print(row := measure(name, arguments.rounds), flush=True)
-        PAGE.write_text(re.sub(rf"^\| `{name}` \|.*", row, PAGE.read_text(), flags=re.M))
+        pages.replace_row("modes.md", measure(name, arguments.rounds))
 
 
 if __name__ == "__main__":

@@ -8,6 +8,15 @@ from torch import Tensor, nn
 from models import Stream, rotate
 
 
+def summed(layer: nn.Linear, x: Tensor) -> Tensor:
+    """`layer(x)` for one row, in the form that Inductor compiles best.
+
+    The four quarters fuse into one loop with four accumulators and four streams of reads.
+    """
+    y = torch.cat([(quarter * x).sum(-1) for quarter in layer.weight.chunk(4)])
+    return y if layer.bias is None else y + layer.bias
+
+
 class Step(nn.Module):
     """One tick of a warm `Stream` of ungated blocks. The caller stores the returned rows in its rings.
 

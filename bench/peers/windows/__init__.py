@@ -152,7 +152,7 @@ def build(name: str, small: bool = False) -> Window:
     window = MODELS[name](small)
     sharpened(window.module).eval().requires_grad_(False)
     # TLOB projects its queries and keys twice. Sharpened both times, its attention is all but a hard choice,
-    # and PyTorch's own float32 is then 2e-4 from its float64. Axial-LOB's four layers with no norm do the same.
+    # and PyTorch's own float32 is then 2e-4 from its float64. So is Axial-LOB's, four layers deep.
     for layer in window.module.modules():
         if isinstance(layer, TlobLayer):
             layer.sides[0].get_parameter("weight").div_(8)

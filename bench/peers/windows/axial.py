@@ -7,14 +7,16 @@ from .order_book import CLASSES
 
 
 class GatedAxialAttention(nn.Module):
-    """Attention along one axis of [batch, channels, ticks, columns], with gated terms for relative position."""
+    """Attention along one axis of [batch, channels, ticks, columns], with gated relative positions."""
 
     def __init__(self, channels: int, heads: int, length: int, along_columns: bool) -> None:
         super().__init__()
         self.heads = heads
         self.along_columns = along_columns
         self.sizes = [channels // heads // 2, channels // heads // 2, channels // heads]
-        self.sides = nn.Sequential(nn.Conv1d(channels, 2 * channels, 1, bias=False), nn.BatchNorm1d(2 * channels))
+        self.sides = nn.Sequential(
+            nn.Conv1d(channels, 2 * channels, 1, bias=False), nn.BatchNorm1d(2 * channels)
+        )
         self.score_norm = nn.BatchNorm2d(3 * heads)
         self.output_norm = nn.BatchNorm1d(2 * channels)
         self.gates = nn.Parameter(torch.tensor([0.3, 0.3, 0.5, 0.3]))

@@ -7,7 +7,7 @@ from .order_book import CLASSES
 
 
 class Branch(nn.Module):
-    """Reads groups of `corners` (price, size) pairs: the edges, triangles or tetrahedra of a graph of levels."""
+    """Reads groups of `corners` (price, size) pairs: a graph's edges, triangles or tetrahedra."""
 
     def __init__(self, inputs: int, groups: int, corners: int, channels: int) -> None:
         super().__init__()
