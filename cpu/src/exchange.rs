@@ -1,87 +1,48 @@
-//! Where the threads of one tick meet to add up their parts.
+//! The stage at which the threads of one tick add up their parts.
+//!
+//! Each sender puts its part in an outbox of its own and goes to the barrier. Then every thread adds up all
+//! the outboxes, in the same order, so that they agree to the bit.
 
+use super::barrier::Barrier;
 use super::frame::{BURST_ROWS, Frame, Kernel, vectors};
 use super::simd::{MAX_LANES, Target};
 use attick_models::Plan;
-use attick_models::plan::{self, Kind, Span};
+use attick_models::plan::{self, Kind, Span, Window};
 use attick_process::Spans;
 use crossbeam_utils::CachePadded;
 use std::cell::Cell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-/// A few hundred microseconds: far more than a running thread is ever late.
-const SPINS_BEFORE_YIELD: u32 = if cfg!(test) { 1 << 6 } else { 1 << 14 };
+/// The numbers in two cache lines, which a core fetches together.
+const BLOCK: usize = 2 * MAX_LANES;
 
-/// Spins until `is_ready`. Only a wait so long that the other thread must have lost its core gives way.
-#[inline]
-pub fn wait_until(mut is_ready: impl FnMut() -> bool) {
-    loop {
-        for _ in 0..SPINS_BEFORE_YIELD {
-            if is_ready() {
-                return;
-            }
-            std::hint::spin_loop();
-        }
-        std::thread::yield_now();
-    }
-}
+type Outbox = Vec<CachePadded<[Cell<f32>; BLOCK]>>;
 
+/// What the threads of one runner share.
 pub struct Board {
-    seats: Vec<Seat>,
-    /// A worker has left, so sums lack its part from then on.
-    is_closed: CachePadded<AtomicBool>,
+    pub barrier: Barrier,
+    /// Each worker's, for even and for odd meetings.
+    outboxes: Vec<[Outbox; 2]>,
 }
 
-/// The arrivals of a worker that has left. Nobody waits for it again, and the exchanges need no other check.
-const LEFT: u64 = u64::MAX;
-
-struct Seat {
-    /// The exchanges that this worker has reached.
-    arrivals: CachePadded<AtomicU64>,
-    /// Its parts of even and of odd exchanges.
-    trays: [Vec<CachePadded<[Cell<f32>; TRAY_BLOCK]>>; 2],
-}
-
-const TRAY_BLOCK: usize = 2 * MAX_LANES;
-
-// SAFETY: a worker fills its tray for exchange n before it announces n, and others read it only after seeing
-// that. It next fills that tray after all have announced n + 1, which they do after their reading.
+// SAFETY: a worker fills its outbox for meeting n before it comes to n, and others read it only after that
+// meeting. It next fills that outbox after meeting n + 1, to which they come after their reading.
 unsafe impl Sync for Board {}
 
 impl Board {
     pub fn new(plan: &Plan) -> Self {
         let exchanges = plan.stages.iter().filter(|stage| matches!(stage.kind, Kind::Exchange(_)));
-        let blocks =
-            exchanges.map(|stage| stage.output.len.div_ceil(TRAY_BLOCK)).max().unwrap_or(0) * BURST_ROWS;
-        let tray = || (0..blocks).map(|_| CachePadded::default()).collect();
+        let row_blocks = exchanges.map(|stage| stage.output.len.div_ceil(BLOCK)).max().unwrap_or(0);
+        let outbox = || (0..row_blocks * BURST_ROWS).map(|_| CachePadded::default()).collect();
         Self {
-            seats: (0..plan.workers)
-                .map(|_| Seat { arrivals: Default::default(), trays: [tray(), tray()] })
-                .collect(),
-            is_closed: Default::default(),
+            barrier: Barrier::new(plan.window.as_ref().map_or(plan.workers, Window::thread_count)),
+            outboxes: (0..plan.workers).map(|_| [outbox(), outbox()]).collect(),
         }
     }
 
-    /// Says that a worker will touch no job or tray again. Whoever passes an exchange because of that also sees
-    /// the board closed.
-    pub fn leave(&self, worker: usize) {
-        self.is_closed.store(true, Ordering::Relaxed);
-        self.seats[worker].arrivals.store(LEFT, Ordering::Release);
-    }
-
-    #[inline]
-    pub fn is_closed(&self) -> bool {
-        self.is_closed.load(Ordering::Relaxed)
-    }
-
-    pub fn have_all_left(&self) -> bool {
-        self.seats.iter().all(|seat| seat.arrivals.load(Ordering::Acquire) == LEFT)
-    }
-
     pub fn list_memory(&self, spans: &mut Spans) {
-        spans.add(&self.seats[..]);
-        self.seats.iter().flat_map(|seat| &seat.trays).for_each(|tray| spans.add(&tray[..]));
+        spans.add(self.barrier.memory());
+        self.outboxes.iter().flatten().for_each(|outbox| spans.add(&outbox[..]));
     }
 }
 
@@ -95,19 +56,19 @@ pub struct Exchange {
 impl<T: Target> Kernel<T> for Exchange {
     #[inline(always)]
     fn run(&self, target: T, frame: &mut Frame) {
-        let (seats, len) = (&self.board.seats, self.output.len);
-        let turn = seats[self.worker].arrivals.load(Ordering::Relaxed) + 1;
+        let Board { barrier, outboxes } = &*self.board;
+        let len = self.output.len;
+        let side = barrier.next_meeting(self.worker) as usize % 2;
         let part = |worker: usize, row: usize, at: usize| {
-            &seats[worker].trays[turn as usize % 2][row * len.div_ceil(TRAY_BLOCK) + at / TRAY_BLOCK]
-                [at % TRAY_BLOCK..]
+            &outboxes[worker][side][row * len.div_ceil(BLOCK) + at / BLOCK][at % BLOCK..]
         };
-        for row in 0..if self.worker < self.stage.senders { frame.count } else { 0 } {
+        let rows_to_send = if self.worker < self.stage.senders { frame.count } else { 0 };
+        for row in 0..rows_to_send {
             for at in vectors::<T>(len) {
                 target.load(frame.rows.at(row, self.stage.input), at).store(part(self.worker, row, at), 0);
             }
         }
-        seats[self.worker].arrivals.store(turn, Ordering::Release);
-        wait_until(|| seats.iter().all(|seat| seat.arrivals.load(Ordering::Acquire) >= turn));
+        barrier.meet(self.worker);
         for row in 0..frame.count {
             for at in vectors::<T>(len) {
                 let mut sum = match self.stage.residual {

@@ -3,8 +3,8 @@
 //! The keys lie across the lanes, transposed a vector of them at a time.
 
 use super::frame::{Frame, Rows, vectors};
-use super::gather::transpose;
 use super::simd::{Element, MAX_LANES, Target, Vector};
+use super::transpose::transpose;
 use attick_models::plan::{FullAttention, Span};
 use std::cell::Cell;
 use std::f32::consts::LOG2_E;

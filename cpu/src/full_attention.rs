@@ -5,9 +5,9 @@
 
 use super::few_queries;
 use super::frame::{Frame, Kernel, Rows, even_runs, widest, with_vectors};
-use super::gather::transpose;
 use super::matmul::Factors;
 use super::simd::{Target, Vector};
+use super::transpose::transpose;
 use attick_models::plan::{self, Span};
 use std::f32::consts::LOG2_E;
 use std::ops::Range;

@@ -1,19 +1,27 @@
 //! The stages that only move numbers.
 
-use super::frame::{Frame, Kernel, Rows, vectors};
+use super::frame::{Frame, Kernel, vectors};
+use super::listed_gather::ListedGather;
 use super::simd::{MAX_LANES, Target};
+use super::transpose::transpose;
 use attick_models::plan::{Category, Matrix, Span};
-use std::cell::Cell;
 
 pub struct Gather {
     output: Span,
-    runs: Vec<Run>,
-    /// Where each column starts, if each is a stretch of neighbouring numbers.
-    columns: Option<Vec<usize>>,
+    form: Form,
+}
+
+enum Form {
+    /// Each row is put together from stretches.
+    Stretches(Vec<Stretch>),
+    /// Each column is a stretch of neighbouring numbers, which starts here.
+    Transposed(Vec<usize>),
+    /// No source moves from row to row. There is then usually one row, which may hold a whole table.
+    Listed(ListedGather),
 }
 
 /// Neighbouring columns of the output, with neighbouring sources or all with the same one.
-struct Run {
+struct Stretch {
     from: Span,
     column: usize,
     repeats: bool,
@@ -21,75 +29,59 @@ struct Run {
 
 impl Gather {
     pub fn new(inputs: &[Span], sources: &[(usize, usize)], output: Span) -> Self {
-        let sources: Vec<_> = sources.iter().map(|&(input, column)| inputs[input].part(column, 1)).collect();
-        let mut runs = Vec::<Run>::new();
-        for (column, &source) in sources.iter().enumerate() {
-            match runs.last_mut() {
-                Some(run) if source == run.from.part(0, 1) && (run.repeats || run.from.len == 1) => {
-                    (run.repeats, run.from.len) = (true, run.from.len + 1)
+        let sources = sources.iter().map(|&(input, column)| inputs[input].part(column, 1));
+        if inputs.iter().all(|input| input.stride == 0) {
+            let addresses: Vec<_> = sources.map(|source| source.offset).collect();
+            return Self { output, form: Form::Listed(ListedGather::new(&addresses, output)) };
+        }
+        let mut stretches = Vec::<Stretch>::new();
+        for (column, source) in sources.clone().enumerate() {
+            match stretches.last_mut() {
+                Some(last) if source == last.from.part(0, 1) && (last.repeats || last.from.len == 1) => {
+                    last.repeats = true;
+                    last.from.len += 1;
                 }
-                Some(run) if source == run.from.part(run.from.len, 1) && !run.repeats => run.from.len += 1,
-                _ => runs.push(Run { from: source, column, repeats: false }),
+                Some(last) if source == last.from.part(last.from.len, 1) && !last.repeats => {
+                    last.from.len += 1
+                }
+                _ => stretches.push(Stretch { from: source, column, repeats: false }),
             }
         }
-        let columns = sources.iter().map(|source| (source.stride == 1).then_some(source.offset)).collect();
-        Self { output, runs, columns }
+        let columns: Option<_> =
+            sources.map(|source| (source.stride == 1).then_some(source.offset)).collect();
+        let form =
+            columns.filter(|_| stretches.len() > 1).map_or(Form::Stretches(stretches), Form::Transposed);
+        Self { output, form }
     }
 }
 
 impl<T: Target> Kernel<T> for Gather {
     #[inline(always)]
     fn run(&self, target: T, frame: &mut Frame) {
-        let (scratch, padded) = (frame.rows, self.output.len.next_multiple_of(MAX_LANES));
-        if let Some(columns) = self.columns.as_ref().filter(|_| self.runs.len() > 1) {
-            let line = |column: usize| &scratch.0[columns[column]..];
-            return transpose(target, line, [columns.len(), frame.count], 1.0, scratch.from(self.output));
-        }
-        for row in 0..frame.count {
-            let output = scratch.at(row, self.output);
-            for run in &self.runs {
-                let from = scratch.at(row, run.from);
-                for at in vectors::<T>(run.from.len) {
-                    let x = if run.repeats { target.splat(from[0].get()) } else { target.load(from, at) };
-                    // The next run overwrites what this one spills.
-                    x.store_first(output, run.column + at, padded - run.column - at);
+        let scratch = frame.rows;
+        match &self.form {
+            Form::Listed(listed) => {
+                for row in 0..frame.count {
+                    listed.run(target, scratch.0, scratch.at(row, self.output));
                 }
             }
-        }
-    }
-}
-
-/// Row i of `output` gets number i of each line, times `factor`, and junk up to the end of its last vector.
-#[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "plain loops over constants unroll into registers")]
-pub fn transpose<'a, T: Target>(
-    target: T,
-    line: impl Fn(usize) -> &'a [Cell<f32>],
-    [lines, len]: [usize; 2],
-    factor: f32,
-    output: Rows,
-) {
-    let output = output.block(len, lines.next_multiple_of(T::LANES));
-    for first in vectors::<T>(lines) {
-        let mut starts = [&[][..]; MAX_LANES];
-        for index in 0..T::LANES {
-            starts[index] = &line((first + index).min(lines - 1))[..len.next_multiple_of(T::LANES)];
-        }
-        for at in vectors::<T>(len) {
-            let mut block = [target.splat(0.0); MAX_LANES];
-            for index in 0..T::LANES {
-                block[index] = target.load(starts[index], at) * target.splat(factor);
+            Form::Transposed(columns) => {
+                let line = |column: usize| &scratch.0[columns[column]..];
+                transpose(target, line, [columns.len(), frame.count], 1.0, scratch.from(self.output));
             }
-            for _ in 0..T::LANES.ilog2() {
-                let before = block;
-                for pair in 0..T::LANES / 2 {
-                    block[2 * pair] = before[pair].weave::<0>(before[pair + T::LANES / 2]);
-                    block[2 * pair + 1] = before[pair].weave::<1>(before[pair + T::LANES / 2]);
-                }
-            }
-            for index in 0..T::LANES {
-                if at + index < len {
-                    block[index].store(output.row(at + index), first);
+            Form::Stretches(stretches) => {
+                let padded = self.output.len.next_multiple_of(MAX_LANES);
+                for row in 0..frame.count {
+                    let output = scratch.at(row, self.output);
+                    for Stretch { from, column, repeats } in stretches {
+                        let input = scratch.at(row, *from);
+                        for at in vectors::<T>(from.len) {
+                            let x =
+                                if *repeats { target.splat(input[0].get()) } else { target.load(input, at) };
+                            // The next stretch overwrites what this one spills.
+                            x.store_first(output, column + at, padded - column - at);
+                        }
+                    }
                 }
             }
         }

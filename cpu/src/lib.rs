@@ -2,6 +2,7 @@
 
 mod activations;
 mod attention;
+mod barrier;
 mod batch;
 mod builder;
 mod cache;
@@ -16,7 +17,9 @@ mod full_attention;
 mod fused;
 mod gather;
 mod instructions;
+mod jobs;
 mod linear;
+mod listed_gather;
 mod loops;
 mod matmul;
 mod memory;
@@ -30,11 +33,15 @@ mod rope;
 mod runner;
 mod simd;
 mod stream;
+mod sync;
 mod team;
 #[cfg(test)]
 mod tests;
+mod transpose;
 mod warm;
 mod window;
+#[cfg(test)]
+mod window_tests;
 
 pub use batch::Batch;
 pub use fault::Fault;

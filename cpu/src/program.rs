@@ -114,24 +114,6 @@ impl Program {
         run(done..self.stages.len(), 0, runs);
     }
 
-    /// Runs stages of a window plan, each given by its position and its count of rows.
-    #[inline]
-    pub fn run_stages(
-        &self,
-        stages: impl Iterator<Item = (usize, usize)>,
-        position: u64,
-        state: &mut [u8],
-        spare: &mut [f32],
-        rows: &mut [f32],
-    ) {
-        let rows = Cell::from_mut(rows).as_slice_of_cells();
-        for (stage, count) in stages {
-            // SAFETY: the state is borrowed until this returns, and nothing else here touches it.
-            let runs = [unsafe { Run::new(&mut *state, position, 0..count) }];
-            self.stages[stage].kernel.run(&mut self.frame(&runs, spare, rows));
-        }
-    }
-
     /// Runs one stage as a tick would, on a row and a state whose numbers do not matter.
     pub fn rehearse(&self, stage: usize, mut run: Run, scratch: &mut [u8]) {
         let is_brief = self.needs[stage].rehearsal == Rehearsal::Brief;

@@ -55,8 +55,11 @@ impl Cpu {
             state_bytes = program.state.end;
             programs.push(program);
         }
-        let helpers_scratch = programs[1..].iter().map(|program| program.scratch_bytes(BURST_ROWS)).max();
-        let team = helpers_scratch.map(|bytes| Team::new(plan.workers, bytes, &board)).transpose()?;
+        // The threads of a window share one program, and the stream's rows.
+        let helpers_rows = if plan.window.is_some() { 0 } else { BURST_ROWS };
+        let helpers_scratch = programs.iter().map(|program| program.scratch_bytes(helpers_rows)).max();
+        let helpers_scratch = helpers_scratch.filter(|_| board.barrier.threads() > 1);
+        let team = helpers_scratch.map(|bytes| Team::new(bytes, &board)).transpose()?;
         let scratch_bytes = programs[0].scratch_bytes(1);
         let is_on_stack = plan.window.is_none()
             && (plan.ring_bytes() / RINGS_PER_OWN_SCRATCH + 1..=STACK_BYTES).contains(&scratch_bytes);

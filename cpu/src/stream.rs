@@ -5,9 +5,10 @@ use super::frame::{BURST_ROWS, Half, Run};
 use super::memory::{Memory, on_stack};
 use super::runner::Cpu;
 use super::team::Team;
+use super::window::{self, Window};
 use attick_models::State;
 use attick_models::device::DeviceStream;
-use attick_models::plan::{Recent, Slot};
+use attick_models::plan::{LastTicks, Slot};
 use attick_process::Spans;
 use std::io;
 use std::ops::Range;
@@ -17,7 +18,7 @@ pub struct Stream {
     pub(super) cpu: Arc<Cpu>,
     /// Scratch for one tick, unless that is on the stack, and then each worker's state.
     pub(super) memory: Memory,
-    pub(super) window: Option<Recent>,
+    pub(super) window: Option<LastTicks>,
     pub(super) position: u64,
     /// Whether the state holds a stream plan's work ahead for `position`.
     pub(super) is_ahead: bool,
@@ -27,11 +28,10 @@ pub struct Stream {
 
 impl Stream {
     pub fn new(cpu: Arc<Cpu>) -> io::Result<Self> {
-        let memory = Memory::new(cpu.stream_scratch_bytes + cpu.state_bytes)?;
-        let window = Recent::new(&cpu.plan);
-        let mut stream = Self { memory, window, cpu, position: 0, is_ahead: false, loan: None };
-        stream.place_constants();
-        Ok(stream)
+        let mut memory = Memory::new(cpu.stream_scratch_bytes + cpu.state_bytes)?;
+        window::place_constants(&cpu, memory.bytes());
+        let window = LastTicks::new(&cpu.plan);
+        Ok(Self { memory, window, cpu, position: 0, is_ahead: false, loan: None })
     }
 
     pub fn cpu(&self) -> &Arc<Cpu> {
@@ -46,7 +46,7 @@ impl Stream {
     /// Adds all that a tick writes, apart from the stream itself.
     pub fn list_memory(&mut self, spans: &mut Spans) {
         spans.add(self.memory.bytes());
-        self.window.iter().for_each(|recent| spans.add(recent.memory()));
+        self.window.iter().for_each(|last_ticks| spans.add(last_ticks.memory()));
     }
 
     /// As [`DeviceStream::run`] for a stream plan, in [`Cpu::burst_scratch_bytes`] of the caller's scratch.
@@ -78,6 +78,13 @@ impl Stream {
             self.is_ahead = false;
             self.window.iter_mut().zip(&source.window).for_each(|(to, from)| to.copy_from(from));
         }
+    }
+
+    /// `None` for a stream plan.
+    #[inline]
+    fn as_window(&mut self) -> Option<Window<'_>> {
+        let last_ticks = self.window.as_mut()?;
+        Some(Window { cpu: &self.cpu, memory: self.memory.bytes(), last_ticks, position: &mut self.position })
     }
 
     /// Lends `work` the stream's state, and scratch for one row.
@@ -137,9 +144,8 @@ impl DeviceStream for Stream {
 
     #[inline]
     fn step(&mut self, row: &[f32], answer: &mut [f32]) -> Result<(), Fault> {
-        if self.window.is_some() {
-            self.slide(row, Some(answer));
-            return Ok(());
+        if let Some(mut window) = self.as_window() {
+            return window.slide(row, Some(answer));
         }
         let position = self.position;
         let was_ahead = std::mem::take(&mut self.is_ahead);
@@ -150,25 +156,20 @@ impl DeviceStream for Stream {
     }
 
     fn skip(&mut self, row: &[f32]) -> Result<(), Fault> {
-        self.slide(row, None);
-        Ok(())
+        self.as_window().expect("only a window skips ticks").slide(row, None)
     }
 
     fn run(&mut self, rows: &[f32], answers: &mut [f32]) -> Result<(), Fault> {
-        if self.window.is_some() {
-            let answers = answers.chunks_mut(self.cpu.plan.output.len);
-            return rows
-                .chunks(self.cpu.plan.input.len)
-                .zip(answers)
-                .try_for_each(|(row, to)| self.step(row, to));
+        if let Some(mut window) = self.as_window() {
+            return window.run(rows, answers);
         }
         let mut scratch = Memory::new(self.cpu.burst_scratch_bytes()).expect("memory for a few dozen rows");
         self.run_with(scratch.bytes(), rows, answers)
     }
 
     fn work_ahead(&mut self) -> Result<(), Fault> {
-        if self.window.is_some() {
-            self.work_ahead_of_window();
+        if let Some(mut window) = self.as_window() {
+            window.work_ahead()?;
         } else if self.cpu.works_ahead && !self.is_ahead {
             let position = self.position;
             self.with_scratch(|cpu, state, scratch| {
@@ -194,8 +195,8 @@ impl DeviceStream for Stream {
     }
 
     fn restore(&mut self, state: &State) -> Result<(), Self::Error> {
-        if self.window.is_some() {
-            return self.replay(state);
+        if let Some(mut window) = self.as_window() {
+            return window.restore(state);
         }
         let states = &mut self.memory.bytes()[self.cpu.stream_scratch_bytes..];
         self.cpu.plan.restore_slots(state, |Slot { ring, worker, slot }, numbers| {

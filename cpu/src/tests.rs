@@ -1,8 +1,7 @@
 use super::*;
 use attick_models::device::{DeviceBatch, DeviceStream, Run};
 use attick_models::graph::{Binary, Op, Unary};
-use attick_models::plan::Savings;
-use attick_models::testing::{Builder, Transformer, mamba, random_cells, random_graph, random_window};
+use attick_models::testing::{Builder, Transformer, mamba, random_cells, random_graph};
 use attick_models::{Accuracy, Constant, Graph, Plan, Precision, Split, Tensor, compare, reference};
 use std::sync::Arc;
 
@@ -14,7 +13,6 @@ fn stream(plan: Plan, instructions: Instructions) -> Stream {
     let mut stream = fresh(plan, instructions);
     // All bits set is NaN in every precision, so anything read before it is written shows.
     stream.memory.bytes().fill(0xff);
-    stream.place_constants();
     stream
 }
 
@@ -239,58 +237,6 @@ fn a_state_that_decays_ends_at_zero_and_not_at_a_denormal_number() {
     let mut stream = fresh(Plan::new(&builder.graph, Split::NONE).unwrap(), best());
     steps(&mut stream, &[0.0; 3 * 1200]);
     assert_eq!(stream.state().unwrap().rings, [[0.0; 3]]);
-}
-
-#[test]
-fn windows_equal_the_reference_with_each_saving_on_and_off() {
-    let (sets, mut saved): (Vec<_>, _) = (Instructions::available().collect(), [0; 3]);
-    for seed in 0..400 {
-        let graph = random_window(seed);
-        let case = Case::new(graph.clone(), graph.unanswered() + 12);
-        for choice in 0..8 {
-            let savings =
-                Savings { dead_rows: choice & 1 > 0, reuse: choice & 2 > 0, work_ahead: choice & 4 > 0 };
-            let instructions = sets[(seed as usize + choice) % sets.len()];
-            let mut stream = stream(Plan::of_window(&graph, savings).unwrap(), instructions);
-            let got = steps(&mut stream, &case.rows);
-            case.check(&got[got.len() - case.want.len()..], (seed, savings, instructions.name()));
-        }
-        let work = case.plan.window.unwrap().work;
-        let gains = [work.live < work.whole, work.computed < work.live, work.urgent < work.computed];
-        saved.iter_mut().zip(gains).for_each(|(count, gains)| *count += usize::from(gains));
-    }
-    assert!(saved.iter().all(|&count| count > 100), "{saved:?}");
-}
-
-#[test]
-fn a_window_answers_alike_after_work_ahead_skips_a_reset_and_a_restore() {
-    for seed in 400..600 {
-        let graph = random_window(seed);
-        let filling = graph.unanswered();
-        let inputs = graph.inputs();
-        let case = Case::new(graph, filling + 12);
-        let mut first = stream(case.plan.clone(), best());
-        steps(&mut first, &case.plan.random_rows(2, 3));
-        first.work_ahead().unwrap();
-        first.reset();
-        let (early, late) = case.rows.split_at((filling + seed as usize % 4) * inputs);
-        for (tick, row) in early.chunks(inputs).enumerate() {
-            if tick % 3 == 0 {
-                first.work_ahead().unwrap();
-            }
-            first.slide(row, None);
-        }
-        let mut second = stream(case.plan.clone(), best());
-        second.restore(&first.state().unwrap()).unwrap();
-        case.check(&steps(&mut second, late), (seed, "restored"));
-        let spaced = late.chunks(inputs).flat_map(|row| {
-            first.work_ahead().unwrap();
-            first.work_ahead().unwrap();
-            steps(&mut first, row)
-        });
-        case.check(&spaced.collect::<Vec<_>>(), (seed, "spaced"));
-        assert_eq!(first.state().unwrap(), second.state().unwrap());
-    }
 }
 
 #[test]

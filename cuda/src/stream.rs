@@ -7,7 +7,7 @@ use crate::protocol::Command;
 use crate::session::Session;
 use crate::supervisor::Supervisor;
 use attick_models::State;
-use attick_models::plan::Recent;
+use attick_models::plan::LastTicks;
 use std::cell::Cell;
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ const MIN_BURST_ROWS: usize = 24;
 pub struct Stream {
     supervisor: Arc<Supervisor>,
     slot: Cell<Slot>,
-    window: Option<Recent>,
+    window: Option<LastTicks>,
     position: u64,
     fault: Option<Fault>,
 }
@@ -29,7 +29,7 @@ impl Stream {
         let Session { plan, watchdog, mailboxes, slots, .. } = supervisor.session();
         watchdog.check()?;
         let slot = Cell::new(slots.take(mailboxes)?);
-        Ok(Self { window: Recent::new(plan), supervisor, slot, position: 0, fault: None })
+        Ok(Self { window: LastTicks::new(plan), supervisor, slot, position: 0, fault: None })
     }
 
     /// Takes one tick, with no allocation, lock or system call. After a fault `out` is NaN.

@@ -44,7 +44,7 @@ impl Runner {
                 let plan = if threads == 1 {
                     definition.plan.clone()
                 } else {
-                    Plan::new(graph, cpu::split(threads))?
+                    Plan::new(graph, cpu::split(threads))?.on_threads(threads)
                 };
                 Backend::Cpu(Arc::new(Cpu::new(plan.with_accuracy(accuracy)?, Instructions::chosen()?)?))
             }

@@ -2,7 +2,7 @@
 
 use super::program::Plan;
 use super::stream::{self, Split};
-use super::window::Savings;
+use super::window;
 use crate::{Error, Graph, Mode};
 
 impl Plan {
@@ -10,7 +10,7 @@ impl Plan {
     pub fn new(graph: &Graph, split: Split) -> Result<Self, Error> {
         match graph.mode {
             Mode::Stream => stream::plan(graph, split),
-            Mode::Window => Self::of_window(graph, Savings::ALL),
+            Mode::Window => window::plan(graph),
         }
     }
 }

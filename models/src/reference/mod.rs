@@ -12,6 +12,6 @@ mod sequence;
 
 pub use attention_weights::{AttentionWeights, attention, attention_layers, entropy};
 pub use evaluate::{answers, evaluate};
-pub(crate) use operations::{apply, fold};
+pub(crate) use operations::fold;
 pub(crate) use scalar::row_times_matrix;
 pub use scalar::{binary, unary};

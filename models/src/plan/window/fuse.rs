@@ -1,10 +1,14 @@
-//! Folds an elementwise operation, or a second product, into the stage before it, where nothing else reads that stage.
+//! Folds an elementwise operation, or a second product, into the stage before it, if only it reads that.
+//!
+//! `relu(x * W + bias)` is lowered as three tables. The second takes the first's product and adds its bias,
+//! the third takes that and adds its activation, and the first two are left with no reader.
 
-use super::tables::{Source, Tables};
+use super::table::Source;
+use super::tables::Tables;
 use crate::graph::{Binary, Unary};
-use crate::plan::matrix::{Column, flush};
+use crate::plan::matrix::{Column, Matrix, flush};
 use crate::plan::merge::merge;
-use crate::plan::{Elementwise, Kind, Linear, Matrix, Norm, Operand, Shards, Span};
+use crate::plan::stage::{Elementwise, Kind, Linear, Norm, Operand, Shards, Span};
 
 /// How much larger a constant may be than one that is added to it. A far larger one takes a price's level
 /// away, and their sum would round off the digits that are left.
@@ -21,22 +25,14 @@ enum Change {
 
 /// The table that is fused away stays in the list, where nothing reads it.
 pub fn fuse(tables: &mut Tables, output: Span) {
-    let mut readers = vec![0; tables.list.len()];
-    readers[tables.owner(output.offset)] = 1;
-    for table in &tables.list {
-        let starts: Vec<_> = match &table.source {
-            Source::Copied(cells) => super::tables::runs(cells).map(|run| run.start).collect(),
-            Source::Computed(kind) => kind.inputs().iter().map(|span| span.offset).collect(),
-            Source::Given | Source::Fixed(_) => Vec::new(),
-        };
-        starts.into_iter().for_each(|start| readers[tables.owner(start)] += 1);
-    }
-    for id in 0..tables.list.len() {
+    let readers = count_readers(tables, output);
+    for id in (0..tables.list.len()).filter(|&id| readers[id] > 0) {
         for (input, change) in changes(tables, id) {
-            let (table, earlier) = (&tables.list[id], tables.at(input.offset));
+            let table = &tables.list[id];
+            let earlier = tables.at(input.offset);
             // Fusing must not make the earlier stage wait for the tick, or redo rows that it could have kept.
-            let keeps_savings = earlier.motion == table.motion
-                || earlier.motion.slide == 0 && earlier.motion.latest == table.motion.latest;
+            let keeps_savings = earlier.timing == table.timing
+                || earlier.timing.slide == 0 && earlier.timing.ticks_needed == table.timing.ticks_needed;
             if let Source::Computed(kind) = &earlier.source
                 && earlier.is(input, table.rows)
                 && readers[tables.owner(input.offset)] == 1
@@ -51,6 +47,19 @@ pub fn fuse(tables: &mut Tables, output: Span) {
     }
 }
 
+/// How often each table is read by the answer and by the tables that the answer needs.
+fn count_readers(tables: &Tables, output: Span) -> Vec<usize> {
+    let mut readers = vec![0; tables.list.len()];
+    readers[tables.owner(output.offset)] = 1;
+    for (id, table) in tables.list.iter().enumerate().rev() {
+        if readers[id] > 0 {
+            table.operands().into_iter().for_each(|address| readers[tables.owner(address)] += 1);
+        }
+    }
+    readers
+}
+
+/// The ways to see a table as a change to one of its operands.
 fn changes(tables: &Tables, id: usize) -> Vec<(Span, Change)> {
     let table = &tables.list[id];
     let constants = |span: Span| {
@@ -89,6 +98,7 @@ fn changes(tables: &Tables, id: usize) -> Vec<(Span, Change)> {
     }
 }
 
+/// `kind` with the change built in, if it has a place for it.
 fn absorb(tables: &mut Tables, mut kind: Kind, change: Change) -> Option<Kind> {
     let add =
         |numbers: &mut [f32], terms: &[f32]| numbers.iter_mut().zip(terms).for_each(|(x, term)| *x += term);

@@ -1,7 +1,7 @@
-use super::*;
-use crate::graph::{Binary, NodeId, Op, Sweep, Unary};
+use super::description::Work;
+use crate::graph::{Binary, KernelAxis, NodeId, Op, Unary};
 use crate::testing::Builder;
-use crate::{Constant, Precision, Split, Tensor};
+use crate::{Constant, Plan, Precision, Split, Tensor};
 
 const TICKS: usize = 20;
 
@@ -29,7 +29,8 @@ fn rows_that_nothing_reads_are_not_computed() {
 fn a_convolution_computes_only_its_new_row_and_its_padded_edges() {
     for (padding, computed, urgent) in [([0, 0], 1, 1), ([2, 0], 3, 1), ([1, 1], 3, 2)] {
         let mut builder = Builder::of_window(0, TICKS, 4);
-        let (weights, sweep) = (builder.weights(&[3, 4, 5]), Sweep { stride: 1, dilation: 1, padding });
+        let weights = builder.weights(&[3, 4, 5]);
+        let sweep = KernelAxis { stride: 1, dilation: 1, padding };
         builder.graph.push(Op::Conv { sweeps: vec![sweep], groups: 1 }, &[0, weights]);
         let rows = (TICKS - 2 + padding[0] + padding[1]) as u64;
         assert_eq!(work(&builder), [rows, rows, computed, urgent].map(|rows| rows * 60), "{padding:?}");
@@ -39,7 +40,8 @@ fn a_convolution_computes_only_its_new_row_and_its_padded_edges() {
 #[test]
 fn rows_are_kept_though_the_graph_holds_time_last() {
     let mut builder = Builder::of_window(0, TICKS, 4);
-    let (weights, sweep) = (builder.weights(&[3, 4, 5]), Sweep { stride: 1, dilation: 2, padding: [4, 4] });
+    let weights = builder.weights(&[3, 4, 5]);
+    let sweep = KernelAxis { stride: 1, dilation: 2, padding: [4, 4] };
     let convolved = builder.graph.push(Op::Conv { sweeps: vec![sweep], groups: 1 }, &[0, weights]);
     let cropped = builder.graph.push(Op::Slice { axis: 0, start: 0, end: TICKS, step: 1 }, &[convolved]);
     let both = builder.graph.push(Op::Concat { axis: 1 }, &[cropped, 0]);
@@ -47,7 +49,9 @@ fn rows_are_kept_though_the_graph_holds_time_last() {
     let activated = builder.unary(Unary::Relu, time_last);
     let time_first = builder.permuted(activated, &[1, 0]);
     let weights = builder.weights(&[2, 9, 2]);
-    builder.graph.push(Op::Conv { sweeps: vec![Sweep::causal(2, 3)], groups: 1 }, &[time_first, weights]);
+    builder
+        .graph
+        .push(Op::Conv { sweeps: vec![KernelAxis::causal(2, 3)], groups: 1 }, &[time_first, weights]);
     // The new row and, at the padded edge, rows 1 and 3 and then rows 1, 2, 3, 4 and 6.
     assert_eq!(work(&builder)[2], 3 * 60 + 6 * 36);
 }
@@ -106,4 +110,37 @@ fn what_cannot_be_planned_is_refused_by_name() {
         refusal(&builder),
         "operation 2 (binary): expected up to 33554432 numbers in a result, found 67108864"
     );
+}
+
+#[test]
+fn rows_are_kept_though_some_columns_are_picked_twice() {
+    let mut builder = Builder::of_window(0, TICKS, 6);
+    let pairs = [0.0, 1.0, 4.0, 5.0, 0.0, 1.0, 2.0, 3.0, 4.0, 5.0];
+    let pairs =
+        builder.graph.push_constant(Constant::new(&Tensor::new([10], pairs.to_vec()), Precision::F32));
+    let picked = builder.graph.push(Op::Gather { axis: 1 }, &[0, pairs]);
+    let tokens = builder.shaped(picked, &[5 * TICKS, 2]);
+    builder.dense(tokens, 32);
+    assert_eq!(work(&builder)[2], 5 * 2 * 32);
+}
+
+#[test]
+fn a_product_within_each_tick_is_computed_once() {
+    let mut builder = Builder::of_window(0, TICKS, 12);
+    let left = builder.shaped(0, &[TICKS, 4, 3]);
+    let right = builder.shaped(0, &[TICKS, 3, 4]);
+    builder.graph.push(Op::Matmul, &[left, right]);
+    assert_eq!(work(&builder)[2], 4 * 3 * 4);
+}
+
+#[test]
+fn only_a_large_window_takes_threads() {
+    for (width, threads) in [(16, 1), (512, 3)] {
+        let mut builder = Builder::of_window(0, TICKS, width);
+        let x = with_positions(&mut builder, width);
+        let x = builder.unary(Unary::Tanh, x);
+        builder.dense(x, width);
+        let plan = Plan::new(&builder.graph, Split::NONE).unwrap().on_threads(3);
+        assert_eq!(plan.window.unwrap().thread_count(), threads);
+    }
 }

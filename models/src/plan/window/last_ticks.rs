@@ -3,13 +3,13 @@
 use crate::{Error, Plan, State};
 
 /// The tick of position p is in slot `p % ticks`.
-pub struct Recent {
+pub struct LastTicks {
     rows: Vec<f32>,
     row_len: usize,
     is_ahead: bool,
 }
 
-impl Recent {
+impl LastTicks {
     /// `None` for a stream plan.
     pub fn new(plan: &Plan) -> Option<Self> {
         // Not zeros, whose pages the first ticks would have to fault in.
