@@ -30,6 +30,9 @@ const SHOWN_MAGIC_BYTES: usize = 8;
 
 /// Opens one file, and with it the other half of a LOBSTER pair.
 pub fn open_file(opening: &mut Opening, options: &FeedOptions, sink: &mut Sink) -> Result<Box<dyn Reader>> {
+    if let Some(recipe) = opening.purpose.recipe() {
+        recipe.basket().clone_into(&mut sink.shared.basket);
+    }
     let mut source = Source::open(opening.path, &sink.control)?;
     let recognised = recognise_binary(&mut source)?;
     let mut table = match options.format.or(recognised).map(Format::opener) {

@@ -41,6 +41,8 @@ impl<'a> Batch<'a> {
 #[derive(Default)]
 pub struct Shared {
     file_symbols: FileSymbols,
+    /// A file that is named after one of these, with a date or a counter, holds that member.
+    pub basket: Vec<String>,
     /// For a model whose inputs have no names: those of the feed's first table, by which the others are read.
     pub input_names: Vec<String>,
     /// Some files hold the trades of the books in others.
@@ -88,6 +90,9 @@ impl Sink {
     pub fn symbol_of_file(&mut self, path: &Path) -> String {
         let name = self.shared.file_symbols.name(path);
         if let Some(short) = short_name(&name) {
+            if self.shared.basket.iter().any(|member| member.eq_ignore_ascii_case(short)) {
+                return short.into();
+            }
             self.output.symbols.add_short_name(&name, short);
         }
         name

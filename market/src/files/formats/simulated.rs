@@ -1,4 +1,7 @@
 //! The simulator as a feed.
+//!
+//! It can stand in for any model's feed: its first symbols take the names of a basket's members, and extra
+//! columns that no table gives are 0.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -10,6 +13,7 @@ use crate::decode::error::{Decoded, FeedError, Result};
 use crate::decode::needs::Contents;
 use crate::decode::symbols::Symbols;
 use crate::event::Event;
+use crate::features::Recipe;
 use crate::files::options::FeedOptions;
 use crate::files::purpose::Purpose;
 use crate::files::reader::{Gives, Reader};
@@ -19,6 +23,9 @@ use crate::simulator::{Simulation, Simulator};
 
 struct Simulated {
     events: Simulator,
+    names: Vec<String>,
+    /// The extra columns that it sets itself.
+    extra: Vec<String>,
     /// Each simulated symbol's slot, once it has appeared.
     slots: Vec<Option<Option<u32>>>,
     /// For a model with no recipe, each tick becomes this many random numbers.
@@ -26,18 +33,27 @@ struct Simulated {
 }
 
 pub fn open_simulator(options: &FeedOptions) -> Decoded<Box<dyn Reader>> {
-    let simulation = options.simulation;
+    let recipe = options.purpose.recipe();
+    let members = recipe.map_or(&[][..], Recipe::basket);
+    let mut simulation = options.simulation;
+    let others = (0..).map(Simulation::symbol_name);
+    let others = others.filter(|name| recipe.is_none_or(|recipe| recipe.member(name).is_none()));
+    simulation.symbols = simulation.symbols.max(members.len() as u32);
     // Checked first, because a simulation that waits for ticks of no symbol would never end.
     let mut symbols = Symbols::new(&options.symbols);
-    (0..simulation.symbols)
-        .try_for_each(|symbol| symbols.slot(Simulation::symbol_name(symbol).as_bytes()).map(drop))?;
+    let mut names = Vec::new();
+    for name in members.iter().cloned().chain(others).take(simulation.symbols as usize) {
+        symbols.slot(name.as_bytes())?;
+        names.push(name);
+    }
     symbols.check_filter()?;
     let vectors = match options.purpose {
         Purpose::Vectors { width, .. } => Some((width, Pcg64Mcg::seed_from_u64(!simulation.seed))),
         _ => None,
     };
     let slots = vec![None; simulation.symbols as usize];
-    Ok(Box::new(Simulated { events: Simulator::new(simulation), slots, vectors }))
+    let extra = recipe.filter(|_| options.extra.is_none()).map_or(&[][..], Recipe::extra).to_vec();
+    Ok(Box::new(Simulated { events: Simulator::new(simulation), names, extra, slots, vectors }))
 }
 
 impl Reader for Simulated {
@@ -46,8 +62,13 @@ impl Reader for Simulated {
         let slot = match &mut self.slots[event.symbol as usize] {
             Some(known) => *known,
             unknown => {
-                let slot = sink.output.symbols.slot(Simulation::symbol_name(event.symbol).as_bytes());
-                *unknown.insert(slot.map_err(|problem| FeedError::new("the simulator", problem))?)
+                let slot = sink.output.symbols.slot(self.names[event.symbol as usize].as_bytes());
+                let slot = slot.map_err(|problem| FeedError::new("the simulator", problem))?;
+                if let Some(symbol) = slot {
+                    let extras = self.extra.iter().map(|name| Event::extra(symbol, event.time_ns, name, 0.0));
+                    sink.output.events.extend(extras);
+                }
+                *unknown.insert(slot)
             }
         };
         let Some(symbol) = slot else { return Ok(true) };
