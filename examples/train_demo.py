@@ -16,15 +16,23 @@ import attick
 
 CLASSES = ["down", "flat", "up"]
 HORIZON = 50
-WIDTH, HEADS, WINDOW = 32, 4, 32
-SEQUENCE, BATCH = 96, 32
+WIDTH = 32
+HEADS = 4
+WINDOW = 32
+SEQUENCE = 96
+BATCH = 32
 # A moving scale lets the same weights read instruments of any price and size.
 RECIPE = attick.Features(
     levels=1,
-    columns=["spread", "imbalance", "microprice", "mid_return", "time_gap"],
+    columns=["spread", "imbalance", "microprice", "mid_return", "time_gap", "trade_flow"],
+    decays=["10ms", "100ms"],
+    any_feed=True,
     half_life=500,
     warm_up=50,
 )
+# A feed with no trades gives zeros in these columns, so some training sequences have them too.
+FROM_TRADES = torch.tensor([name.startswith("trade_") for name in RECIPE.names])
+SHARE_WITHOUT_TRADES = 0.25
 
 
 class Demo(nn.Module):
@@ -53,10 +61,8 @@ class Demo(nn.Module):
 
 def labelled(seed: int, ticks: int) -> tuple[Tensor, Tensor]:
     found = attick.features(None, RECIPE, ticks=ticks, seed=seed)
-    own = found.symbol == found.symbol[0]
-    rows, mid = found.rows[own], found.mid[own]
-    labels = np.sign(mid[HORIZON:] - mid[:-HORIZON]).astype(np.int64) + 1
-    return torch.from_numpy(rows[:-HORIZON]), torch.from_numpy(labels)
+    labels = np.sign(found.mid[HORIZON:] - found.mid[:-HORIZON]).astype(np.int64) + 1
+    return torch.from_numpy(found.rows[:-HORIZON]), torch.from_numpy(labels)
 
 
 def main() -> None:
@@ -72,8 +78,9 @@ def main() -> None:
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 5e-3, total_steps=options.steps)
     for _ in range(options.steps):
         batch = torch.randint(len(rows) - SEQUENCE, (BATCH, 1)) + torch.arange(SEQUENCE)
+        hidden = FROM_TRADES & (torch.rand(BATCH, 1, 1) < SHARE_WITHOUT_TRADES)
         optimizer.zero_grad()
-        F.cross_entropy(model(rows[batch]).transpose(1, 2), labels[batch]).backward()
+        F.cross_entropy(model(rows[batch].masked_fill(hidden, 0)).transpose(1, 2), labels[batch]).backward()
         optimizer.step()
         schedule.step()
 
@@ -81,9 +88,12 @@ def main() -> None:
     example = rows[None, :SEQUENCE]
     print(attick.export(served, example, options.out, mode="stream", features=RECIPE, output_names=CLASSES))
     rows, labels = labelled(seed=2, ticks=300_000)
-    predicted = attick.load(options.out).stream().run(rows.numpy()).argmax(1)
-    accuracy, majority = (predicted == labels.numpy()).mean(), labels.bincount().max() / len(labels)
-    print(f"held-out accuracy {accuracy:.1%} on {len(labels):,} ticks; the majority class is {majority:.1%}")
+    print(
+        f"of {len(labels):,} held-out ticks, the majority class is {labels.bincount().max() / len(labels):.1%}"
+    )
+    for name, inputs in {"with trades": rows, "without": rows.masked_fill(FROM_TRADES, 0)}.items():
+        predicted = attick.load(options.out).stream().run(inputs.numpy()).argmax(1)
+        print(f"accuracy {name}: {(predicted == labels.numpy()).mean():.1%}")
 
 
 if __name__ == "__main__":
