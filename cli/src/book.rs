@@ -2,6 +2,7 @@
 
 use std::io;
 
+use attick_replay::MAX_LEVELS;
 use attick_replay::listing::write_books;
 
 use crate::feed_args::FeedArgs;
@@ -13,7 +14,7 @@ pub struct Args {
     feed: FeedArgs,
 
     /// Levels a side [default: as many as the feed records, or 10 of a full book]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=131_072))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_LEVELS)))]
     levels: Option<u32>,
 }
 

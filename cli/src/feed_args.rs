@@ -64,7 +64,7 @@ impl FeedArgs {
             },
             ..FeedOptions::default()
         };
-        Source { paths: self.feeds.clone(), options }
+        Source { paths: self.feeds.clone(), table: None, options }
     }
 }
 

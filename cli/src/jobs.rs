@@ -32,24 +32,21 @@ pub struct Jobs<'a> {
 }
 
 impl Jobs<'_> {
-    pub fn run(&self, model: &Model) -> anyhow::Result<()> {
-        let Self { feeds, folder, settings, .. } = self;
-        let names_a_file = *folder == Path::new("-") || has_extension(folder, &["csv", "parquet", "pq"]);
+    pub fn run(self, model: &Model) -> anyhow::Result<()> {
+        let Self { count, feeds, folder, extension, model_path, mut settings } = self;
+        let names_a_file = folder == Path::new("-") || has_extension(folder, &["csv", "parquet", "pq"]);
         ensure!(
             folder.is_dir() || !names_a_file && !folder.exists(),
             "{}: with --jobs, expected a folder for --out, which gets a file for each input",
             folder.display()
         );
-        let tasks = score::plan(feeds, folder, self.extension, settings.feed.merge)?;
-        if settings.overwrite {
-            score::keep_inputs(&tasks, self.model_path)?;
-        }
+        let tasks = score::prepare(model, model_path, feeds, folder, extension, &mut settings)?;
         let _ = write!(io::stdout(), "{}", files_passed_over(feeds)?);
         let screen = Screen(progress_bar(Some(tasks.iter().map(Task::bytes).sum())));
-        let totals = score::score_all(model, tasks, settings, self.count, &screen)?;
+        let totals = score::score_all(model, tasks, &settings, count, &screen)?;
         drop(screen);
         let _ = writeln!(io::stdout(), "{totals}");
-        totals.check(settings)
+        totals.check(&settings)
     }
 }
 

@@ -95,6 +95,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
                 engine,
                 quotes: args.quotes,
                 overwrite: args.overwrite,
+                ..Settings::default()
             },
         };
         return jobs.run(&model);

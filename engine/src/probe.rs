@@ -47,6 +47,11 @@ impl AttentionProbe {
         self.rows.extend(rows);
     }
 
+    /// The rows that it holds, one after another. A new probe that takes them is the same as this one.
+    pub fn rows(&self) -> impl Iterator<Item = f32> {
+        self.rows.iter().copied()
+    }
+
     pub fn reset(&mut self) {
         self.rows.clear();
     }

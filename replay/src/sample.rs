@@ -57,18 +57,18 @@ pub fn open(model: &Model, source: &Source) -> anyhow::Result<Feed> {
     endless.open(purpose(model)?)
 }
 
-/// Shows `visit` up to `wanted` rows of the first symbol to reach the model, and counts them.
+/// Shows `visit` up to `wanted` rows of the first symbol, or basket, to reach the model, and counts them.
 pub fn for_first_symbol(
     feed: &mut Feed,
     wanted: usize,
     on_read: impl FnOnce(&InputNotes),
     mut visit: impl FnMut(Row<'_>),
 ) -> anyhow::Result<usize> {
-    let mut symbol = None;
+    let mut stream = None;
     let mut ticks = 0;
     // `Err(None)` stops the feed.
     let ended: Result<_, Option<FeedError>> = feed.for_each_row(|_, row| {
-        if ticks < wanted && *symbol.get_or_insert(row.symbol) == row.symbol {
+        if ticks < wanted && *stream.get_or_insert(row.stream) == row.stream {
             visit(row);
             ticks += 1;
         }

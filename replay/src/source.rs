@@ -2,16 +2,19 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use attick::Model;
-use attick_market::{Account, Anomalies, Feed, FeedOptions, Purpose};
+use attick_market::{Account, Anomalies, Feed, FeedOptions, MemoryTable, Purpose};
 
 /// A feed that has not been opened yet.
 #[derive(Clone, Default)]
 pub struct Source {
     /// Files and folders, where `-` is standard input. With none, the simulator runs.
     pub paths: Vec<PathBuf>,
+    /// Read in place of any paths.
+    pub table: Option<Arc<dyn MemoryTable>>,
     /// Their purpose is given on opening. Their `stop` also ends whatever is being done with the feed.
     pub options: FeedOptions,
 }
@@ -22,11 +25,14 @@ impl Source {
         if options.max_ticks.is_some() {
             options.simulation.ticks = u64::MAX;
         }
-        Ok(Feed::open(&self.paths, options)?)
+        Ok(match &self.table {
+            Some(table) => Feed::of_table(table.clone(), options)?,
+            None => Feed::open(&self.paths, options)?,
+        })
     }
 
     pub(crate) fn is_simulator(&self) -> bool {
-        self.paths.is_empty()
+        self.paths.is_empty() && self.table.is_none()
     }
 
     pub(crate) fn is_stopped(&self) -> bool {

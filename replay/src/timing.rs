@@ -39,6 +39,8 @@ impl Timing {
             let longest = three_digits(self.longest_host_delay.as_nanos() as u64);
             let ticks = Count(held_up, "tick");
             notes.push(("host", format!("took a core away and so held up {ticks}, by up to {longest}")));
+        }
+        if held_up > 0 && self.own.count() > 0 {
             notes.push(("own", format!("{} (the other ticks)", self.own)));
         }
         if let Some(Silences { longest, count: count @ 1.., saved }) = self.silences {

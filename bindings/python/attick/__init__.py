@@ -6,6 +6,7 @@ from types import ModuleType
 from ._evaluate import ClassEvaluation, Evaluation, evaluate
 from ._export import export
 from ._features import Features, time_columns
+from ._labels import labels, markouts
 from ._native import (
     ExportError,
     Model,
@@ -17,9 +18,11 @@ from ._native import (
     load,
     nvrtc_version,
 )
-from ._reading import FeatureRows, features
+from ._reading import book, features, replay
 from ._report import ExportReport, ExportWarning
+from ._results import FeatureRows, Predictions, TickTable
 from ._score import Scored, ScoreError, score
+from ._table import Table
 
 __all__ = [
     "ClassEvaluation",
@@ -31,17 +34,24 @@ __all__ = [
     "Features",
     "Model",
     "Prediction",
+    "Predictions",
     "ScoreError",
     "Scored",
     "Stream",
     "Subscriber",
+    "Table",
+    "TickTable",
     "__version__",
+    "book",
     "entropy",
     "evaluate",
     "export",
     "features",
+    "labels",
     "load",
+    "markouts",
     "nvrtc_version",
+    "replay",
     "score",
     "time_columns",
 ]

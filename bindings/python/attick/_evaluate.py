@@ -1,4 +1,4 @@
-"""Judges forecasts against what happened. The statistics come from statsmodels and scikit-learn."""
+"""Judges forecasts against what happened. The statistics come from SciPy, statsmodels and scikit-learn."""
 
 import math
 import numbers
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._extras import needs_extra
+from ._horizons import Duration, duration_ns, is_count, whole_times
 from ._significance import diebold_mariano, newey_west
 
 DECILE = np.dtype([("forecast", np.float64), ("actual", np.float64), ("count", np.int64)])
@@ -48,9 +49,12 @@ class Evaluation(_Judged):
     intercept: float
     calibration: NDArray[np.void]
     """The mean `forecast`, mean `actual` and `count` in each decile of the forecast. Ties are not split."""
+    rank_correlation: float
+    """Spearman's, between the forecast and the actual. NaN if either is constant."""
 
     def __str__(self) -> str:
-        return f"RMSE {self.rmse:.4g}, slope {self.slope:.3f}{self._against_baseline()}"
+        fit = f"RMSE {self.rmse:.4g}, slope {self.slope:.3f}, rank correlation {self.rank_correlation:.3f}"
+        return fit + self._against_baseline()
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +79,8 @@ def evaluate(
     actual: ArrayLike,
     *,
     baseline: ArrayLike | None = None,
-    horizon: int | None = None,
+    horizon: int | Duration | None = None,
+    time_ns: ArrayLike | None = None,
     lags: int | None = None,
 ) -> Evaluation: ...
 @overload
@@ -85,7 +90,8 @@ def evaluate(
     *,
     classes: Classes,
     baseline: ArrayLike | None = None,
-    horizon: int | None = None,
+    horizon: int | Duration | None = None,
+    time_ns: ArrayLike | None = None,
     lags: int | None = None,
 ) -> ClassEvaluation: ...
 def evaluate(
@@ -94,7 +100,8 @@ def evaluate(
     *,
     classes: Classes | None = None,
     baseline: ArrayLike | None = None,
-    horizon: int | None = None,
+    horizon: int | Duration | None = None,
+    time_ns: ArrayLike | None = None,
     lags: int | None = None,
 ) -> Evaluation | ClassEvaluation:
     """Judges `forecast` against `actual` and any `baseline`. Each has an entry a tick, in order.
@@ -102,8 +109,9 @@ def evaluate(
     With `classes`, their names or number, the labels are numbers from 0, or else -1, 0 and 1; or `classes`
     lists the labels themselves. A forecast is then a label, or a row of scores in the order of the classes.
 
-    `horizon` is how many ticks ahead each actual looks. Without it the test estimates that, and is more
-    cautious. `lags` asks for the textbook test instead, with this Newey-West bandwidth.
+    `horizon` is how many ticks ahead each actual looks, or a time such as "1s" beside each tick's `time_ns`.
+    Without it the test estimates that, and is more cautious. `lags` asks for the textbook test instead, with
+    this Newey-West bandwidth.
     """
     if isinstance(classes, str):
         raise TypeError(f"expected a list of classes or their number, found {classes!r}")
@@ -114,7 +122,8 @@ def evaluate(
     for name, table in tables.items():
         if len(table) != ticks:
             raise ValueError(f"expected a {name} for each of {ticks} actuals, found {len(table)}")
-    _check_test_options(horizon, lags, ticks)
+    ticks_ahead = None if horizon is None else _ticks_ahead(horizon, time_ns, ticks)
+    _check_test_options(ticks_ahead, lags, ticks)
 
     if classes is None:
         series = {name: table[:, 0] for name, table in tables.items()}
@@ -130,19 +139,33 @@ def evaluate(
         test: tuple[float | None, float | None] = None, None
         if baseline is not None:
             excess = errors[0] ** 2 - errors[1] ** 2
-            test = diebold_mariano(excess, horizon, errors) if lags is None else newey_west(excess, lags)
+            test = diebold_mariano(excess, ticks_ahead, errors) if lags is None else newey_west(excess, lags)
         if classes is not None:
             accuracy, f1, by_class, confusion = _class_scores(ours, truth, len(names))
             return ClassEvaluation(ticks, *test, names, accuracy, f1, by_class, confusion)
         rmse = math.sqrt(np.mean(errors[0] ** 2))
-        return Evaluation(ticks, *test, rmse, *_mincer_zarnowitz(ours, truth), _deciles(ours, truth))
+        fit = _mincer_zarnowitz(ours, truth)
+        return Evaluation(ticks, *test, rmse, *fit, _deciles(ours, truth), _rank_correlation(ours, truth))
+
+
+def _ticks_ahead(horizon: int | Duration, time_ns: ArrayLike | None, ticks: int) -> int:
+    """For a horizon in time, the most ticks that it spans."""
+    if is_count(horizon):
+        return horizon
+    if time_ns is None:
+        raise TypeError(f"expected a horizon in whole ticks, or a time with time_ns=, found {horizon!r}")
+    times = whole_times(time_ns)
+    if times.shape != (ticks,):
+        raise ValueError(f"expected a time for each of {ticks} actuals, found shape {[*times.shape]}")
+    # Time that goes back, as on a new day, counts as none.
+    elapsed = np.diff(times, prepend=times[0]).clip(0).cumsum(dtype=np.float64)
+    last_seen = np.searchsorted(elapsed, elapsed + duration_ns(horizon, "horizon"), "right") - 1
+    return max(int((last_seen - np.arange(ticks)).max()), 1)
 
 
 def _check_test_options(horizon: int | None, lags: int | None, ticks: int) -> None:
     if horizon is not None and lags is not None:
         raise ValueError("expected horizon= or lags=, found both")
-    if horizon is not None and not isinstance(horizon, numbers.Integral):
-        raise TypeError(f"expected a horizon in whole ticks, found {horizon!r}")
     if horizon is not None and horizon < 1:
         raise ValueError(f"expected a horizon of 1 tick or more, found {horizon}")
     if lags is not None and not 0 <= lags < ticks:
@@ -212,6 +235,14 @@ def _mincer_zarnowitz(forecast: NDArray[np.float64], actual: NDArray[np.float64]
         OLS(actual, np.column_stack([(forecast - mean) / std, np.ones_like(forecast)])).fit().params
     )
     return float(slope / std), float(level - slope / std * mean)
+
+
+def _rank_correlation(forecast: NDArray[np.float64], actual: NDArray[np.float64]) -> float:
+    from scipy.stats import spearmanr
+
+    if np.ptp(forecast) == 0 or np.ptp(actual) == 0:
+        return math.nan
+    return float(spearmanr(forecast, actual).statistic)
 
 
 def _deciles(forecast: NDArray[np.float64], actual: NDArray[np.float64]) -> NDArray[np.void]:

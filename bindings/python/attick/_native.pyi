@@ -12,13 +12,8 @@ __version__: str
 def nvrtc_version() -> tuple[int, int]: ...
 def main(arguments: list[str]) -> int: ...
 def plan_scoring(
-    paths: list[str],
-    folder: str | PathLike[str],
-    extension: str = "parquet",
-    *,
-    model: str | PathLike[str] | None = None,
-    overwrite: bool = False,
-) -> tuple[list[tuple[list[Path], Path]], list[str]]: ...
+    model: Model, arguments: object, folder: str | PathLike[str], extension: str
+) -> tuple[list[tuple[list[Path], Path, int]], list[str], list[str]]: ...
 
 class ScoreWatch:
     def __new__(cls) -> Self: ...
@@ -27,33 +22,18 @@ class ScoreWatch:
     def stop(self) -> None: ...
 
 def score_file(
-    model: bytes,
-    inputs: list[Path],
-    out: Path,
-    *,
-    device: str = "cpu",
-    half: bool = False,
-    format: str | None = None,
-    symbols: list[str] = ...,
-    renames: list[tuple[str, str]] = ...,
-    ticks: int | None = None,
-    max_symbols: int | None = None,
-    statics: list[tuple[str | None, list[float]]] = ...,
-    overwrite: bool = False,
-    watch: ScoreWatch | None = None,
-) -> tuple[bool, dict[str, int], dict[str, int], list[str]]: ...
+    model: Model, arguments: object, inputs: list[Path], out: Path, watch: ScoreWatch | None
+) -> tuple[bool, str]: ...
+def check_scored(arguments: object, counts: list[str]) -> None: ...
 def feature_names(recipe: str) -> list[str]: ...
-def read_features(
-    paths: list[str],
-    recipe: str,
-    format: str | None,
-    symbols: list[str],
-    renames: list[tuple[str, str]],
-    merge: bool,
-    ticks: int | None,
-    seed: int,
-    progress: Progress,
-) -> dict[str, Any]: ...
+def duration_ns(text: str) -> int: ...
+
+_Parts = tuple[list[tuple[str, Any]], dict[str, int], list[str]]
+
+def read_books(feed: object, levels: int | None, progress: Progress) -> _Parts: ...
+def read_features(feed: object, recipe: str, progress: Progress) -> tuple[_Parts, NDArray[np.float32]]: ...
+def read_predictions(feed: object, model: Model, engine: object, progress: Progress) -> _Parts: ...
+def arrow_stream(columns: list[tuple[str, Any]]) -> object: ...
 
 class Prediction:
     symbol: str
@@ -83,6 +63,7 @@ class Subscriber:
     def __next__(self) -> Prediction: ...
 
 def load(path: str | PathLike[str]) -> Model: ...
+def as_model(model: Model | str | PathLike[str] | None) -> Model: ...
 def entropy(weights: ArrayLike) -> NDArray[np.float64]: ...
 
 class Model:

@@ -1,41 +1,27 @@
-"""The rows that a feed gives for training."""
+"""A whole feed as a table: of books, of a model's rows, or of its predictions."""
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-
-import numpy as np
-from numpy.typing import NDArray
 
 from . import _native
-from ._arguments import PathLike, listed
+from ._arguments import (
+    ArrowTable,
+    Device,
+    Feed,
+    FeedArguments,
+    PathLike,
+    Statics,
+    engine_arguments,
+    feed_arguments,
+)
 from ._features import Features
 from ._progress import Progress
+from ._results import FeatureRows, Predictions, TickTable
 
 
-@dataclass(frozen=True, eq=False)
-class FeatureRows:
-    """The rows that a model would get from a feed, in feed order. Each array has one entry a row."""
-
-    rows: NDArray[np.float32]
-    time_ns: NDArray[np.int64]
-    symbol: NDArray[np.str_]
-    mid: NDArray[np.float64]
-    """In currency units. NaN for a table of ready features."""
-    reset: NDArray[np.bool_]
-    """True where a live model would forget the symbol's history first: no training window may span it."""
-    columns: list[str]
-    anomalies: dict[str, int]
-    account: list[str]
-    """How the input was read, and which messages, symbols and files were passed over."""
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-
-def features(
-    feed: PathLike | Iterable[PathLike] | None,
-    recipe: Features | str,
+def book(
+    feed: Feed,
+    levels: int | None = 10,
     *,
     format: str | None = None,
     symbols: str | Iterable[str] = (),
@@ -44,31 +30,76 @@ def features(
     ticks: int | None = None,
     seed: int = 0,
     progress: Progress = False,
-) -> FeatureRows:
-    """Reads files or folders, or runs the simulator with `seed` if `feed` is None.
+) -> TickTable:
+    """The rebuilt book after every tick, with NaN where it is not `levels` deep.
 
-    `recipe` may also be a recipe's JSON. `ticks` stops the feed early, and `symbols` filters it. `rename`
-    maps a table's own names for its columns to attick's. Files go in the order of their times, or are
-    interleaved by time with `merge`. `progress` is True, or a function of the bytes read and their total.
-    A damaged file raises `ValueError`.
+    `feed` is files or folders, any Arrow table such as a DataFrame, or None for the simulator with `seed`.
+    `ticks` stops it early, and `symbols` filters it. `rename` maps a table's own names for its columns to
+    attick's. Files go in the order of their times, or are interleaved by time with `merge`. `progress` is
+    True, or a function of the bytes read and their total. A damaged file raises `ValueError`.
+
+    With `levels=None` there are as many as the feed records, or 10 of a full book.
     """
-    paths = [] if feed is None else [os.fspath(path) for path in listed(feed)]
-    if feed is not None and not paths:
-        raise ValueError("expected at least one path, or None for the simulator, found an empty list")
-    for path in paths:
-        if path != "-":
-            os.stat(path)  # Raises the usual FileNotFoundError.
+    arguments = _existing(feed_arguments(feed, format, symbols, rename, merge, ticks, seed))
+    return TickTable(_native.read_books(arguments, levels, progress))
+
+
+def features(
+    feed: Feed,
+    recipe: Features | str,
+    *,
+    format: str | None = None,
+    symbols: str | Iterable[str] = (),
+    rename: Mapping[str, str] | None = None,
+    merge: bool = False,
+    ticks: int | None = None,
+    seed: int = 0,
+    extra: PathLike | ArrowTable | None = None,
+    progress: Progress = False,
+) -> FeatureRows:
+    """The rows that a model with this recipe, or a recipe's JSON, would get. `feed` is read as by `book`.
+
+    `extra` is a file or a table with the recipe's extra columns, which is joined by time.
+    """
+    arguments = _existing(feed_arguments(feed, format, symbols, rename, merge, ticks, seed, extra))
     text = recipe if isinstance(recipe, str) else recipe.to_json()
-    columns = _native.feature_names(text)
-    renames = list((rename or {}).items())
-    found = _native.read_features(paths, text, format, listed(symbols), renames, merge, ticks, seed, progress)
-    return FeatureRows(
-        rows=found["values"].reshape(-1, len(columns)),
-        time_ns=found["time_ns"],
-        symbol=np.array(found["names"], dtype=np.str_)[found["slots"]],
-        mid=found["mid"],
-        reset=found["reset"],
-        columns=columns,
-        anomalies=found["anomalies"],
-        account=found["account"],
-    )
+    parts, values = _native.read_features(arguments, text, progress)
+    return FeatureRows(parts, _native.feature_names(text), values)
+
+
+def replay(
+    feed: Feed,
+    model: _native.Model | PathLike | None = None,
+    *,
+    device: Device = "cpu",
+    threads: int = 1,
+    half: bool = False,
+    int8: bool = False,
+    static: Statics = None,
+    max_symbols: int | None = None,
+    format: str | None = None,
+    symbols: str | Iterable[str] = (),
+    rename: Mapping[str, str] | None = None,
+    merge: bool = False,
+    ticks: int | None = None,
+    seed: int = 0,
+    extra: PathLike | ArrowTable | None = None,
+    progress: Progress = False,
+) -> Predictions:
+    """A prediction for every tick, from the engine that a gateway links. `feed` is read as by `features`.
+
+    With no `model`, the embedded one runs. `static` holds a window model's static inputs, for all symbols or
+    in a dictionary by symbol, where the key None stands for the rest.
+    """
+    arguments = _existing(feed_arguments(feed, format, symbols, rename, merge, ticks, seed, extra))
+    engine = engine_arguments(device, threads, half, int8, static, max_symbols)
+    loaded = _native.as_model(model)
+    return Predictions(_native.read_predictions(arguments, loaded, engine, progress), loaded.output_names)
+
+
+def _existing(arguments: FeedArguments) -> FeedArguments:
+    """Raises the usual FileNotFoundError."""
+    for path in [*arguments.paths, arguments.extra]:
+        if isinstance(path, str) and path != "-":
+            os.stat(path)
+    return arguments

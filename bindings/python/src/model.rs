@@ -1,38 +1,51 @@
 //! A loaded model.
 
-use crate::attention::{self, Layers};
-use crate::background;
-use crate::numbers::Numbers;
-use crate::stream::Stream;
-use attick::{AttentionProbe, Device, Options};
-use pyo3::exceptions::{PyOSError, PyRuntimeError, PyValueError};
-use pyo3::prelude::*;
 use std::path::PathBuf;
 
-pub fn raise(error: attick::Error) -> PyErr {
-    let message = error.to_string();
-    match error {
-        attick::Error::Load { problem: attick_models::Error::Io(cause), .. } => {
-            std::io::Error::new(cause.kind(), message).into()
-        }
-        attick::Error::Io(_) => PyOSError::new_err(message),
-        attick::Error::Cuda(_) => PyRuntimeError::new_err(message),
-        attick::Error::Step(error) if error.is_fault() => PyRuntimeError::new_err(message),
-        _ => PyValueError::new_err(message),
-    }
-}
+use attick::{AttentionProbe, Device, Options};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyTuple};
+
+use crate::arguments::options;
+use crate::attention::{self, Layers};
+use crate::background;
+use crate::errors::raise;
+use crate::numbers::Numbers;
+use crate::stream::Stream;
 
 /// Reads and checks a model file, which may change or vanish afterwards.
 #[pyfunction]
 pub fn load(py: Python<'_>, path: PathBuf) -> PyResult<Model> {
-    let model = background::run(py, None, move |_| attick::Model::load(path))?.map_err(raise)?;
-    Ok(Model { model })
+    let read = move |_: &_| {
+        // This comes first, as it refuses a wrong file without reading all of it.
+        let model = attick::Model::load(&path).map_err(raise)?;
+        let bytes = std::fs::read(&path)?;
+        Ok(Model { model, bytes: Some(bytes), path: Some(std::path::absolute(path)?) })
+    };
+    background::run(py, None, read)?
 }
 
-/// A loaded model. It is immutable, and its streams share its weights.
+/// The model itself, the one in a file, or the embedded one for None.
+#[pyfunction]
+pub fn as_model<'py>(py: Python<'py>, model: &Bound<'py, PyAny>) -> PyResult<Bound<'py, Model>> {
+    match model.cast::<Model>() {
+        Ok(loaded) => Ok(loaded.clone()),
+        Err(_) if model.is_none() => {
+            Bound::new(py, Model { model: attick::Model::embedded(), bytes: None, path: None })
+        }
+        Err(_) => Bound::new(py, load(py, model.extract()?)?),
+    }
+}
+
+/// A loaded model. It is immutable, and its streams share its weights. Its pickle holds its whole file.
 #[pyclass(frozen, module = "attick")]
 pub struct Model {
-    model: attick::Model,
+    pub model: attick::Model,
+    /// Its file as it was, since writing an older format anew would change the version. `None` if embedded.
+    bytes: Option<Vec<u8>>,
+    /// Where it was loaded from, which no output may replace.
+    pub path: Option<PathBuf>,
 }
 
 #[pymethods]
@@ -41,30 +54,38 @@ impl Model {
     /// `static` holds the numbers of a window model's static inputs, in order.
     #[pyo3(signature = (device = "cpu", *, r#static = None, threads = 1, half = false, int8 = false))]
     fn stream(
-        &self,
-        py: Python<'_>,
+        this: &Bound<'_, Self>,
         device: &str,
         r#static: Option<&Bound<'_, PyAny>>,
         threads: usize,
         half: bool,
         int8: bool,
     ) -> PyResult<Stream> {
-        let device: Device = device.parse().map_err(raise)?;
-        let options = Options { device, threads, half, int8, ..Options::default() };
-        let statics = statics(r#static)?;
-        let model = self.model.clone();
-        let open = move || {
-            let mut stream = model.shared_stream(options)?;
-            stream.set_statics(&statics)?;
-            Ok::<_, attick::Error>(stream)
-        };
-        // Compiling a kernel may take many seconds.
-        let stream = if device == Device::Cuda {
-            background::run(py, None, move |_| open())?
-        } else {
-            py.detach(open)
-        };
-        Stream::new(self.model.clone(), device, stream.map_err(raise)?)
+        Stream::open(
+            this.get().model.clone(),
+            this.as_any(),
+            options(device, threads, half, int8)?,
+            Numbers::statics(r#static)?,
+        )
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyTuple>)> {
+        let Self { model, bytes, .. } = this.get();
+        let bytes = bytes.as_ref().map(|bytes| PyBytes::new(this.py(), bytes));
+        Ok((this.get_type().getattr("_unpickle")?, (bytes, model.version()).into_pyobject(this.py())?))
+    }
+
+    #[staticmethod]
+    fn _unpickle(py: Python<'_>, bytes: Option<&[u8]>, version: u64) -> PyResult<Self> {
+        let read = || bytes.map_or_else(|| Ok(attick::Model::embedded()), attick::Model::from_bytes);
+        let model = py.detach(read).map_err(raise)?;
+        if model.version() != version {
+            let found = model.version();
+            return Err(PyValueError::new_err(format!(
+                "expected the model {version:016x}, found {found:016x}"
+            )));
+        }
+        Ok(Self { model, bytes: bytes.map(<[u8]>::to_vec), path: None })
     }
 
     /// Each attention layer's `[heads, queries, keys]` weights on `[ticks, inputs]` rows, from the reference.
@@ -76,7 +97,7 @@ impl Model {
         rows: &Bound<'py, PyAny>,
         r#static: Option<&Bound<'py, PyAny>>,
     ) -> PyResult<Layers<'py>> {
-        let statics = statics(r#static)?;
+        let statics = Numbers::statics(r#static)?;
         let rows = Numbers::of(rows, self.model.input_names())?;
         let ticks = rows.count_ticks(self.model.inputs())?;
         let model = self.model.clone();
@@ -165,8 +186,4 @@ impl Model {
     fn __repr__(&self) -> String {
         format!("{:?}", self.model)
     }
-}
-
-fn statics(given: Option<&Bound<'_, PyAny>>) -> PyResult<Vec<f32>> {
-    given.map_or(Ok(Vec::new()), |given| Ok(Numbers::of(given, None)?.values))
 }

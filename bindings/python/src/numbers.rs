@@ -20,6 +20,11 @@ impl Numbers {
         Ok(numbers)
     }
 
+    /// A model's static inputs, of which there may be none.
+    pub fn statics(given: Option<&Bound<'_, PyAny>>) -> PyResult<Vec<f32>> {
+        given.map_or(Ok(Vec::new()), |given| Ok(Self::of(given, None)?.values))
+    }
+
     /// The same into buffers that are there already.
     pub fn copy(&mut self, value: &Bound<'_, PyAny>, names: Option<&[String]>) -> PyResult<()> {
         static AS_ROWS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 
-use crate::model::raise;
+use crate::errors::raise;
 
 /// Where the wheels for CUDA 13 and for CUDA 12 put it.
 const IN_PACKAGES: [&str; 2] = ["nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib"];

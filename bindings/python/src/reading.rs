@@ -1,83 +1,93 @@
-//! Feature rows for training, from the code that makes them in trading.
+//! A whole feed into tables, by the code that makes the same numbers in trading.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 
-use attick_market::{Anomalies, Feed, FeedError, FeedOptions, Purpose, Simulation};
-use numpy::IntoPyArray;
+use attick_market::Feed;
+use attick_replay::tables::{Column, Table, book_table, prediction_table, row_table};
+use attick_replay::{MAX_LEVELS, Source};
+use numpy::{IntoPyArray, PyArray1};
+use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
 
-use crate::background::{self, Link};
+use crate::arguments::{EngineArguments, FeedArguments};
+use crate::background;
+use crate::errors::raise_any;
 use crate::features::parse;
+use crate::model::Model;
 
-/// A whole feed, with one entry a row in each of the first five lists.
-#[derive(Default)]
-struct Rows {
-    values: Vec<f32>,
-    times_ns: Vec<i64>,
-    slots: Vec<u32>,
-    mids: Vec<f64>,
-    resets: Vec<bool>,
-    names: Vec<String>,
-    anomalies: Anomalies,
-    account: Vec<String>,
-}
+/// The columns by name, the counts of anomalies, and the account of the input.
+type Parts<'py> = (Vec<(String, Bound<'py, PyAny>)>, HashMap<&'static str, u64>, Vec<String>);
 
-fn read(paths: &[PathBuf], options: FeedOptions, link: &Link) -> Result<Rows, FeedError> {
-    let mut feed = Feed::open(paths, FeedOptions { stop: link.stop.clone(), ..options })?;
-    link.show(feed.gauge());
-    let mut rows = Rows::default();
-    let anomalies = feed.for_each_row(|_, row| {
-        rows.values.extend_from_slice(row.values);
-        rows.times_ns.push(row.time_ns);
-        rows.slots.push(row.symbol);
-        rows.mids.push(row.mid);
-        rows.resets.push(row.reset_model);
-        Ok::<_, FeedError>(())
-    })?;
-    Ok(Rows { names: feed.symbols().to_vec(), anomalies, account: feed.account().lines(), ..rows })
-}
-
-/// Reads a whole feed into flat arrays, without the interpreter lock.
 #[pyfunction]
-#[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
-pub fn read_features<'py>(
-    py: Python<'py>,
-    paths: Vec<PathBuf>,
-    recipe: &str,
-    format: Option<&str>,
-    symbols: Vec<String>,
-    renames: Vec<(String, String)>,
-    merge: bool,
-    ticks: Option<u64>,
-    seed: u64,
+pub fn read_books<'py>(
+    feed: FeedArguments<'py>,
+    levels: Option<i64>,
     progress: &Bound<'py, PyAny>,
-) -> PyResult<Bound<'py, PyDict>> {
-    let default = Simulation::default();
-    let options = FeedOptions {
-        format: format.map(str::parse).transpose().map_err(PyValueError::new_err)?,
-        symbols,
-        renames,
-        merge,
-        purpose: Purpose::Features(parse(recipe)?),
-        max_ticks: ticks,
-        simulation: Simulation { seed, ticks: ticks.unwrap_or(default.ticks), ..default },
-        ..FeedOptions::default()
+) -> PyResult<Parts<'py>> {
+    if let Some(found) = levels.filter(|levels| !(1..=MAX_LEVELS.into()).contains(levels)) {
+        return Err(PyValueError::new_err(format!("expected 1 to {MAX_LEVELS} levels, found {found}")));
+    }
+    let levels = levels.map(|levels| levels as usize);
+    let table = read(feed, progress, "book", move |source, on_open| book_table(source, levels, on_open))?;
+    to_python(progress.py(), table)
+}
+
+/// The rows' values come last, one row after another.
+#[pyfunction]
+pub fn read_features<'py>(
+    feed: FeedArguments<'py>,
+    recipe: &str,
+    progress: &Bound<'py, PyAny>,
+) -> PyResult<(Parts<'py>, Bound<'py, PyArray1<f32>>)> {
+    let recipe = parse(recipe)?;
+    let (table, values) =
+        read(feed, progress, "features", |source, on_open| row_table(source, recipe, on_open))?;
+    Ok((to_python(progress.py(), table)?, values.into_pyarray(progress.py())))
+}
+
+#[pyfunction]
+pub fn read_predictions<'py>(
+    feed: FeedArguments<'py>,
+    model: &Model,
+    engine: EngineArguments,
+    progress: &Bound<'py, PyAny>,
+) -> PyResult<Parts<'py>> {
+    let model = model.model.clone();
+    let settings = engine.into_settings()?;
+    let table = read(feed, progress, "replay", move |source, on_open| {
+        prediction_table(&model, source, &settings, on_open)
+    })?;
+    to_python(progress.py(), table)
+}
+
+/// Does `work` without the interpreter lock, where Ctrl-C can stop it.
+fn read<T: Send + 'static>(
+    feed: FeedArguments<'_>,
+    progress: &Bound<'_, PyAny>,
+    label: &str,
+    work: impl FnOnce(&Source, &dyn Fn(&Feed)) -> anyhow::Result<T> + Send + 'static,
+) -> PyResult<T> {
+    let mut source = feed.into_source()?;
+    let reporter = background::reporter(Some(progress), label)?;
+    let outcome = background::run(progress.py(), reporter.as_ref(), move |link| {
+        source.options.stop = link.stop.clone();
+        work(&source, &|feed| link.show(feed.gauge()))
+    })?;
+    outcome.map_err(raise_any)
+}
+
+fn to_python(py: Python<'_>, Table { columns, notes }: Table) -> PyResult<Parts<'_>> {
+    let convert = |(name, column)| {
+        let column = match column {
+            Column::Integers(values) => values.into_pyarray(py).into_any(),
+            Column::Singles(values) => values.into_pyarray(py).into_any(),
+            Column::Doubles(values) => values.into_pyarray(py).into_any(),
+            Column::Flags(values) => values.into_pyarray(py).into_any(),
+            Column::Names { codes, names } => (codes.into_pyarray(py), names).into_bound_py_any(py)?,
+        };
+        Ok((name, column))
     };
-    let reporter = background::reporter(Some(progress), "features")?;
-    let rows = background::run(py, reporter.as_ref(), move |link| read(&paths, options, link))?;
-    let Rows { values, times_ns, slots, mids, resets, names, anomalies, account } =
-        rows.map_err(|error| PyValueError::new_err(error.to_string()))?;
-    let found = PyDict::new(py);
-    found.set_item("values", values.into_pyarray(py))?;
-    found.set_item("time_ns", times_ns.into_pyarray(py))?;
-    found.set_item("slots", slots.into_pyarray(py))?;
-    found.set_item("mid", mids.into_pyarray(py))?;
-    found.set_item("reset", resets.into_pyarray(py))?;
-    found.set_item("names", names)?;
-    found.set_item("anomalies", HashMap::from(anomalies.named()))?;
-    found.set_item("account", account)?;
-    Ok(found)
+    let columns = columns.into_iter().map(convert).collect::<PyResult<_>>()?;
+    Ok((columns, notes.anomalies.named().into(), notes.account.lines()))
 }

@@ -4,15 +4,17 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use attick::{AttentionProbe, Device, StepError};
+use attick::{AttentionProbe, Device, Options, SavedState, StepError};
 use attick_market::Progress;
 use numpy::{IntoPyArray, PyArray1, PyArray2, PyArrayMethods};
+use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict};
 
 use crate::attention::{self, Layers};
 use crate::background::{self, Link};
-use crate::model::raise;
+use crate::errors::{raise, raise_from};
 use crate::numbers::Numbers;
 
 /// A long `run` goes in pieces that read about this many bytes of weights and cache, some tens of
@@ -29,7 +31,8 @@ pub struct Stream {
     /// Shared only with the thread of a long call, which may outlast the call after Ctrl-C.
     state: Arc<Mutex<State>>,
     model: attick::Model,
-    device: Device,
+    owner: Py<PyAny>,
+    options: Options,
     row: Numbers,
 }
 
@@ -60,13 +63,32 @@ impl State {
 }
 
 impl Stream {
-    pub fn new(model: attick::Model, device: Device, stream: attick::Stream) -> PyResult<Self> {
+    /// `owner` is the `model` as Python knows it.
+    pub fn open(
+        model: attick::Model,
+        owner: &Bound<'_, PyAny>,
+        options: Options,
+        statics: Vec<f32>,
+    ) -> PyResult<Self> {
+        let shared = model.clone();
+        let open = move || {
+            let mut stream = shared.shared_stream(options)?;
+            stream.set_statics(&statics)?;
+            Ok::<_, attick::Error>(stream)
+        };
+        let stream = match options.device {
+            // Compiling a kernel may take many seconds.
+            Device::Cuda => background::run(owner.py(), None, move |_| open())?,
+            _ => owner.py().detach(open),
+        };
+        let stream = stream.map_err(raise)?;
         let probe = AttentionProbe::new(&model, stream.statics(), 1).map_err(raise)?;
-        let probe = (probe.is_bounded() || device == Device::Reference).then_some(probe);
+        let probe = (probe.is_bounded() || options.device == Device::Reference).then_some(probe);
         Ok(Self {
             state: Arc::new(Mutex::new(State { stream, probe })),
             model,
-            device,
+            owner: owner.clone().unbind(),
+            options,
             row: Numbers::default(),
         })
     }
@@ -89,7 +111,7 @@ impl Stream {
         if self.model.window().is_some() {
             return 1;
         }
-        if self.device == Device::Reference {
+        if self.options.device == Device::Reference {
             let piece = |memory: u64| (memory as usize).max(PIECE_STEP_ROWS) * REFERENCE_HISTORIES;
             return self.model.memory().map_or(usize::MAX, piece);
         }
@@ -123,7 +145,7 @@ impl Stream {
         row: &Bound<'py, PyAny>,
     ) -> PyResult<Option<Bound<'py, PyArray1<f32>>>> {
         self.row.copy(row, self.model.input_names())?;
-        let answer = if self.device == Device::Reference {
+        let answer = if self.options.device == Device::Reference {
             let row = self.row.values.clone();
             let step = move |state: &mut State, _: &Link| state.step(&row).map(<[f32]>::to_vec);
             self.in_background(py, None, step)?.map_err(refuse)?.into_pyarray(py)
@@ -144,7 +166,7 @@ impl Stream {
         idle(py, &mut self.state)?.skip(&self.row.values).map_err(refuse)
     }
 
-    /// Does the part of a window model's next answer that does not depend on the next tick, without holding
+    /// Does the part of the next answer that does not depend on the next tick, without holding
     /// the interpreter lock. Otherwise the next `step` does it first.
     fn work_ahead(&mut self, py: Python<'_>) -> PyResult<()> {
         let stream = &mut idle(py, &mut self.state)?.stream;
@@ -171,7 +193,7 @@ impl Stream {
         let reporter = background::reporter(progress, "run")?;
         let mut answers = vec![0.0; ticks * outputs];
 
-        if ticks <= piece_ticks && self.device != Device::Reference && reporter.is_none() {
+        if ticks <= piece_ticks && self.options.device != Device::Reference && reporter.is_none() {
             let state = idle(py, &mut self.state)?;
             py.detach(|| state.run(&rows.values, &mut answers)).map_err(refuse)?;
             return answers.into_pyarray(py).reshape([ticks, outputs]);
@@ -211,6 +233,41 @@ impl Stream {
             idle(py, &mut self.state)?.probe.clone().ok_or_else(|| PyValueError::new_err(problem))?;
         let weights = background::run(py, None, move |_| probe.weights())?.map_err(raise)?;
         attention::layers(py, weights, self.model.window().is_none())
+    }
+
+    /// A pickle holds the model, the settings and a saved state, so its copy goes on as this stream would.
+    fn __reduce__<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let State { stream, probe } = idle(py, &mut self.state)?;
+        let saved = SavedState::of(&self.model, stream).map_err(raise_from)?;
+        let watched_rows: Vec<f32> = probe.iter().flat_map(AttentionProbe::rows).collect();
+        let state = (PyBytes::new(py, &saved.to_bytes()), watched_rows.into_pyarray(py));
+
+        let Options { device, threads, half, int8, .. } = self.options;
+        let settings = PyDict::new(py);
+        settings.set_item("static", stream.statics())?;
+        settings.set_item("threads", threads)?;
+        settings.set_item("half", half)?;
+        settings.set_item("int8", int8)?;
+        let partial = py.import("functools")?.getattr("partial")?;
+        let open = partial.call((self.owner.bind(py).getattr("stream")?,), Some(&settings))?;
+        (open, (device.name(),), state).into_bound_py_any(py)
+    }
+
+    fn __setstate__(
+        &mut self,
+        py: Python<'_>,
+        state: (Bound<'_, PyBytes>, Bound<'_, PyAny>),
+    ) -> PyResult<()> {
+        let (saved, watched_rows) = state;
+        let watched_rows = Numbers::of(&watched_rows, None)?.values;
+        let State { stream, probe } = idle(py, &mut self.state)?;
+        let saved = SavedState::from_bytes(saved.as_bytes()).map_err(raise_from)?;
+        saved.restore(&self.model, stream).map_err(raise_from)?;
+        if let Some(probe) = probe {
+            probe.reset();
+            probe.push(&watched_rows);
+        }
+        Ok(())
     }
 
     /// The ticks taken since the start or the last reset.

@@ -4,6 +4,7 @@ import math
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import attick
@@ -35,6 +36,24 @@ def test_diebold_mariano_is_newey_west_and_negative_for_the_better_forecast():
     assert judged.diebold_mariano == pytest.approx(want) and want < -2 and judged.p_value < 0.05
 
 
+def test_rank_correlation_is_that_of_pandas_with_ties():
+    actual, noise = np.random.default_rng(0).integers(-3, 4, (2, 500))
+    want = pd.Series(np.exp(actual + noise)).rank().corr(pd.Series(actual).rank())
+    assert attick.evaluate(np.exp(actual + noise), actual).rank_correlation == pytest.approx(want)
+    assert math.isnan(attick.evaluate(np.ones(500), actual).rank_correlation)
+
+
+def test_a_horizon_in_time_is_the_most_ticks_that_it_spans():
+    actual, ours, theirs = np.random.default_rng(0).standard_normal((3, 600))
+    times = np.arange(600) * 1_000_000
+    times[100:130] = times[100]
+    judged = attick.evaluate(ours, actual, baseline=theirs, horizon="5ms", time_ns=times)
+    assert judged.p_value == attick.evaluate(ours, actual, baseline=theirs, horizon=34).p_value
+    assert judged.p_value != attick.evaluate(ours, actual, baseline=theirs, horizon=5).p_value
+    with pytest.raises(TypeError, match="time_ns="):
+        attick.evaluate(ours, actual, horizon="5ms")
+
+
 def ahead(random, ticks, horizon):
     """A random walk's move over the next `horizon` ticks, with a variance of 1."""
     walk = random.standard_normal(ticks + horizon).cumsum()
@@ -54,6 +73,7 @@ def two_forecasts(random, kind, ticks, horizon, *, second_noise=1.0):
 def share_significant(monkeypatch):
     # The other statistics take most of the time, and have their own tests.
     monkeypatch.setattr(_evaluate, "_mincer_zarnowitz", lambda *_: (0, 0))
+    monkeypatch.setattr(_evaluate, "_rank_correlation", lambda *_: 0)
     monkeypatch.setattr(_evaluate, "_deciles", lambda *_: None)
     monkeypatch.setattr(_evaluate, "_class_scores", lambda *_: [None] * 4)
 

@@ -8,6 +8,7 @@ import threading
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -123,3 +124,27 @@ attick.export(torch.nn.Linear(200, 200), torch.zeros(1, 8, 200), sys.argv[1], mo
     assert draft.stat().st_size == 100_000 and path.read_bytes() == DEMO.read_bytes()
     attick.export(torch.nn.Linear(4, 2), torch.zeros(1, 8, 4), path, mode="stream")
     assert attick.load(path).outputs == 2 and not draft.exists()
+
+
+class Scaled(torch.nn.Module):
+    def forward(self, window, scale):
+        return window[:, -1, 1:2] * scale
+
+
+def test_score_takes_the_settings_of_replay(tmp_path, path):
+    example = (torch.ones(1, 4, 4), torch.ones(1, 1))
+    attick.export(Scaled(), example, path, mode="window", features=attick.Features(1))
+    (folder := tmp_path / "monday").mkdir()
+    write_day(folder / "a.csv", 20)
+    (folder / "b.csv").write_text((folder / "a.csv").read_text().replace("A,", "B,"))
+    settings = {"static": {"A": [2], None: [-3]}, "merge": True, "ticks": 30}
+    want = attick.replay(folder, path, **settings).to_pandas().drop(columns=["stream", "reset"])
+    assert (want.groupby("symbol")["output_0"].last() > 0).tolist() == [True, False]
+
+    (scored,) = attick.score(
+        folder, attick.load(path), tmp_path / "out", quotes=True, out_format="csv", **settings
+    )
+    assert scored.out.name == "monday.csv"
+    pd.testing.assert_frame_equal(pd.read_csv(scored.out)[want.columns], want, check_dtype=False)
+    with pytest.raises(ValueError, match='static: expected the symbol "C"'):
+        attick.score(folder, path, tmp_path / "other", static={"C": [2], None: [-3]})

@@ -119,3 +119,20 @@ fn with_merge_each_folder_is_one_recording() {
     assert!(folder.run(&format!("replay monday {jobs}")).contains("1 up to date"));
     assert!(folder.refusal(&format!("replay monday/a.csv {jobs}")).contains("expected a folder"));
 }
+
+#[test]
+fn the_inputs_of_an_unnamed_model_are_matched_by_the_first_files_names() {
+    let folder = Folder::new();
+    folder.write("days/1.csv", "symbol,a,b,c,d\nX,1,2,3,4\n");
+    folder.write("days/2.csv", "symbol,d,c,b,a\nX,4,3,2,1\n");
+    let jobs = "--model vectors --jobs 1 --out scores --out-format csv";
+    folder.run(&format!("replay days/2.csv {jobs}"));
+    let by_position = folder.read("scores/2.csv");
+    assert!(folder.run(&format!("replay days {jobs}")).contains("2 scored"));
+    assert!(
+        folder.read("scores/2.csv") == folder.read("scores/1.csv")
+            && folder.read("scores/1.csv") != by_position
+    );
+    folder.write("days/3.csv", "symbol,a,b,c,e\nX,1,2,3,4\n");
+    assert!(folder.outcome(&format!("attick replay days {jobs}")).1.contains("input \"d\""));
+}

@@ -4,20 +4,15 @@ use std::io::Write;
 
 use attick_market::{Purpose, RESET_MARK, Status, Tick, is_new_day};
 
+use crate::levels::{choose_levels, level_names, top_levels};
 use crate::output::CsvWriter;
 use crate::source::{InputNotes, Source};
-
-const DEFAULT_LEVELS: usize = 10;
 
 /// By default the `levels` a side are as many as the feed records, or 10 of a full book.
 pub fn write_books(source: &Source, levels: Option<usize>, out: impl Write) -> anyhow::Result<InputNotes> {
     let mut feed = source.open(Purpose::Books)?;
-    let levels = levels.or(feed.levels()).unwrap_or(DEFAULT_LEVELS);
-    feed.read_to_depth(levels);
-    let level_names = (1..=levels).flat_map(|level| {
-        ["ask_price", "ask_size", "bid_price", "bid_size"].map(|part| format!("{part}_{level}"))
-    });
-    let names = ["symbol", "time_ns", "status"].map(String::from).into_iter().chain(level_names);
+    let levels = choose_levels(&mut feed, levels);
+    let names = ["symbol", "time_ns", "status"].map(String::from).into_iter().chain(level_names(levels));
     let mut csv = CsvWriter::new(out, names)?;
     let mut resets = Resets::default();
     let anomalies = feed.for_each_tick(|symbol, tick| {
@@ -27,9 +22,8 @@ pub fn write_books(source: &Source, levels: Option<usize>, out: impl Write) -> a
         } else {
             csv.text(tick.status.name());
         }
-        let book = tick.book();
-        for level in (0..levels).flat_map(|depth| [book.asks.get(depth), book.bids.get(depth)]) {
-            csv.level(level.map(|level| (level.price, level.size)));
+        for level in top_levels(tick.book(), levels) {
+            csv.level(level);
         }
         anyhow::Ok(csv.end_row()?)
     })?;

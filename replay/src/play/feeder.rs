@@ -23,7 +23,15 @@ use crate::timing::Timing;
 
 pub const PROGRESS_EVERY: Duration = Duration::from_millis(50);
 
-pub struct Feeder {
+/// Sees all that goes into the engine, and all that comes out.
+pub trait Observer {
+    /// The engine has just been given this.
+    fn take_batch(&mut self, batch: &Batch) -> anyhow::Result<()>;
+
+    fn take_prediction(&mut self, prediction: &Prediction);
+}
+
+pub struct Feeder<'a> {
     engine: Engine,
     predictions: Subscriber,
     symbols: Vec<String>,
@@ -36,6 +44,7 @@ pub struct Feeder {
     pub writer: Option<PredictionWriter>,
     /// Needs a timer.
     pub report: Option<Report>,
+    pub observer: Option<&'a mut dyn Observer>,
     pub statics: Vec<Statics>,
     /// Ends the feed early once it is set.
     pub stop: Arc<AtomicBool>,
@@ -43,7 +52,7 @@ pub struct Feeder {
     pub is_live: bool,
 }
 
-impl Feeder {
+impl Feeder<'_> {
     pub fn new(model: &Model, config: Config) -> anyhow::Result<Self> {
         let turn_ticks = sizes::turn_ticks(model, config.max_batch);
         let looks_ahead = config.max_batch > 1;
@@ -59,6 +68,7 @@ impl Feeder {
             timer: None,
             writer: None,
             report: None,
+            observer: None,
             statics: Vec::new(),
             stop: Arc::default(),
             is_live: false,
@@ -123,6 +133,7 @@ impl Feeder {
                 timer.excuse(start);
             }
             self.hand_in(batch)?;
+            self.observer.iter_mut().try_for_each(|observer| observer.take_batch(&batch))?;
         }
         Ok(())
     }
@@ -216,6 +227,9 @@ impl Feeder {
             let arrival = self.timer.as_mut().map(Timer::arrival).transpose()?;
             if let (Some(report), Some((due, latency))) = (&mut self.report, arrival) {
                 report.take_tick(&prediction, due, latency.as_nanos() as u64);
+            }
+            if let Some(observer) = &mut self.observer {
+                observer.take_prediction(&prediction);
             }
             if let Some(writer) = &mut self.writer {
                 writer.write(name, &prediction)?;

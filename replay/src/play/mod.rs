@@ -7,8 +7,8 @@ mod replay;
 mod sizes;
 mod timer;
 
-pub(crate) use feeder::{Feeder, PROGRESS_EVERY};
+pub(crate) use feeder::{Feeder, Observer, PROGRESS_EVERY};
 pub use files::FileSettings;
 pub use replay::{Replay, Replayed};
-pub use sizes::MAX_BATCH;
-pub(crate) use sizes::{config, throughput_batch};
+pub(crate) use sizes::throughput_batch;
+pub use sizes::{MAX_BATCH, config};

@@ -10,10 +10,10 @@ use std::{fmt, io, thread};
 use anyhow::ensure;
 use attick::Model;
 
+use super::counts::Counts;
 use super::recording::{Outcome, score};
 use super::settings::Settings;
 use super::task::Task;
-use crate::statics::StaticsTaken;
 
 /// Whoever is told how the recordings are getting on.
 pub trait Watcher: Sync {
@@ -31,13 +31,13 @@ pub struct Totals {
     failed: usize,
     ticks: u64,
     elapsed: Duration,
-    statics: StaticsTaken,
+    counts: Vec<Counts>,
 }
 
 impl Totals {
     fn count(&mut self, outcome: &anyhow::Result<Outcome>) {
         let Ok(Outcome { skipped, counts }) = outcome else { return self.failed += 1 };
-        self.statics.merge(&counts.statics);
+        self.counts.push(counts.clone());
         if *skipped {
             self.up_to_date += 1;
         } else {
@@ -51,8 +51,7 @@ impl Totals {
         let Self { scored, up_to_date, failed, .. } = self;
         let all = scored + up_to_date + failed;
         ensure!(*failed == 0, "{failed} of {all} recordings failed; a rerun does only those");
-        let is_part = settings.feed.max_ticks.is_some() || !settings.feed.symbols.is_empty();
-        self.statics.check(&settings.engine.statics, is_part)
+        settings.check_statics(&self.counts)
     }
 }
 

@@ -15,8 +15,8 @@ use super::task::Task;
 
 const COMPRESSIONS: [&str; 3] = [".gz", ".zst", ".zstd"];
 
-/// Makes `folder`, and gives a task for each recording in `paths`. `extension` is `csv` or `parquet`. With
-/// `merge`, each path is a folder whose files are one recording.
+/// Makes `folder`, and gives a task for each recording in `paths`. With `merge`, each path is a folder whose
+/// files are one recording.
 pub fn plan(paths: &[PathBuf], folder: &Path, extension: &str, merge: bool) -> anyhow::Result<Vec<Task>> {
     let is_result = |file: &Path| {
         let namesake = folder.join(file.file_name().unwrap_or_default());

@@ -15,7 +15,7 @@ use super::settings::Settings;
 use super::task::{Task, keep_from_result};
 use crate::output::{Inputs, Kind, Output, PredictionFormat, PredictionWriter};
 use crate::play::{self, Feeder, PROGRESS_EVERY};
-use crate::source::{Source, purpose};
+use crate::source::purpose;
 use crate::statics::StaticsTaken;
 
 #[derive(Clone, Debug)]
@@ -34,8 +34,14 @@ pub fn score(
     mut on_progress: impl FnMut(Progress),
 ) -> anyhow::Result<Outcome> {
     let first = task.inputs.first().context("expected a file to score, found none")?;
-    let source = Source { paths: task.inputs.clone(), options: settings.feed.clone() };
+    let source = settings.source(task);
     let mut feed = source.open(purpose(model)?)?;
+    let mut stamp = settings.stamp(model);
+    let names = &settings.input_names;
+    if !names.is_empty() && !feed.input_names().is_empty() && feed.input_names() != names {
+        feed = source.open(purpose(model)?.with_input_names(names))?;
+        stamp += &format!(", inputs {names:?}");
+    }
     keep_from_result(&Inputs::new(feed.files()), task)?;
     let check_stop = || {
         ensure!(!source.is_stopped(), "{}: stopped before the end", first.display());
@@ -51,7 +57,7 @@ pub fn score(
     };
     let origin = Origin {
         source: receipt::source_name(first)?,
-        stamp: settings.stamp(model),
+        stamp,
         input: input_fingerprint(feed.files(), &mut pulse)?,
     };
     let mut output = loop {

@@ -3,7 +3,11 @@
 use attick::{Model, Options};
 use attick_market::FeedOptions;
 
+use super::counts::Counts;
+use super::task::Task;
 use crate::settings::EngineSettings;
+use crate::source::Source;
+use crate::statics::StaticsTaken;
 
 /// The options of `attick replay` that apply to each recording.
 #[derive(Clone, Default)]
@@ -13,15 +17,30 @@ pub struct Settings {
     pub engine: EngineSettings,
     /// Adds the best bid and ask to each row.
     pub quotes: bool,
-    /// Replaces a file that is no earlier result. Call [`keep_inputs`](super::keep_inputs) first.
+    /// Replaces a file that is no earlier result.
     pub overwrite: bool,
+    /// For a model whose inputs have no names: the columns of the first recording. The others are matched to
+    /// these by name, as they would be in one feed. [`prepare`](super::prepare()) fills it in.
+    pub input_names: Vec<String>,
 }
 
 impl Settings {
+    pub(super) fn source(&self, task: &Task) -> Source {
+        Source { paths: task.inputs.clone(), table: None, options: self.feed.clone() }
+    }
+
+    /// Fails if static inputs were given for a symbol that none of the recordings has.
+    pub fn check_statics(&self, recordings: &[Counts]) -> anyhow::Result<()> {
+        let mut taken = StaticsTaken::default();
+        recordings.iter().for_each(|counts| taken.merge(&counts.statics));
+        let is_part = self.feed.max_ticks.is_some() || !self.feed.symbols.is_empty();
+        taken.check(&self.engine.statics, is_part)
+    }
+
     /// All that a result depends on, apart from its input. Every field is named here, so that a new one
     /// cannot be forgotten. A setting that was left alone adds no text, so older receipts stay up to date.
     pub(super) fn stamp(&self, model: &Model) -> String {
-        let Self { feed, engine, quotes, overwrite: _ } = self;
+        let Self { feed, engine, quotes, overwrite: _, input_names: _ } = self;
         let EngineSettings { options, statics, max_symbols: _ } = engine;
         let Options { device, threads, half, int8, max_streams: _ } = options;
         // The table of extra columns is one of the input's files.

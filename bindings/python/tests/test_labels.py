@@ -1,0 +1,147 @@
+"""attick.labels and attick.markouts, against plain pandas and against figures worked out by hand."""
+
+import os
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import attick
+
+NAN = np.nan
+
+
+def ticks(times_ms, mids, **columns):
+    """One symbol with a spread of 2."""
+    mids = np.array(mids, float)
+    usual = {"symbol": "A", "time_ns": np.array(times_ms) * 10**6, "status": "ok", "reset": False}
+    return pd.DataFrame(usual | {"bid_price": mids - 1, "ask_price": mids + 1} | columns)
+
+
+def later(table, ahead):
+    """Each row's book that much later, by pandas alone."""
+    table = table.assign(session=table.groupby("symbol")["reset"].cumsum())
+    keys = ["symbol", "session"]
+    table["time_ns"] = table.groupby(keys)["time_ns"].cummax()
+    is_sound = ~table["status"].isin(["crossed", "one_sided", "halted", "gap"])
+    books = table[[*keys, "time_ns"]].join(table[["bid_price", "ask_price"]].where(is_sound))
+    if ahead == 0:
+        return books
+    wanted = table[keys].assign(time_ns=table["time_ns"] + ahead).reset_index()
+    sides = (each.sort_values("time_ns", kind="stable") for each in (wanted, books))
+    found = pd.merge_asof(*sides, on="time_ns", by=keys).set_index("index").sort_index()
+    return found[["bid_price", "ask_price"]].where(
+        found["time_ns"] <= table.groupby(keys)["time_ns"].transform("max")
+    )
+
+
+def mid(books):
+    return (books["bid_price"] + books["ask_price"]) / 2
+
+
+@pytest.fixture(scope="module", params=["made up", "lobster/aapl-hour"])
+def table(request):
+    if request.param != "made up":
+        if "ATTICK_TEST_DATA" not in os.environ:
+            pytest.skip("ATTICK_TEST_DATA is not set")
+        return attick.book(Path(os.environ["ATTICK_TEST_DATA"], request.param), 1, ticks=20_000).to_pandas()
+    random = np.random.default_rng(0)
+    count = 6000
+    times_ms = random.choice([0, 0, 1, 30, 200], count).cumsum() - random.choice(
+        [0, 50], count, p=[0.98, 0.02]
+    )
+    return ticks(
+        times_ms,
+        1000 + random.integers(-2, 3, count).cumsum(),
+        symbol=random.choice(["A", "B", "C"], count),
+        status=random.choice(["ok", "partial", "crossed", "halted"], count, p=[0.8, 0.1, 0.05, 0.05]),
+        reset=random.random(count) < 0.01,
+    )
+
+
+@pytest.mark.parametrize("horizon_ms", [1, 200, 3000])
+def test_labels_equal_pandas(table, horizon_ms):
+    now = mid(later(table, 0))
+    want = 1e4 * (mid(later(table, horizon_ms * 10**6)) / now - 1)
+    assert 0.3 < want.notna().mean() < 1
+    np.testing.assert_allclose(attick.labels(table, f"{horizon_ms}ms"), want, atol=1e-9)
+
+
+@pytest.mark.parametrize("latency_ms", [0, 30])
+def test_markouts_equal_pandas(table, latency_ms):
+    signal = pd.Series(np.random.default_rng(1).standard_normal(len(table)))
+    got = attick.markouts(
+        table, signal, ["200ms", "1s"], threshold=0.5, fee_bps=0.1, latency=f"{latency_ms}ms"
+    )
+    assert got["horizon_ns"].tolist() == [2 * 10**8, 10**9]
+    entry = later(table, latency_ms * 10**6)
+    for row in got.to_pandas().itertuples():
+        leaving = later(table, latency_ms * 10**6 + row.horizon_ns)
+        bought, sold = leaving["bid_price"] - entry["ask_price"], entry["bid_price"] - leaving["ask_price"]
+        profit = (1e4 * bought.where(signal > 0, sold) / mid(entry) - 0.2)[signal.abs() > 0.5].dropna()
+        markout = (1e4 * np.sign(signal) * (mid(leaving) / mid(entry) - 1))[profit.index]
+        assert row.trades == len(profit) > 1000
+        want = markout.mean(), (markout - profit - 0.2).mean(), profit.mean(), (profit > 0).mean()
+        assert (row.markout_bps, row.spread_bps, row.profit_bps, row.hit_rate) == pytest.approx(want)
+
+
+def test_a_label_takes_the_last_mid_in_its_horizon_and_never_passes_a_reset():
+    table = ticks([0, 5, 10, 10, 11, 12, 30], [100, 90, 80, 110, 70, 200, 100])
+    np.testing.assert_allclose(
+        attick.labels(table, "10ms"), [1000, 1e4 * 110 / 90, 15000, 1e4 * 90 / 110, 1e4 * 130 / 70, 0, NAN]
+    )
+    table.loc[5, "reset"] = True
+    np.testing.assert_allclose(attick.labels(table, timedelta(milliseconds=10)), [1000, *[NAN] * 4, 0, NAN])
+    np.testing.assert_allclose(attick.labels(table, 3), [1000, -1e4 * 20 / 90, *[NAN] * 5])
+    assert attick.labels(ticks([0, 1], [-100, -99]), 1)[0] == 100
+
+
+def test_a_baskets_reset_holds_for_every_member():
+    table = ticks(range(6), [100] * 6, symbol=list("ABABAB"), stream=0, reset=np.arange(6) == 2)
+    np.testing.assert_array_equal(attick.labels(table, 1), [NAN, NAN, 0, 0, NAN, NAN])
+
+
+def test_a_file_of_predictions_is_cut_wherever_a_reset_may_be():
+    statuses = ["ok", "ok", "gap", "ok", "ok", "warming", "ok", "ok"]
+    table = ticks([0, 1, 2, 3, 4, 5, 6, 0], [100] * 8, status=statuses).drop(columns="reset")
+    np.testing.assert_array_equal(attick.labels(table, 1), [0, NAN, NAN, 0, NAN, 0, NAN, NAN])
+
+
+def test_a_trade_pays_the_spread_twice_and_a_latency_costs_it_the_move():
+    table = ticks([0, 1, 100], [100, 110, 110])
+    at_once = attick.markouts(table, [1, 0, NAN], "10ms", fee_bps=5)
+    assert [at_once[name][0] for name in at_once.column_names] == [10**7, 1, 1000, 200, 790, 1]
+    late = attick.markouts(table, [1, 0, NAN], "10ms", latency="1ms")
+    assert (late["markout_bps"][0], late["hit_rate"][0]) == (0, 0)
+    assert attick.markouts(table.assign(status="warming"), [1, 1, 1], "10ms")["trades"][0] == 0
+
+
+def test_our_own_tables_and_their_frames_get_the_same_labels():
+    predictions = attick.replay(None, ticks=3000)
+    want = attick.labels(predictions, "10ms")
+    assert np.isfinite(want).mean() > 0.9
+    for table in (attick.book(None, 1, ticks=3000), predictions.to_pandas(), pl.DataFrame(predictions)):
+        np.testing.assert_array_equal(attick.labels(table, "10ms"), want)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda table: attick.labels(table, 1.5), "a time such as"),
+        (lambda table: attick.labels(table, 0), "above zero"),
+        (lambda table: attick.labels(table, "soon"), "soon"),
+        (lambda table: attick.labels(table.drop(columns="bid_price")), "--quotes"),
+        (lambda table: attick.labels(table.assign(bid_price=NAN)), "no prices"),
+        (lambda table: attick.labels(table.astype({"time_ns": float})), "whole nanoseconds"),
+        (lambda table: attick.markouts(table), "Pass a signal"),
+        (lambda table: attick.markouts(table, [1]), "each of 2 rows"),
+        (lambda table: attick.markouts(table, [1, 1], latency=5), "as the latency"),
+        (lambda table: attick.markouts(table, [1, 1], latency=timedelta(-1)), "0 or more"),
+    ],
+)
+def test_what_is_unclear_is_refused(call, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        call(ticks([0, 1], [100, 101]))
