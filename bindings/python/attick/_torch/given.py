@@ -6,7 +6,8 @@ import numpy as np
 import torch
 
 from .._native import ExportError
-from .._reading import FeatureRows, features
+from .._reading import features
+from .._results import FeatureRows
 from .samples import Sample, varies
 from .subject import Subject
 
@@ -57,10 +58,10 @@ def simulated(subject: Subject, recipe: str, is_window: bool) -> list[Sample]:
 
 
 def histories(found: FeatureRows) -> list[torch.Tensor]:
-    """Each symbol's rows, cut where a live model would forget its history."""
+    """Each symbol's rows, or a basket's, cut where a live model would forget its history."""
     runs = []
-    for symbol in dict.fromkeys(found.symbol.tolist()):
-        own = found.symbol == symbol
+    for stream in dict.fromkeys(found.stream.tolist()):
+        own = found.stream == stream
         runs += np.split(found.rows[own], np.flatnonzero(found.reset[own]))
     return [torch.tensor(run, dtype=torch.float64) for run in runs if len(run) > 0]
 
