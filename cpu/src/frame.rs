@@ -21,8 +21,18 @@ pub struct Frame<'a> {
     pub is_brief: bool,
     /// Room that a kernel may use as it likes while it runs.
     pub spare: &'a [Cell<f32>],
+    /// Only linear and recurrent stages are given more than one.
+    pub copies: Copies,
     /// This worker's bytes among a stream's states.
     own_state: Range<usize>,
+}
+
+/// Windows that run side by side, each with its rows and its state so many numbers after the last one's.
+#[derive(Clone, Copy)]
+pub struct Copies {
+    pub count: usize,
+    pub row_stride: usize,
+    pub state_stride: usize,
 }
 
 /// Which part of its work a stage does: see [`Ahead`](attick_models::plan::Ahead).
@@ -79,7 +89,8 @@ impl<'a> Frame<'a> {
     #[inline(always)]
     pub fn new(runs: &'a [Run], own_state: Range<usize>, rows: Scratch<'a>, spare: &'a [Cell<f32>]) -> Self {
         let count = runs.last().map_or(0, |run| run.row_range().end);
-        Self { rows, count, runs, half: Half::Both, is_brief: false, spare, own_state }
+        let copies = Copies { count: 1, row_stride: 0, state_stride: 0 };
+        Self { rows, count, runs, half: Half::Both, is_brief: false, spare, copies, own_state }
     }
 
     /// Where some bytes of this worker's state are among a stream's states. Any past its end are left out.
@@ -135,6 +146,12 @@ impl<'a> Rows<'a> {
     pub fn block(self, count: usize, len: usize) -> Block<'a> {
         assert!((count - 1).saturating_mul(self.stride).saturating_add(len) <= self.cells.len() && count > 0);
         Block { rows: self, count, len }
+    }
+
+    /// One row, and the same row of other copies of scratch, which lie `stride` apart.
+    #[inline(always)]
+    pub fn across(self, row: usize, stride: usize) -> Self {
+        Self { cells: self.row(row), stride }
     }
 
     /// The same rows without the first `rows` and the first `columns`.

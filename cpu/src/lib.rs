@@ -40,6 +40,7 @@ mod tests;
 mod transpose;
 mod warm;
 mod window;
+mod window_batch;
 #[cfg(test)]
 mod window_tests;
 

@@ -1,7 +1,7 @@
 //! The linear stage, alone or with the norm before it.
 
 use super::elementwise::activate;
-use super::frame::{Frame, Kernel, Rows, Runnable, TILE_ROWS};
+use super::frame::{Copies, Frame, Kernel, Rows, Runnable, TILE_ROWS};
 use super::norm::Norm;
 use super::product::{Lookahead, Operands, Product};
 use super::simd::{MAX_LANES, Target};
@@ -33,6 +33,19 @@ impl<T: Target> Linear<T> {
         }
     }
 
+    /// A row at a time, with that row of each window in one tile.
+    #[cold]
+    fn across_copies(&self, frame: &Frame) {
+        let Copies { count, row_stride, .. } = frame.copies;
+        let own = self.operands(frame);
+        for row in 0..frame.count {
+            let [input, output] = [own.input, own.output].map(|rows| rows.across(row, row_stride));
+            let residual = own.residual.map(|rows| rows.across(row, row_stride));
+            self.product.multiply(self.target, &Operands { input, residual, output, ..own }, count);
+            self.activate(output, count);
+        }
+    }
+
     #[inline(always)]
     const fn is_relu(&self) -> bool {
         matches!(self.activation, Some(Unary::Relu))
@@ -49,6 +62,9 @@ impl<T: Target> Linear<T> {
 
 impl<T: Target> Runnable for Linear<T> {
     fn run(&self, frame: &mut Frame) {
+        if frame.copies.count > 1 {
+            return self.across_copies(frame);
+        }
         let lookahead;
         let mut operands = self.operands(frame);
         if frame.runs.len() > 1 {

@@ -32,7 +32,7 @@ struct Step<'a> {
     /// A row for each gate, from the input and from the state.
     gates: [Block<'a>; 2],
     last_output: &'a [Cell<f32>],
-    /// Empty for a GRU.
+    /// An LSTM's. A GRU has none, and does not touch it.
     memory: &'a [Cell<f32>],
     output: &'a [Cell<f32>],
 }
@@ -41,53 +41,68 @@ impl<T: Target> Kernel<T> for Rnn<T> {
     #[inline(always)]
     fn run(&self, target: T, frame: &mut Frame) {
         for run in frame.runs {
-            self.steps(target, frame, run);
+            // A count that is a constant takes the loops over copies out of a tick.
+            match frame.copies.count {
+                1 => self.steps(target, frame, run, 1),
+                count => target.enter(
+                    #[inline(always)]
+                    || self.steps(target, frame, run, count),
+                ),
+            }
         }
     }
 }
 
 impl<T: Target> Rnn<T> {
     #[inline(always)]
-    fn steps(&self, target: T, frame: &mut Frame, run: &Run) {
-        let &mut Frame { rows, half, spare, .. } = frame;
+    fn steps(&self, target: T, frame: &mut Frame, run: &Run, count: usize) {
+        let &mut Frame { rows, half, spare, copies, .. } = frame;
         let width = self.output.len;
         let padded = width.next_multiple_of(T::LANES);
         let state = Cell::from_mut(bytemuck::cast_slice_mut::<u8, f32>(frame.state(run))).as_slice_of_cells();
-        let floats =
-            |bytes: Range<usize>| &state[bytes.start / size_of::<f32>()..bytes.end / size_of::<f32>()];
+        // All of these have a row for each copy.
+        let in_state =
+            |start: usize| Rows { cells: &state[start / size_of::<f32>()..], stride: copies.state_stride };
+        let kept = in_state(self.ring.bytes().start);
+        let own_gates = in_state(self.own_gates.start);
+        let memory = kept.after(0, width.next_multiple_of(MAX_LANES));
         let by_gate = |cells| Rows { cells, stride: width }.block(self.cell.gates(), padded);
-        let ring = floats(self.ring.bytes());
-        let own_gates = floats(self.own_gates.clone());
         if run.position == 0 || self.restarts {
-            ring.iter().for_each(|number| number.set(0.0));
+            let ring_len = self.ring.bytes().len() / size_of::<f32>();
+            (0..count).flat_map(|copy| &kept.row(copy)[..ring_len]).for_each(|number| number.set(0.0));
         }
-        let (kept, memory) = ring.split_at(width.next_multiple_of(MAX_LANES));
         let mut last_output = kept;
         for row in run.row_range() {
             if half != Half::Tick {
-                let [input, output] = [last_output, own_gates].map(|cells| Rows { cells, stride: 0 });
                 // Back and forth, so that a step starts with the weights that the nearest cache still holds.
                 let is_backwards = (row - run.first_row) % 2 == 1;
-                self.product.multiply(
-                    target,
-                    &Operands { is_backwards, ..Operands::new(input, output, spare) },
-                    1,
-                );
+                let operands = Operands { is_backwards, ..Operands::new(last_output, own_gates, spare) };
+                self.product.multiply(target, &operands, count);
             }
             if half == Half::Ahead {
                 return;
             }
-            let output = &rows.at(row, self.output)[..padded];
-            let gates = [by_gate(rows.at(row, self.gates)), by_gate(own_gates)];
-            let step = Step { width, gates, last_output, memory, output };
-            match self.cell {
-                graph::Cell::Lstm => step.lstm(target),
-                graph::Cell::Gru => step.gru(target),
+            let gates = rows.from(self.gates).across(row, copies.row_stride);
+            let output = rows.from(self.output).across(row, copies.row_stride);
+            for copy in 0..count {
+                let step = Step {
+                    width,
+                    gates: [by_gate(gates.row(copy)), by_gate(own_gates.row(copy))],
+                    last_output: last_output.row(copy),
+                    memory: memory.row(copy),
+                    output: &output.row(copy)[..padded],
+                };
+                match self.cell {
+                    graph::Cell::Lstm => step.lstm(target),
+                    graph::Cell::Gru => step.gru(target),
+                }
             }
             last_output = output;
         }
-        for at in vectors::<T>(width) {
-            target.load(last_output, at).store(kept, at);
+        for copy in 0..count {
+            for at in vectors::<T>(width) {
+                target.load(last_output.row(copy), at).store(kept.row(copy), at);
+            }
         }
     }
 }

@@ -6,6 +6,7 @@ use super::memory::{Memory, on_stack};
 use super::runner::Cpu;
 use super::team::Team;
 use super::window::{self, Window};
+use super::window_batch::Segments;
 use attick_models::State;
 use attick_models::device::DeviceStream;
 use attick_models::plan::{LastTicks, Slot};
@@ -36,6 +37,11 @@ impl Stream {
 
     pub fn cpu(&self) -> &Arc<Cpu> {
         &self.cpu
+    }
+
+    /// The ticks that [`DeviceStream::run`] should be given at a time, if it batches this plan's windows.
+    pub fn window_piece_ticks(&self) -> Option<usize> {
+        Segments::new(&self.cpu).map(|segments| segments.piece_ticks)
     }
 
     /// Fails once the helper threads are gone, or may have left the rings half written.

@@ -4,6 +4,7 @@ use super::fault::Fault;
 use super::frame::{Frame, Run, Scratch};
 use super::jobs::LEAD;
 use super::runner::Cpu;
+use super::window_batch::Segments;
 use attick_models::plan::{self, LastTicks};
 use attick_models::{Error, State};
 use std::cell::Cell;
@@ -49,9 +50,26 @@ impl<'a> Window<'a> {
         Ok(())
     }
 
+    /// Answers ticks of a window that is full, or that the first of them fills.
     pub fn run(&mut self, rows: &[f32], answers: &mut [f32]) -> Result<(), Fault> {
-        let plan = &self.cpu.plan;
-        let mut ticks = rows.chunks(plan.input.len).zip(answers.chunks_mut(plan.output.len));
+        let inputs = self.cpu.plan.input.len;
+        let outputs = self.cpu.plan.output.len;
+        let ticks = rows.len() / inputs;
+        let filling = self.plan().ticks - 1;
+        let segments = Segments::new(self.cpu).filter(|_| *self.position >= filling as u64);
+        let shared = segments.map_or(0, |segments| segments.share_of(ticks));
+        let (shared_rows, rows) = rows.split_at(shared * inputs);
+        let (shared_answers, answers) = answers.split_at_mut(shared * outputs);
+        if let Some(segments) = segments.filter(|_| shared > 0) {
+            let all_rows: Vec<_> =
+                self.last_ticks.newest(*self.position, filling).chain(shared_rows.iter().copied()).collect();
+            segments.answer(self.cpu, &all_rows, shared_answers)?;
+            // The stream's own rows follow from its last ticks, so it passes over any before those.
+            let passed = shared.saturating_sub(filling + 1);
+            *self.position += passed as u64;
+            shared_rows.chunks(inputs).skip(passed).try_for_each(|row| self.slide(row, None))?;
+        }
+        let mut ticks = rows.chunks(inputs).zip(answers.chunks_mut(outputs));
         ticks.try_for_each(|(row, answer)| self.slide(row, Some(answer)))
     }
 

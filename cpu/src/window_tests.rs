@@ -1,4 +1,5 @@
 use super::window::place_constants;
+use super::window_batch::Segments;
 use super::{Cpu, Instructions, Stream};
 use attick_models::device::DeviceStream;
 use attick_models::graph::{Binary, KernelAxis, Op, Reduce, Unary};
@@ -216,4 +217,35 @@ fn random_images_equal_the_reference() {
             );
         }
     }
+}
+
+#[test]
+fn a_long_run_in_segments_equals_single_ticks_and_leaves_the_stream_where_they_would() {
+    let graphs = (0..60).map(random_window).chain([mixer()]);
+    let mut batched = [0; 2];
+    for (index, graph) in graphs.enumerate() {
+        let threads = if index == 60 { 2 } else { 1 };
+        let case = Case::new(&graph, 1);
+        let mut stream = case.stream(threads, best());
+        let Some(segments) = Segments::new(stream.cpu()) else { continue };
+        let Some(ticks) = (1..1500).find(|&ticks| segments.share_of(ticks) > 0) else { continue };
+        let inputs = case.plan.input.len;
+        let rows = case.plan.random_rows(3, case.filling + ticks + 6);
+        let (filling, rest) = rows.split_at(case.filling * inputs);
+        let (long, after) = rest.split_at((ticks + 1) * inputs);
+        case.steps(&mut stream, filling);
+        stream.work_ahead().unwrap();
+        let mut got = vec![f32::NAN; (ticks + 1) * case.plan.output.len];
+        stream.run(long, &mut got).unwrap();
+        got.extend(case.steps(&mut stream, after));
+
+        let mut single = case.stream(1, best());
+        case.steps(&mut single, filling);
+        let want: Vec<_> = case.steps(&mut single, rest).into_iter().map(f64::from).collect();
+        let worst = compare(&got, &want, case.plan.output.len);
+        assert!(worst.passed(), "{index}: {worst}");
+        assert_eq!(stream.state().unwrap(), single.state().unwrap());
+        batched[threads - 1] += 1;
+    }
+    assert!(batched[0] > 8 && batched[1] == 1, "{batched:?}");
 }

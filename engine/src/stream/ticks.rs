@@ -54,7 +54,7 @@ impl Stream {
     pub fn run(&mut self, rows: &[f32], answers: &mut [f32]) -> Result<(), StepError> {
         self.accept_burst(rows, answers)?;
         if self.is_window() {
-            return self.slide_through(rows, answers);
+            return self.run_windows(rows, answers);
         }
         on_device!(&mut self.backend, |stream| DeviceStream::run(stream, rows, answers)?);
         Ok(())

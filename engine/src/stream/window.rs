@@ -60,6 +60,34 @@ impl Stream {
         Ok(())
     }
 
+    /// How many ticks of a window model to give [`run`](Self::run) at a time, for a caller that has to stay
+    /// responsive. It is 1 unless the device gains from taking many windows together.
+    pub fn window_piece_ticks(&self) -> usize {
+        match &self.backend {
+            Backend::Cpu(stream) => stream.window_piece_ticks().unwrap_or(1).max(1),
+            _ => 1,
+        }
+    }
+
+    /// As [`Self::slide_through`], but it may allocate, and so lets the CPU take several windows together.
+    pub(super) fn run_windows(&mut self, rows: &[f32], answers: &mut [f32]) -> Result<(), StepError> {
+        let inputs = self.model.inputs;
+        let outputs = self.answer.len();
+        let ticks = rows.len() / inputs;
+        let filling = (self.model.unanswered as u64).saturating_sub(self.position()) as usize;
+        let one_by_one = if matches!(self.backend, Backend::Cpu(_)) { filling.min(ticks) } else { ticks };
+        let (first_rows, rows) = rows.split_at(one_by_one * inputs);
+        let (first_answers, answers) = answers.split_at_mut(one_by_one * outputs);
+        self.slide_through(first_rows, first_answers)?;
+        if let Some(last) = answers.len().checked_sub(outputs) {
+            let wide_rows: Vec<_> =
+                rows.chunks(inputs).flat_map(|row| [row, self.statics()]).flatten().copied().collect();
+            on_device!(&mut self.backend, |stream| DeviceStream::run(stream, &wide_rows, answers)?);
+            self.answer.copy_from_slice(&answers[last..]);
+        }
+        Ok(())
+    }
+
     pub(super) fn slide_through(&mut self, rows: &[f32], answers: &mut [f32]) -> Result<(), StepError> {
         for (row, answer) in rows.chunks(self.model.inputs).zip(answers.chunks_mut(self.answer.len())) {
             self.slide(row, true)?;

@@ -32,4 +32,4 @@ pub use stage::{
 };
 pub use state::{Place, Slot, State};
 pub use stream::Split;
-pub use window::{LastTicks, Window, Work};
+pub use window::{LastTicks, Window, WindowCosts, Work};

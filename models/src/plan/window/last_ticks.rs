@@ -36,6 +36,13 @@ impl LastTicks {
         &self.rows
     }
 
+    /// The numbers of the `count` ticks before `position`, oldest first.
+    pub fn newest(&self, position: u64, count: usize) -> impl Iterator<Item = f32> {
+        (position - count as u64..position)
+            .flat_map(|at| &self.rows[self.start(at)..][..self.row_len])
+            .copied()
+    }
+
     pub fn state(&self, position: u64) -> State {
         let mut rows = self.rows.clone();
         rows[position.min(self.ticks()) as usize * self.row_len..].fill(0.0);

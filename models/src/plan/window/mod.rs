@@ -7,6 +7,7 @@
 
 mod attention;
 mod convolution;
+mod cost;
 mod description;
 mod elementwise;
 mod fates;
@@ -29,6 +30,7 @@ mod tables;
 mod tests;
 mod threads;
 
+pub use cost::WindowCosts;
 pub use description::{Window, Work};
 pub use last_ticks::LastTicks;
 pub(super) use schedule::plan;

@@ -4,16 +4,15 @@
 //! cut by rows, always at the same places, so that a thread finds its operands in its own cache. A large
 //! matrix under few rows is cut by columns, so that each thread reads only its share of the weights.
 
+use super::cost::{cost, row_cost};
 use super::gather::Piece;
-use super::rows::{of_rows, row_multiply_adds};
+use super::rows::of_rows;
 use crate::plan::dependence::Dependence;
 use crate::plan::matrix::Matrix;
 use crate::plan::program::{ALIGN, Plan};
 use crate::plan::stage::{General, Kind, Linear, Shards, Stage};
 use std::ops::Range;
 
-/// Writing a number takes about as long as this many multiply-adds.
-const COST_OF_A_NUMBER: usize = 16;
 /// A smaller part, in multiply-adds, takes less time than the threads take to meet.
 const SMALLEST_PART: usize = 1 << 14;
 /// A smaller share of a whole tick is not worth a core.
@@ -54,14 +53,6 @@ fn can_be_cut(stage: &Stage) -> bool {
     // A shift's output overlaps its input.
     !matches!(stage.kind, Kind::General(General::Shift { .. }))
         && stage.kind.dependence() != Dependence::LastResult
-}
-
-fn row_cost(stage: &Stage, row: usize) -> usize {
-    row_multiply_adds(&stage.kind, row) + COST_OF_A_NUMBER * stage.output.len
-}
-
-fn cost(stage: &Stage) -> usize {
-    (0..stage.rows).map(|row| row_cost(stage, row)).sum()
 }
 
 fn parts(stage: &Stage, count: usize) -> Vec<Piece> {
