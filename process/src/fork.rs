@@ -75,8 +75,10 @@ extern "C" fn before_fork() {
 }
 
 extern "C" fn in_parent() {
-    if let Some(duties) = HELD.take().map(ManuallyDrop::into_inner) {
-        crate::footprint::make_writable(&duties);
+    if let Some(duties) = HELD.take().map(ManuallyDrop::into_inner)
+        && !duties.rewritten.is_empty()
+    {
+        crate::pages::make_writable(duties.rewritten.values().flatten());
     }
 }
 

@@ -7,6 +7,7 @@
 mod cores;
 mod footprint;
 mod fork;
+mod pages;
 mod thread;
 
 pub use cores::{Spinner, allowed_cores, spinners_on};

@@ -5,7 +5,8 @@ use std::sync::mpsc;
 use std::thread::JoinHandle;
 
 use crate::cores::{self, Spinner};
-use crate::{Footprint, Process};
+use crate::footprint::Footprint;
+use crate::fork::Process;
 
 /// The signals that a thread's own faults raise. Blocking them would bypass the host's crash handlers.
 const FAULT_SIGNALS: [libc::c_int; 6] =
