@@ -11,7 +11,7 @@ NVRTC = $(shell $(BIN)/python -c "import sysconfig; print(sysconfig.get_path('pu
 
 export VIRTUAL_ENV := $(abspath $(VENV))
 
-.PHONY: bench bench-tools bench-windows test test-rust test-c test-python test-exported
+.PHONY: bench bench-search bench-tools bench-windows test test-rust test-c test-python test-exported
 .PHONY: develop lint install installs soak timings
 .NOTPARALLEL:
 
@@ -39,13 +39,19 @@ test-exported: develop
 develop: $(INSTALLED)
 	PATH="$(BIN):$$PATH" maturin develop --uv --profile dev
 
-# Times attick beside the CPU peers, and rewrites the table and the chart in docs/.
+# Times attick beside the CPU peers, and rewrites the tables and the chart in docs/benchmarks.md.
 bench: bench-tools
 	$(BIN)/python bench/peers/compare.py
+	$(BIN)/python bench/peers/compare_cells.py
+	$(BIN)/python bench/peers/compare_loads.py
 
 # The same for the window models, or for those named in MODELS.
 bench-windows: bench-tools
 	$(BIN)/python bench/peers/compare_windows.py $(MODELS)
+
+# Looks for a random window model on which attick is slower than ONNX Runtime.
+bench-search: bench-tools
+	$(BIN)/python bench/peers/search_windows.py
 
 bench-tools: $(INSTALLED)
 	$(BIN)/uv pip install --quiet --group bench
@@ -69,6 +75,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/python tests/circles.py
 
 # The C library, its header, and its pkg-config and CMake files.
 install:
