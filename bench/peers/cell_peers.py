@@ -32,8 +32,9 @@ def through_onnx(runtime: runtimes.Runtime, step: Step, x: Tensor) -> Peer:
 
 
 def through_inductor(step: Step, x: Tensor) -> Peer:
+    """Freezing lets it work out beforehand whatever follows from the weights alone."""
     arguments = [tensor.clone() for tensor in (x[:1], *step.first_state)]
-    compiled = runtimes.inductor(step, tuple(arguments))
+    compiled = runtimes.inductor(step, tuple(arguments), runtimes.INDUCTOR | {"freezing": True})
     y = zeros(step(*arguments)[0].numel())
     results: list[list[Tensor]] = []
 

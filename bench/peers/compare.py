@@ -55,7 +55,7 @@ def measure(model: Stream, x: Tensor, has_peers: bool, rounds: int) -> Times:
         add(EIGHT_BITS, ours.from_python(path, x.numpy(), int8=True), timing.INT8_ERROR)
 
         def from_rust() -> Times:
-            one, two = (ours.bench(path, "--load=spaced", threads=threads) for threads in (1, 2))
+            one, two = (ours.bench(path, threads=threads) for threads in (1, 2))
             return {NATIVE: one["p50_ns"] / 1e3, FLOOR: one["floor_ns"] / 1e3, TWO_CORES: two["p50_ns"] / 1e3}
 
         return timing.in_turns(peers, rounds, from_rust)

@@ -51,8 +51,8 @@ def measure(name: str, rounds: int) -> str:
         window.export(path)
 
         def from_rust() -> Times:
-            one = ours.bench(path, "--load=spaced", "--load=back-to-back", "--load=run")
-            two = ours.bench(path, "--load=back-to-back", threads=2)
+            one = ours.bench(path)
+            two = ours.bench(path, threads=2)
             return {
                 "written": 2 * one["written_multiply_adds"] / 1e6,
                 "done": 2 * one["multiply_adds"] / 1e6,

@@ -30,9 +30,11 @@ def from_python(path: Path, rows: np.ndarray, **options: Any) -> Peer:
     return Peer(rows, row, lambda: answers.append(stream.step(row)), answer, store)
 
 
-def bench(path: Path, *options: str, threads: int = 1, seconds: float = 0.4) -> dict[str, Any]:
+def bench(
+    path: Path, *options: str, load: str = "warm", threads: int = 1, seconds: float = 0.3
+) -> dict[str, Any]:
     cores = sorted(os.sched_getaffinity(0))[-threads:]
     command = [str(ROOT / "target/release/attick"), "bench", "--json", f"--model={path}"]
-    command += [f"--seconds={seconds}", f"--threads={threads}", *options]
+    command += [f"--load={load}", f"--seconds={seconds}", f"--threads={threads}", *options]
     pin = partial(os.sched_setaffinity, 0, cores)
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, preexec_fn=pin).stdout)

@@ -1,5 +1,6 @@
-"""The LSTMs and convolutions of Myrtle's VOLLO benchmarks, whole and as a peer steps them."""
+"""The LSTMs and convolutions of Myrtle's VOLLO benchmarks, and how peers step them and Mamba."""
 
+import copy
 from collections.abc import Callable
 from functools import partial
 
@@ -7,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from cells import Mamba
 from step import summed
 
 LSTM_OUTPUTS = 32
@@ -121,6 +123,29 @@ class CnnStep(Step):
             new.append(taps[:, x.shape[1] :])
             x = x + self.product(layer, taps).relu()
         return x, *new
+
+
+class Summed(nn.Module):
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, x: Tensor) -> Tensor:
+        return summed(self.layer, x[0])[None]
+
+
+class MambaStep(Step):
+    def __init__(self, model: Mamba, as_sums: bool) -> None:
+        super().__init__(as_sums)
+        self.model = copy.deepcopy(model)
+        self.first_state = [part for layer in model.first_state() for part in layer]
+        for name, layer in list(self.model.named_modules()):
+            if as_sums and isinstance(layer, nn.Linear):
+                self.model.set_submodule(name, Summed(layer))
+
+    def forward(self, x: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+        y, after = self.model(x, list(zip(state[::2], state[1::2], strict=True)))
+        return y, *(part for layer in after for part in layer)
 
 
 def steps(model: Lstm | Cnn, as_sums: bool) -> list[Step]:

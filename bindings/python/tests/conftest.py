@@ -13,3 +13,16 @@ os.environ["PATH"] = sysconfig.get_path("scripts") + os.pathsep + os.environ["PA
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "model.safetensors"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """As in the Rust tests, a skip fails unless ATTICK_MAY_SKIP is unset or lists what the test lacks."""
+    report = yield
+    if report.skipped and "ATTICK_MAY_SKIP" in os.environ:
+        reason = str(report.longrepr)
+        lack = "recordings" if "ATTICK_TEST_DATA" in reason else "gpu" if "GPU" in reason else "machine"
+        if lack not in os.environ["ATTICK_MAY_SKIP"].split(","):
+            report.outcome = "failed"
+            report.longrepr = f"this test would be skipped, which ATTICK_MAY_SKIP forbids: {reason}"
+    return report
