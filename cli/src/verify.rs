@@ -22,7 +22,8 @@ pub struct Args {
     #[command(flatten)]
     model: ModelArgs,
 
-    /// The error allowed, as a share of each output's root mean square; --half needs about 0.01
+    /// The error allowed, as a share of each output's root mean square; --half needs about 0.01,
+    /// and --int8 about 0.2
     #[arg(long, value_name = "SHARE", default_value_t = TOLERANCE)]
     tolerance: f64,
 }
@@ -58,5 +59,9 @@ impl Watcher for Screen {
         let verdict = if has_passed { "ok    " } else { "FAILED" };
         // A reader that has gone must not turn a failure into a quiet success.
         let _ = writeln!(io::stdout(), "{verdict} {} {what}: {comparison}", self.device);
+    }
+
+    fn largest_changed(&mut self, share: f64) {
+        let _ = writeln!(io::stdout(), "       the largest output changes in {:.2}% of them", 100.0 * share);
     }
 }

@@ -69,7 +69,6 @@ impl Norm {
 
     /// The group from column `start` on. Returns each row's scale.
     #[inline(always)]
-    #[expect(clippy::needless_range_loop, reason = "plain loops over constants unroll into registers")]
     fn group<T: Target, const ROWS: usize>(
         &self,
         target: T,

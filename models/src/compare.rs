@@ -64,6 +64,18 @@ pub fn compare<T: Copy + Into<f64>>(got: &[T], want: &[f64], outputs: usize) -> 
         .expect("a row")
 }
 
+/// The share of rows whose largest output is another than it should be, as a classifier's choice would be.
+/// `None` for a single output. A row that is not finite counts as changed.
+pub fn largest_changes<T: Copy + Into<f64>>(got: &[T], want: &[f64], outputs: usize) -> Option<f64> {
+    fn largest<T: Copy + Into<f64>>(row: &[T]) -> Option<usize> {
+        let is_finite = row.iter().all(|&x| x.into().is_finite());
+        (0..row.len()).max_by(|&a, &b| row[a].into().total_cmp(&row[b].into())).filter(|_| is_finite)
+    }
+    let rows = got.chunks(outputs).zip(want.chunks(outputs));
+    let changed = rows.filter(|(got, want)| largest(got).is_none() || largest(got) != largest(want)).count();
+    (outputs > 1).then(|| changed as f64 / (want.len() / outputs) as f64)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -74,6 +86,13 @@ mod tests {
         assert!(compare(&[1000.09, 1.0, -1000.0, -1.00009], &want, 2).passed());
         let worst = compare(&[1000.09, 1.0, -1000.0, -1.0002], &want, 2);
         assert_eq!((worst.passed(), worst.tick, worst.output), (false, 1, 1));
+    }
+
+    #[test]
+    fn only_another_largest_output_or_nan_counts_as_a_change() {
+        let want = [1.0, 2.0, 1.0, 2.0, 1.0, 2.0, 1.0, 2.0];
+        assert_eq!(largest_changes(&[0.0, 9.0, 2.1, 2.0, 1.0, f64::NAN, 1.0, 2.0], &want, 2), Some(0.5));
+        assert_eq!(largest_changes(&want, &want, 1), None);
     }
 
     #[test]

@@ -16,7 +16,7 @@ mod tensor;
 pub mod testing;
 pub mod time;
 
-pub use compare::{Comparison, TOLERANCE, compare};
+pub use compare::{Comparison, TOLERANCE, compare, largest_changes};
 pub use constant::{Constant, Precision};
 pub use error::Error;
 pub use file::{Check, ColumnStatistics, Metadata, ModelFile};

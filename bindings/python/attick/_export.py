@@ -116,6 +116,7 @@ def export(
         error=max((each.error for each in approved.checks), default=0.0),
         half_error=half_error,
         checks=tuple(approved.checks),
+        roundings=tuple(approved.roundings),
         warnings=tuple(approved.warnings),
         notes=tuple(approved.notes),
     )

@@ -21,6 +21,24 @@ class Checked:
 
 
 @dataclass(frozen=True)
+class Rounding:
+    """What a lower precision costs on one set of rows, against the file's exact answers."""
+
+    precision: str
+    """Either "half" or "int8"."""
+    rows: str
+    error: float
+    largest_changes: float | None
+    """The share of answers whose largest output is another; None for a single output."""
+
+    def __str__(self) -> str:
+        text = f"with {self.precision}=True on {self.rows}: error {self.error:.1e}"
+        if self.largest_changes is None:
+            return text
+        return f"{text}, and the largest output changes in {self.largest_changes:.2%} of answers"
+
+
+@dataclass(frozen=True)
 class ExportReport:
     """What `export` wrote. Errors are the worst difference from the module, over the output's RMS."""
 
@@ -34,6 +52,7 @@ class ExportReport:
     half_error: float | None
     """With `half=True`, on the stored check; None if the weights do not fit float16."""
     checks: tuple[Checked, ...]
+    roundings: tuple[Rounding, ...]
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
     """How large an input may be for the file to give the module's numbers, where that has a limit."""
@@ -48,5 +67,6 @@ class ExportReport:
             else f"  not compared on {check.name}: the module has no finite answer"
             for check in self.checks
         ]
+        lines += [f"  {rounding}" for rounding in self.roundings]
         lines += [f"  note: {note}" for note in self.notes]
         return "\n".join(lines + [f"  warning: {warning}" for warning in self.warnings])

@@ -1,5 +1,6 @@
 //! What the exporter needs: importing a trace, running the graph that comes of it, and writing the file.
 
+use crate::rounding::{self, Cost};
 use attick::{Comparison, Device, Model, Options, compare};
 use attick_models::atomic_file::Target;
 use attick_models::graph::Op;
@@ -259,6 +260,22 @@ impl Draft {
         interruptible(py, move || Ok(stored_check(&model, true).ok().map(|half| half.relative_error())))
     }
 
+    /// What the `precision` "half" or "int8" costs on these streams' rows: see [`rounding::cost`].
+    fn rounding_cost(
+        &self,
+        py: Python<'_>,
+        histories: Vec<PyReadonlyArray1<'_, f32>>,
+        precision: &str,
+    ) -> PyResult<Option<Cost>> {
+        let options = Options { half: precision == "half", int8: precision == "int8", ..Options::default() };
+        let model = self.0.clone();
+        let histories = histories
+            .iter()
+            .map(|rows| rows.as_slice().map(<[f32]>::to_vec))
+            .collect::<Result<Vec<_>, _>>()?;
+        interruptible(py, move || rounding::cost(&model, options, &histories).map_err(failed))
+    }
+
     fn write(&self, py: Python<'_>, path: PathBuf, overwrite: bool) -> PyResult<()> {
         let target = Target::model(&path).overwrite(overwrite);
         py.detach(|| target.write(&self.0.file().to_bytes())).map_err(|error| unwritable(&path, &error))
@@ -266,11 +283,8 @@ impl Draft {
 }
 
 fn answers(model: &Model, device: Device, rows: &[f32]) -> Result<Vec<f32>, attick::Error> {
-    let inputs = model.inputs();
-    let columns = inputs + model.statics();
-    let ticks: Vec<f32> = rows.chunks(columns).flat_map(|row| &row[..inputs]).copied().collect();
     let runner = model.shared_runner(Options { device, ..Options::default() })?;
-    let mut answers = runner.stream_with(&rows[inputs..columns])?.step_through(&ticks)?;
+    let mut answers = rounding::answers(model, &runner, rows)?;
     Ok(answers.split_off(model.unanswered() * model.outputs()))
 }
 

@@ -14,6 +14,7 @@ mod model;
 mod numbers;
 mod nvrtc;
 mod reading;
+mod rounding;
 mod score;
 mod stream;
 mod subscriber;

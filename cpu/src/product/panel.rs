@@ -46,8 +46,10 @@ pub struct Panel<T> {
 pub struct Kernels<T> {
     row: fn(T, &Panel<T>, &Operands),
     rows: fn(T, &Panel<T>, &Operands, usize),
-    listed: fn(T, &Panel<T>, &Operands, &[Cell<f32>], &Panel<T>),
+    listed: Listed<T>,
 }
+
+type Listed<T> = fn(T, &Panel<T>, &Operands, &[Cell<f32>], &Panel<T>);
 
 impl<T: Target> Kernels<T> {
     /// # Safety

@@ -1,7 +1,8 @@
 //! The three comparisons: with the stored answer, and with the reference by steps and by bursts.
 
 use anyhow::{Context, ensure};
-use attick::{Comparison, Device, Model, compare};
+use attick::{Accuracy, Comparison, Device, Model, compare};
+use attick_models::largest_changes;
 
 use super::right_answers::{judged_ticks, right_answers};
 use super::watcher::Watcher;
@@ -21,6 +22,7 @@ pub fn verify(
 ) -> anyhow::Result<()> {
     ensure!(tolerance.is_finite(), "--tolerance: expected a finite number, found {tolerance}");
     let runner = model.runner(settings.options)?;
+    let is_rounded = settings.options.accuracy()? != Accuracy::Exact;
     let sample = match settings.options.device {
         // The reference cannot disagree with itself.
         Device::Reference => None,
@@ -59,6 +61,9 @@ pub fn verify(
             // As for the stored answer, ticks count from the first that has an answer.
             let worst = Comparison { tick: judged[worst.tick] - filling, ..worst };
             report(watcher, &format!("{} against the reference, {extent}", way.name()), worst);
+            if let Some(share) = largest_changes(&answers, &right, model.outputs()).filter(|_| is_rounded) {
+                watcher.largest_changed(share);
+            }
         }
     }
     ensure!(

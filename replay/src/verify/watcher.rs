@@ -15,4 +15,7 @@ pub trait Watcher {
 
     /// The step has ended in this comparison.
     fn compared(&mut self, what: &str, comparison: Comparison, has_passed: bool);
+
+    /// In half precision or 8 bits, the share of the answers just compared whose largest output is another.
+    fn largest_changed(&mut self, share: f64);
 }

@@ -7,13 +7,14 @@ from typing import Any
 import torch
 
 from .._native import Draft, ExportError
-from .._report import Checked
+from .._report import Checked, Rounding
 from .candidate import Candidate
 from .cell import CellSubject, find_cell
 from .consistency import require_no_state
 from .fills import ENDLESS, STRONG
 from .given import given_samples, input_statistics
 from .judge import FRAGILE_FLOOR, TOLERANCE, Judge, Mismatch
+from .precisions import roundings
 from .samples import Sample, SampleMaker
 from .search import FIRST_TICKS, Search, ticks_to_show
 from .stored import with_stored_check
@@ -28,6 +29,7 @@ TRIAL_STEPS = 8
 class Approved:
     draft: Draft
     checks: list[Checked]
+    roundings: list[Rounding]
     warnings: list[str]
     notes: list[str]
 
@@ -97,7 +99,9 @@ def judged(
     for sample in typical, *given, *others:
         judge.check(sample)
     draft = with_stored_check(judge, maker, input_statistics(given))
-    return Approved(draft, judge.checks, [*doubts(judge, maker), *judge.warnings], limits(candidate))
+    own = [sample for sample in given if not sample.is_made_up and not sample.is_simulated]
+    costs = roundings(draft, subject, [typical, *own])
+    return Approved(draft, judge.checks, costs, [*doubts(judge, maker), *judge.warnings], limits(candidate))
 
 
 def limits(candidate: Candidate) -> list[str]:

@@ -92,8 +92,8 @@ fn int8_spares_the_raw_input_and_the_head() {
     let plan = Plan::new(&Transformer::MEDIUM.graph(0), Split::NONE).unwrap();
     let found = encodings(&plan.with_accuracy(Accuracy::Int8).unwrap());
     let mut expected = vec![Encoding::I8 { rounds_inputs: true }; found.len()];
-    // The embedding, the first queries, keys and values, and the head.
-    for spared in [0, 1, found.len() - 1] {
+    // The first queries, keys and values, the embedding, and the head.
+    for spared in [0, 2, found.len() - 1] {
         expected[spared] = Encoding::F16;
     }
     assert_eq!(found, expected);
