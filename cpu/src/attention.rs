@@ -1,7 +1,8 @@
 //! Banded attention over a ring of keys and a ring of values, both with ticks across the lanes.
 //!
-//! A vector holds one column of several ticks, so any head size fills it and a score needs no sum across lanes.
-//! A tick reads each ring once, from end to end: all heads' scores, then their weights, then the values.
+//! A vector holds one column of several ticks, so any head size fills it and a score needs no sum across
+//! lanes. A tick reads each ring once, from end to end: all heads' scores, then their weights, then the
+//! values.
 
 use super::cache::{Cache, Cursor};
 use super::frame::{Frame, Half, Kernel, Run, vectors};
@@ -89,7 +90,8 @@ impl<E: Stored> Attention<E> {
         })
     }
 
-    /// The spare room that a stage needs: its turned query and key, and for each head a vector and its scores.
+    /// The spare room that a stage needs: its turned query and key, and for each head a vector and its
+    /// scores.
     pub fn spare_len(stage: &plan::Attention) -> usize {
         padded(stage.query.len) + padded(stage.key.len) + stage.heads * (MAX_LANES + padded(stage.band))
     }
@@ -208,7 +210,8 @@ fn score<T: Target, E: Stored, const WIDTH: usize>(
     query: &[Cell<f32>],
     (peaks, scores): Head,
 ) {
-    let (query, mut factors) = (&query[..WIDTH], [target.splat(0.0); WIDTH]);
+    let query = &query[..WIDTH];
+    let mut factors = [target.splat(0.0); WIDTH];
     for column in 0..WIDTH {
         factors[column] = target.splat(query[column].get());
     }
@@ -263,7 +266,8 @@ fn mix<T: Target, E: Stored, const WIDTH: usize>(
     output: &[Cell<f32>],
 ) {
     let factor = 1.0 / target.load(totals, 0).sum();
-    let (output, mut sums) = (&output[..WIDTH], [target.splat(0.0); WIDTH]);
+    let output = &output[..WIDTH];
+    let mut sums = [target.splat(0.0); WIDTH];
     for (tile, weights) in tiles.chunks_exact(WIDTH * T::LANES).zip(weights.chunks_exact(T::LANES)) {
         let weights = target.load(weights, 0);
         prefetch_after(target, tile);
@@ -277,7 +281,8 @@ fn mix<T: Target, E: Stored, const WIDTH: usize>(
             if T::LANES >> $round > 1 {
                 let count = (WIDTH >> $round).max(1);
                 for pair in 0..count.div_ceil(2) {
-                    sums[pair] = sums[2 * pair].fold_with::<{ 1 << $round }>(sums[(2 * pair + 1).min(count - 1)]);
+                    let second = sums[(2 * pair + 1).min(count - 1)];
+                    sums[pair] = sums[2 * pair].fold_with::<{ 1 << $round }>(second);
                 }
             }
         )*};

@@ -34,7 +34,8 @@ const URGENT_PIECE_BYTES: usize = 32 << 10;
 /// A stage that reads no more than this takes under a microsecond.
 const QUICK_STAGE_BYTES: usize = 32 << 10;
 
-/// The widest norm that is folded into the product after it. A wider one's wait is lost in the product's time.
+/// The widest norm that is folded into the product after it. A wider one's wait is lost in the product's
+/// time.
 const MAX_FOLDED_WIDTH: usize = 64;
 
 pub fn build<T: Target>(target: T, plan: &Plan, worker: usize, board: &Arc<Board>) -> io::Result<Program> {

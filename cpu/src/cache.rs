@@ -1,4 +1,5 @@
-//! Attention's ring of keys or of values, cut into strips of columns: see [`Order::Tiles`](super::ring::Order).
+//! Attention's ring of keys or of values, cut into strips of columns: see
+//! [`Order::Tiles`](super::ring::Order).
 
 use super::ring::{RingLayout, strip_width};
 use super::simd::{Stored, Target, Vector};
@@ -26,7 +27,8 @@ pub struct Strip {
 
 impl<E: Stored> Cache<E> {
     pub fn new<T: Target>(layout: RingLayout, stage: &plan::Attention, head_width: usize) -> Self {
-        let (mut strips, group) = (<[Vec<Strip>; 4]>::default(), stage.heads / stage.key_heads);
+        let mut strips = <[Vec<Strip>; 4]>::default();
+        let group = stage.heads / stage.key_heads;
         let mut at = 0;
         while at < stage.key_heads * head_width {
             let first_head = at / head_width * group;

@@ -1,7 +1,8 @@
 //! The taps of a causal convolution.
 //!
-//! The ring holds the last rows of the input. With weights, each column gets the weighted sum of its own taps.
-//! Without, the taps are laid side by side for a linear stage, and all but the newest can be laid ahead.
+//! The ring holds the last rows of the input. With weights, each column gets the weighted sum of its own
+//! taps. Without, the taps are laid side by side for a linear stage, and all but the newest can be laid
+//! ahead.
 
 use super::frame::{Frame, Half, Kernel, vectors};
 use super::memory::Packed;

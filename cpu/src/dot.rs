@@ -1,8 +1,8 @@
-//! The one step of a product in 8 bits that differs between instruction sets: in each 32-bit lane, four unsigned
-//! bytes times four signed ones, added to a whole number.
+//! The one step of a product in 8 bits that differs between instruction sets: in each 32-bit lane, four
+//! unsigned bytes times four signed ones, added to a whole number.
 //!
-//! The dot instructions are written as assembly, so that one compiled form of each kernel's surroundings serves
-//! CPUs with and without them. Both forms give the same sums.
+//! The dot instructions are written as assembly, so that one compiled form of each kernel's surroundings
+//! serves CPUs with and without them. Both forms give the same sums.
 
 use bytemuck::Pod;
 use rten_simd::ops::BitOps;

@@ -11,7 +11,8 @@ pub const TILE_ROWS: usize = 6;
 /// The rows that run together: enough to pay for reading the weights, few enough to stay in cache.
 pub const BURST_ROWS: usize = 8 * TILE_ROWS;
 
-/// One worker's view of a batch. A stage with no state takes `count` rows; one with state goes through `runs`.
+/// One worker's view of a batch. A stage with no state takes `count` rows; one with state goes through
+/// `runs`.
 pub struct Frame<'a> {
     pub rows: Scratch<'a>,
     pub count: usize,
@@ -61,7 +62,8 @@ unsafe impl Send for Run {}
 
 impl Run {
     /// # Safety
-    /// While any frame uses the run, `states` is alive and is touched only through frames, one for each worker.
+    /// While any frame uses the run, `states` is alive and is touched only through frames, one for each
+    /// worker.
     #[inline(always)]
     pub unsafe fn new(states: impl Into<NonNull<[u8]>>, position: u64, rows: Range<usize>) -> Self {
         Self { states: states.into(), position, first_row: rows.start, rows: rows.len() }

@@ -10,6 +10,7 @@ mod conv;
 mod dot;
 mod elementwise;
 mod exchange;
+mod exp2;
 mod fault;
 mod few_queries;
 mod frame;

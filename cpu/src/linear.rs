@@ -80,8 +80,9 @@ impl<T: Target> Runnable for Linear<T> {
 /// A norm of a whole row, and the product that reads it.
 ///
 /// The norm is `scale * u + shift`, where `u` is the centred row times the gain. Its product is therefore
-/// `scale * (u W) + (shift W + bias)`, and can start on `u` while the scale still waits for a sum, a root and a
-/// quotient. The weights stay as they are, and the mean is taken off before any product, so no digit is lost.
+/// `scale * (u W) + (shift W + bias)`, and can start on `u` while the scale still waits for a sum, a root and
+/// a quotient. The weights stay as they are, and the mean is taken off before any product, so no digit is
+/// lost.
 pub struct NormedLinear<T: Target> {
     pub norm: Norm,
     /// With the bias of [`shifted_bias`].

@@ -75,7 +75,8 @@ pub fn touch(bytes: &[u8]) {
 
 pub const STACK_BYTES: usize = 32 << 10;
 
-/// Lends `work` up to [`STACK_BYTES`] of zeros. It is not inlined, since so large a frame takes time to enter.
+/// Lends `work` up to [`STACK_BYTES`] of zeros. It is not inlined, since so large a frame takes time to
+/// enter.
 #[inline(never)]
 pub fn on_stack<R>(bytes: usize, work: impl FnOnce(&mut [u8]) -> R) -> R {
     let mut stack = [const { MaybeUninit::<Line>::uninit() }; STACK_BYTES / LINE_BYTES];

@@ -43,8 +43,8 @@ impl<T: Target> Kernel<T> for Norm {
 }
 
 impl Norm {
-    /// For a norm of whole rows, from row `first` on. Besides the output it gives each row's centred numbers times
-    /// the gain, and returns each row's scale.
+    /// For a norm of whole rows, from row `first` on. Besides the output it gives each row's centred numbers
+    /// times the gain, and returns each row's scale.
     #[inline(always)]
     pub fn run_apart<T: Target, const ROWS: usize>(
         &self,

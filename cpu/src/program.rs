@@ -75,7 +75,8 @@ impl Program {
         bytemuck::cast_slice_mut::<u8, f32>(scratch).split_at_mut(self.spare_len)
     }
 
-    /// Runs a stream plan on the rows of `runs`, which start at row 0. For one half alone, each run is one row.
+    /// Runs a stream plan on the rows of `runs`, which start at row 0. For one half alone, each run is one
+    /// row.
     #[inline]
     pub fn run(&self, runs: &[Run], half: Half, spare: &mut [f32], rows: &[Cell<f32>]) {
         let mut frame = self.frame(runs, spare, rows);

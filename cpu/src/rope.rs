@@ -1,7 +1,7 @@
 //! Rotary positions: each pair of a head's columns turns by an angle that grows with the position.
 //!
-//! Every lane computes `x * cos + partner * sin`, where the first of a pair has its angle negated. A lane that
-//! does not turn has an angle of 0 and no partner.
+//! Every lane computes `x * cos + partner * sin`, where the first of a pair has its angle negated. A lane
+//! that does not turn has an angle of 0 and no partner.
 
 use super::frame::vectors;
 use super::memory::{Packed, Packer};

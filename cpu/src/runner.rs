@@ -12,8 +12,8 @@ use std::cell::Cell;
 use std::io;
 use std::sync::Arc;
 
-/// Scratch on the stack has to be zeroed each tick, so a stream keeps its own if its rings are this many times
-/// as large.
+/// Scratch on the stack has to be zeroed each tick, so a stream keeps its own if its rings are this many
+/// times as large.
 const RINGS_PER_OWN_SCRATCH: usize = 12;
 
 /// An exchange between cores takes about as long as reading half of `min_bytes`.

@@ -72,8 +72,9 @@ impl Stream {
         if self.window.is_some() { 0 } else { self.cpu.state_bytes }
     }
 
-    /// Copies some bytes of the state of a stream of the same [`Cpu`], and with the last of them its position.
-    /// The copy is for [`DeviceStream::state`]; a window's cannot take ticks before a reset or a restore.
+    /// Copies some bytes of the state of a stream of the same [`Cpu`], and with the last of them its
+    /// position. The copy is for [`DeviceStream::state`]; a window's cannot take ticks before a reset or a
+    /// restore.
     pub fn copy_part_from(&mut self, source: &Self, part: Range<usize>) {
         assert!(Arc::ptr_eq(&self.cpu, &source.cpu), "expected two streams of one runner");
         let start = self.cpu.stream_scratch_bytes;

@@ -1,4 +1,5 @@
-//! A model file that has been checked and planned, and the checks that input passes before it changes a stream.
+//! A model file that has been checked and planned, and the checks that input passes before it changes a
+//! stream.
 
 use crate::error::StepError;
 use attick_models::plan::Category;

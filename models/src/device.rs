@@ -68,8 +68,8 @@ pub trait DeviceBatch {
 
     fn answer(&self, row: usize) -> &[f32];
 
-    /// The runs cover consecutive rows, in order, and a stream may have several. Each stream is left at the end
-    /// of its last run.
+    /// The runs cover consecutive rows, in order, and a stream may have several. Each stream is left at the
+    /// end of its last run.
     fn run(
         &mut self,
         runs: &[Run],

@@ -6,8 +6,8 @@ use attick_models::largest_changes;
 /// The worst error over an output's root mean square, and the share of answers whose largest output changes.
 pub type Cost = (f64, Option<f64>);
 
-/// Compares with the exact answers, where those are finite. Each of `histories` is one stream's rows, with their
-/// static columns. `None` if there is no such answer, or if the weights do not fit the precision.
+/// Compares with the exact answers, where those are finite. Each of `histories` is one stream's rows, with
+/// their static columns. `None` if there is no such answer, or if the weights do not fit the precision.
 pub fn cost(model: &Model, options: Options, histories: &[Vec<f32>]) -> Result<Option<Cost>, attick::Error> {
     let exact = model.shared_runner(Options::default())?;
     let Ok(rounded) = model.runner(options) else { return Ok(None) };

@@ -19,8 +19,8 @@ pub struct Product<T> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Form {
     Dense,
-    /// A single row lists its inputs that are not zero, and reads only their weights. A term of zero changes no
-    /// sum, so the result has the bits that reading every weight gives.
+    /// A single row lists its inputs that are not zero, and reads only their weights. A term of zero changes
+    /// no sum, so the result has the bits that reading every weight gives.
     Sparse,
     /// The inputs are [rounded](rounding) to bytes.
     Rounded,

@@ -20,8 +20,8 @@ const SHARED_CACHE_BYTES: Range<usize> = 1 << 20..12 << 20;
 /// The shared cache delivers panels more evenly if their lines are no longer than this.
 const SHARED_CACHE_LINE_BYTES: usize = 256;
 
-/// Whole numbers of 16 bits round by a fixed amount, and float16 by a share of the weight. The two are about equal
-/// for a row whose largest whole number is this.
+/// Whole numbers of 16 bits round by a fixed amount, and float16 by a share of the weight. The two are about
+/// equal for a row whose largest whole number is this.
 const MIN_ROW_PEAK: f32 = 2048.0;
 
 /// In a smaller matrix, listing the inputs that are not zero takes as long as it saves.
@@ -210,8 +210,9 @@ impl<T: Target> Matrices<T> {
     }
 }
 
-/// Each column's scale, if whole numbers of 16 bits hold the matrix better than float16 does. They are about ten
-/// times as exact, unless some input has far smaller weights than the rest, or the weights came as float16.
+/// Each column's scale, if whole numbers of 16 bits hold the matrix better than float16 does. They are about
+/// ten times as exact, unless some input has far smaller weights than the rest, or the weights came as
+/// float16.
 fn scales_in_16_bits(matrix: &Matrix) -> Option<Vec<f32>> {
     let scales = matrix.scales_up_to(i16::MAX.into());
     let mut reader = matrix.reader(0..matrix.columns());

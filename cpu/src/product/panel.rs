@@ -1,8 +1,8 @@
 //! A few vectors of a matrix's columns, and the kernels that multiply rows by them.
 //!
 //! A panel has a line for each input: that input's weights for all of the panel's columns. So a product
-//! broadcasts an input and multiply-adds its line, and never sums across lanes. One row reads the whole line at
-//! once. Several rows go in tiles, which take as much of the line as leaves a register for each sum.
+//! broadcasts an input and multiply-adds its line, and never sums across lanes. One row reads the whole line
+//! at once. Several rows go in tiles, which take as much of the line as leaves a register for each sum.
 //!
 //! Both add each column's terms in the same order, so a row's result does not depend on the rows beside it.
 
@@ -32,8 +32,9 @@ pub struct Panel<T> {
     /// A line's worth each of: the bias; the scales, if the weights are whole numbers; and the sums of those
     /// numbers, if the inputs are bytes.
     pub terms: Packed<f32>,
-    /// Line `i` is in stripe `i % STRIPES`, from byte `i / STRIPES * stride_bytes` on. The stripes are woven into
-    /// one run of memory, which caches deliver fastest, or lie in four long runs, as main memory prefers.
+    /// Line `i` is in stripe `i % STRIPES`, from byte `i / STRIPES * stride_bytes` on. The stripes are woven
+    /// into one run of memory, which caches deliver fastest, or lie in four long runs, as main memory
+    /// prefers.
     pub stripes: [Packed<u8>; STRIPES],
     pub is_woven: bool,
     pub stride_bytes: usize,
@@ -91,8 +92,8 @@ impl<T: Target> Kernels<T> {
     }
 }
 
-/// How many sums a narrow panel keeps of each output, so that it does not wait for each in turn. Line `i` goes
-/// to sum `i % parts`.
+/// How many sums a narrow panel keeps of each output, so that it does not wait for each in turn. Line `i`
+/// goes to sum `i % parts`.
 pub const fn parts(vectors: usize) -> usize {
     if vectors == 1 { STRIPES } else { PANEL / vectors.next_power_of_two() }
 }
@@ -138,7 +139,8 @@ impl<T: Target> Panel<T> {
         (self.kernels.rows)(target, self, operands, count);
     }
 
-    /// One row whose inputs are zero unless `list` holds the bits of their position. `next` runs after this panel.
+    /// One row whose inputs are zero unless `list` holds the bits of their position. `next` runs after this
+    /// panel.
     #[inline(always)]
     pub fn listed(&self, target: T, operands: &Operands, list: &[Cell<f32>], next: &Self) {
         (self.kernels.listed)(target, self, operands, list, next);
@@ -163,7 +165,8 @@ impl<T: Target> Panel<T> {
         macro_rules! add {
             ($round:expr, $inputs:expr, $($stripe:literal)*) => {$(
                 if let Some(x) = $inputs.get($stripe) {
-                    let line = self.stripes[$stripe].as_ptr().wrapping_add($round * self.stride_bytes).cast::<W>();
+                    let stripe = self.stripes[$stripe].as_ptr();
+                    let line = stripe.wrapping_add($round * self.stride_bytes).cast::<W>();
                     let ahead = line.wrapping_byte_add(self.prefetch_bytes);
                     // SAFETY: there is a line for each input, of this type and width by `Kernels::new`.
                     unsafe { add_line(target, x, line, ahead, &mut sums[$stripe % parts(VECTORS)]) };

@@ -1,8 +1,8 @@
 //! Rounds the inputs of a product with 8-bit weights to bytes.
 //!
-//! A row becomes `origin + step * byte`, with the bytes spread evenly from its smallest number to its largest. Its
-//! product with a column is then `origin * (the sum of the weights) + step * (the bytes times the weights)`. The
-//! first sum is packed with the matrix, and the second is exact, in whole numbers.
+//! A row becomes `origin + step * byte`, with the bytes spread evenly from its smallest number to its
+//! largest. Its product with a column is then `origin * (the sum of the weights) + step * (the bytes times
+//! the weights)`. The first sum is packed with the matrix, and the second is exact, in whole numbers.
 
 use crate::frame::vectors;
 use crate::simd::{MAX_LANES, Target, Vector};

@@ -64,9 +64,9 @@ plain! {
 
 /// Whole numbers of 16 bits, with the weights of two vectors in turn.
 ///
-/// A load gives each 32-bit lane one vector's weight as its high half, and a load 16 bits further on gives the
-/// other's. The low half is the number that lies before the weight. It counts as a fraction, which the weight's
-/// rounding has allowed for. So a weight becomes a float in one step, as fast as a float16 does.
+/// A load gives each 32-bit lane one vector's weight as its high half, and a load 16 bits further on gives
+/// the other's. The low half is the number that lies before the weight. It counts as a fraction, which the
+/// weight's rounding has allowed for. So a weight becomes a float in one step, as fast as a float16 does.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct Paired(i16);

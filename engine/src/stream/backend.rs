@@ -8,8 +8,8 @@ pub(crate) enum Backend {
     Reference(History),
 }
 
-/// Evaluates `$body` with `$stream` as the [`DeviceStream`](attick_models::device::DeviceStream) in a backend.
-/// It is a macro because the devices' faults and errors have types of their own.
+/// Evaluates `$body` with `$stream` as the [`DeviceStream`](attick_models::device::DeviceStream) in a
+/// backend. It is a macro because the devices' faults and errors have types of their own.
 macro_rules! on_device {
     ($backend:expr, |$stream:ident| $body:expr) => {
         match $backend {

@@ -44,14 +44,15 @@ impl Stream {
         Ok(())
     }
 
-    /// The size of what [`Self::copy_part_from`] copies, which may be 0. `None` unless the stream is on the CPU.
+    /// The size of what [`Self::copy_part_from`] copies, which may be 0. `None` unless the stream is on the
+    /// CPU.
     pub(crate) fn copy_bytes(&self) -> Option<usize> {
         if let Backend::Cpu(stream) = &self.backend { Some(stream.copy_bytes()) } else { None }
     }
 
-    /// Copies some bytes of the state of another CPU stream of the same runner, so that [`Self::state`] can be
-    /// called later and elsewhere. The position and a window's ticks go with the last byte. Between the parts
-    /// `source` may work ahead, but takes no tick.
+    /// Copies some bytes of the state of another CPU stream of the same runner, so that [`Self::state`] can
+    /// be called later and elsewhere. The position and a window's ticks go with the last byte. Between the
+    /// parts `source` may work ahead, but takes no tick.
     pub(crate) fn copy_part_from(&mut self, source: &Self, part: Range<usize>) {
         let (Backend::Cpu(to), Backend::Cpu(from)) = (&mut self.backend, &source.backend) else {
             unreachable!("only streams on the CPU have bytes to copy");

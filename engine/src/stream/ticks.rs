@@ -50,7 +50,8 @@ impl Stream {
         Ok(&self.answer)
     }
 
-    /// Answers many ticks, in stream mode several times faster than by steps. It takes all of the rows or none.
+    /// Answers many ticks, in stream mode several times faster than by steps. It takes all of the rows or
+    /// none.
     pub fn run(&mut self, rows: &[f32], answers: &mut [f32]) -> Result<(), StepError> {
         self.accept_burst(rows, answers)?;
         if self.is_window() {
@@ -107,8 +108,8 @@ impl Stream {
     }
 
     /// Does the part of the next answer that does not depend on the next tick: most of a window or of a
-    /// convolution, and half of a recurrent layer. Call it once an answer has gone out; otherwise the next `step`
-    /// does it first. It changes no answer, and a second call does nothing.
+    /// convolution, and half of a recurrent layer. Call it once an answer has gone out; otherwise the next
+    /// `step` does it first. It changes no answer, and a second call does nothing.
     pub fn work_ahead(&mut self) -> Result<(), StepError> {
         if !self.lacks_statics && self.position() >= self.model.unanswered as u64 {
             on_device!(&mut self.backend, |stream| DeviceStream::work_ahead(stream)?);

@@ -17,7 +17,8 @@ impl Plan {
     /// gain: weights that lie on an 8-bit grid are stored in 8 bits.
     pub fn with_accuracy(mut self, accuracy: Accuracy) -> Result<Self, Error> {
         let reads_raw = self.stages_on_raw_input();
-        // A window's products wait for arithmetic and not for memory, so widening each weight would only cost.
+        // A window's products wait for arithmetic and not for memory, so widening each weight would only
+        // cost.
         let seeks_grids = self.window.is_none() || accuracy == Accuracy::Int8;
         let mut encoded = HashMap::<usize, Vec<Matrix>>::new();
         for (stage, reads_raw) in self.stages.iter_mut().zip(reads_raw) {

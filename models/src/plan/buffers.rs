@@ -13,8 +13,8 @@ pub(super) struct Buffer {
 
 /// Moves each span with the buffer that it starts in, and sets the length of scratch.
 ///
-/// A buffer lives from the first stage that touches it to the last. In the order of their births, each takes the
-/// first gap that is large enough among those still alive.
+/// A buffer lives from the first stage that touches it to the last. In the order of their births, each takes
+/// the first gap that is large enough among those still alive.
 pub(super) fn share(plan: &mut Plan, buffers: &[Buffer]) {
     let buffer_of = |span: &Span| buffers.partition_point(|buffer| buffer.range.start <= span.offset) - 1;
     // The input is written at step 0, and stage i runs at step i + 1.

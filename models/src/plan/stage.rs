@@ -46,9 +46,9 @@ pub struct Stage {
 
 /// How much of a stage depends only on the stream's state and position.
 ///
-/// Running all of every stage in order is always right. A device with time to spare may instead run the `Whole`
-/// stages and the first halves, in order, and leave the rest until the tick comes. It then has to keep
-/// [`Plan::kept`](super::Plan::kept) in between.
+/// Running all of every stage in order is always right. A device with time to spare may instead run the
+/// `Whole` stages and the first halves, in order, and leave the rest until the tick comes. It then has to
+/// keep [`Plan::kept`](super::Plan::kept) in between.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ahead {
     Nothing,

@@ -50,8 +50,8 @@ impl State {
 }
 
 impl Plan {
-    /// Collects a device's rings through `read`, which fills a slot's numbers. A ring that all workers repeat is
-    /// read from the first.
+    /// Collects a device's rings through `read`, which fills a slot's numbers. A ring that all workers repeat
+    /// is read from the first.
     pub fn save_slots(&self, position: u64, mut read: impl FnMut(Slot, &mut [f32])) -> State {
         let mut rings: Vec<_> = self.owners.iter().map(|owner| vec![0.0; owner.rows * owner.width]).collect();
         for (index, (ring, saved)) in self.rings.iter().zip(self.saved_rings()).enumerate() {

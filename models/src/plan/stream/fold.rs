@@ -5,8 +5,8 @@ use crate::graph::Binary;
 use crate::plan::matrix::{Matrix, takes_folding};
 use crate::plan::merge::merge;
 
-/// Moves arithmetic with constants into the product or norm before it, so that `(x W + b) / 2` is one product.
-/// Then merges products that follow each other.
+/// Moves arithmetic with constants into the product or norm before it, so that `(x W + b) / 2` is one
+/// product. Then merges products that follow each other.
 pub fn fold(values: &mut Values) {
     let mut reads = values.reads();
     // Where each folded value's columns are now.
@@ -48,7 +48,10 @@ fn absorb_affine(earlier: &mut [Value], value: &Value, reads: &[Vec<u32>]) -> Op
     let targets = &value.inputs[1 - side];
     let mut sources: Vec<_> = targets.iter().map(|source| source.value).collect();
     sources.dedup();
-    let has_fixed_weights = |&source: &usize| matches!(&earlier[source].rule, Rule::Product { weights, .. } if !takes_folding(weights));
+    let has_fixed_weights = |&source: &usize| match &earlier[source].rule {
+        Rule::Product { weights, .. } => !takes_folding(weights),
+        _ => false,
+    };
     let takes_no_scale = sources.iter().any(has_fixed_weights);
     let changes = targets.iter().zip(numbers).map(|(source, &number)| {
         let (scale, shift) = match (function, side) {

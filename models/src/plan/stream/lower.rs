@@ -8,24 +8,14 @@ use crate::Precision;
 use crate::graph::{Binary, Unary};
 use crate::plan::matrix::{Matrix, flush};
 use crate::plan::ring::{Owner, Ring};
-use crate::plan::stage::{
-    Ahead, Attention, Conv, Elementwise, Exchange, General, Kind, Linear, Norm, Operand, Rnn, Shards, Span,
-    Stage,
-};
+use crate::plan::stage::{Ahead, Conv, Elementwise, General, Kind, Norm, Operand, Rnn, Shards, Span, Stage};
 use std::collections::HashMap;
 
 /// A longer chain is cut, which bounds the recursion.
 const MAX_CHAIN: usize = 32;
 
-/// A product is cut in two only if this many of its weights can then be read ahead. Fewer take no longer than
-/// a stage takes to start.
-const MIN_EARLY_WEIGHTS: usize = 256;
-
 /// The columns that each worker wants side by side.
-type Demand = Shards<Vec<ColumnId>>;
-
-/// An input of a product, and the row of weights that it meets.
-type Term = (ColumnId, usize);
+pub type Demand = Shards<Vec<ColumnId>>;
 
 /// Stages whose buffers lie end to end, after the input.
 pub struct Lowered {
@@ -84,11 +74,11 @@ fn whole_values(values: &Values, reads: &[Vec<u32>]) -> Vec<bool> {
     is_whole
 }
 
-struct Lowering<'a> {
-    values: &'a Values,
-    split: Split,
+pub struct Lowering<'a> {
+    pub values: &'a Values,
+    pub split: Split,
     /// See [`whole_values`].
-    is_whole: Vec<bool>,
+    pub is_whole: Vec<bool>,
     placed: HashMap<Demand, Span>,
     /// Until the end, a count of one worker stands for all, and no two buffers overlap.
     stages: Vec<Stage>,
@@ -97,7 +87,7 @@ struct Lowering<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    fn emit(&mut self, workers: usize, len: usize, kind: Kind) -> Span {
+    pub fn emit(&mut self, workers: usize, len: usize, kind: Kind) -> Span {
         self.last = self.last.part(self.last.len, len);
         self.stages.push(Stage {
             workers,
@@ -110,7 +100,7 @@ impl<'a> Lowering<'a> {
         self.last
     }
 
-    fn ring(&mut self, owner: Owner, columns: Shards<Vec<usize>>) -> usize {
+    pub fn ring(&mut self, owner: Owner, columns: Shards<Vec<usize>>) -> usize {
         self.rings.push(Ring {
             rows: owner.rows,
             precision: Precision::F32,
@@ -135,7 +125,7 @@ impl<'a> Lowering<'a> {
         self.remembered(&demand, |this| this.compute(id, &demand).expect("any value can be computed in full"))
     }
 
-    fn place(&mut self, demand: &Demand) -> Span {
+    pub fn place(&mut self, demand: &Demand) -> Span {
         self.remembered(demand, |this| {
             if this.is_product(demand) {
                 return this.linear(demand, None, None);
@@ -147,7 +137,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// Places several demands, in one product if they share an input.
-    fn place_together<const N: usize>(&mut self, demands: [&Demand; N]) -> [Span; N] {
+    pub fn place_together<const N: usize>(&mut self, demands: [&Demand; N]) -> [Span; N] {
         self.place_all(&demands).try_into().expect("a span for each demand")
     }
 
@@ -252,119 +242,6 @@ impl<'a> Lowering<'a> {
         Elementwise::Binary { function, activation, left: self.operand(&left), right: self.operand(&right) }
     }
 
-    /// One product, or two if some of its inputs are known before the tick and the rest are not.
-    fn linear(&mut self, demand: &Demand, residual: Option<&Demand>, activation: Option<Unary>) -> Span {
-        let values = self.values;
-        let len = demand.of(0).len();
-        // In the order in which their own stage makes them, the inputs need no copying.
-        let mut terms: Vec<Term> =
-            values.list[demand.of(0)[0].value].inputs[0].iter().copied().zip(0..).collect();
-        terms.sort_unstable();
-        let bias_of = |each: &ColumnId| flush(values.list[each.value].affine[each.column].1);
-        let bias = demand.map(|wanted| wanted.iter().map(bias_of).collect());
-        let residual = residual.map(|residual| self.place(residual));
-        let (early, late): (Vec<Term>, Vec<Term>) = terms.iter().partition(|term| values.is_early(term.0));
-        if late.is_empty() || early.len() * len < MIN_EARLY_WEIGHTS {
-            return self.product(demand, &terms, bias, residual, activation);
-        }
-        let mut addend = self.product(demand, &early, demand.map(|_| vec![0.0; len]), None, None);
-        if let Some(residual) = residual {
-            let [left, right] = [addend, residual].map(Operand::Row);
-            let sum = Elementwise::Binary { function: Binary::Add, activation: None, left, right };
-            addend = self.emit(demand.0.len(), len, Kind::Elementwise(sum));
-        }
-        self.product(demand, &late, bias, Some(addend), activation)
-    }
-
-    /// The demanded columns of a product over `terms`, shared out among the workers if that pays.
-    fn product(
-        &mut self,
-        demand: &Demand,
-        terms: &[Term],
-        bias: Shards<Vec<f32>>,
-        residual: Option<Span>,
-        activation: Option<Unary>,
-    ) -> Span {
-        let list = &self.values.list;
-        let inputs: Vec<_> = terms.iter().map(|term| term.0).collect();
-        let rows: Vec<_> = terms.iter().map(|term| Some(term.1)).collect();
-        let weights_of = |each: &ColumnId| list[each.value].weights_of(each.column).expect("it is a product");
-        let columns = demand.map(|wanted| wanted.iter().map(weights_of).collect::<Vec<_>>());
-        let len = demand.of(0).len();
-        let share =
-            demand.is_shared().then(|| self.split.share(self.values, &self.is_whole, &inputs, len)).flatten();
-        let Some(share) = share else {
-            let input = self.place(&Shards::shared(inputs));
-            let weights = columns.map(|columns| Matrix::new(rows.clone(), columns.clone()));
-            return self.emit(
-                demand.0.len(),
-                len,
-                Kind::Linear(Linear { input, weights, bias, residual, activation }),
-            );
-        };
-        // A short last share repeats its last input, against zero weights.
-        let input = self.place(&shares(&inputs, share, inputs[inputs.len() - 1]));
-        let weights = shares(&rows, share, None).map(|rows| Matrix::new(rows.clone(), columns.of(0).clone()));
-        let senders = weights.0.len();
-        let bias =
-            Shards(bias.0.into_iter().chain(std::iter::repeat(vec![0.0; len])).take(senders).collect());
-        let part = self.emit(
-            senders,
-            len,
-            Kind::Linear(Linear { input, weights, bias, residual: None, activation: None }),
-        );
-        let input = self.emit(1, len, Kind::Exchange(Exchange { input: part, senders, residual }));
-        activation.map_or(input, |function| {
-            self.emit(1, len, Kind::Elementwise(Elementwise::Unary { function, input }))
-        })
-    }
-
-    fn attention(&mut self, value: &Value, attention: &values::Attention, demand: &Demand) -> Option<Kind> {
-        let value_width = value.width / attention.heads;
-        let group = attention.heads / attention.key_heads;
-        let head_width = attention.keys.width / attention.key_heads;
-        let band = attention.keys.rows;
-        let spread = |heads: &Shards<Vec<usize>>, width: usize| -> Shards<Vec<usize>> {
-            heads.map(|heads| heads.iter().flat_map(|head| head * width..(head + 1) * width).collect())
-        };
-        let heads = demand.map(|wanted| {
-            wanted.iter().step_by(value_width).map(|each| each.column / value_width).collect::<Vec<_>>()
-        });
-        let run = group.min(heads.of(0).len());
-        let key_heads = heads.map(|heads| heads.chunks(run).map(|run| run[0] / group).collect::<Vec<_>>());
-        let shares_keys =
-            |heads: &[usize]| heads.len() == run && heads.iter().all(|head| head / group == heads[0] / group);
-        let is_whole_heads = spread(&heads, value_width)
-            == demand.map(|wanted| wanted.iter().map(|each| each.column).collect());
-        if !is_whole_heads || !heads.0.iter().all(|heads| heads.chunks(run).all(shares_keys)) {
-            return None;
-        }
-        let columns =
-            [spread(&heads, head_width), spread(&key_heads, head_width), spread(&key_heads, value_width)];
-        let inputs = [0, 1, 2].map(|side| {
-            columns[side].map(|columns| columns.iter().map(|&at| value.inputs[side][at]).collect())
-        });
-        let [query, key, value] = self.place_together(inputs.each_ref());
-        let [_, key_columns, value_columns] = columns;
-        let bias = |bias: &crate::Constant| {
-            spread(&heads, band).map(|ages| ages.iter().map(|&at| bias.get(at) as f32).collect())
-        };
-        Some(Kind::Attention(Attention {
-            query,
-            key,
-            value,
-            heads: heads.of(0).len(),
-            key_heads: key_heads.of(0).len(),
-            band,
-            scale: attention.scale as f32,
-            rope: attention.turn.steps.clone(),
-            time: attention.turn.time.clone().map(|wanted| self.place(&Shards::shared(wanted))),
-            bias: attention.bias.as_ref().map(bias),
-            key_ring: self.ring(attention.keys, key_columns),
-            value_ring: self.ring(attention.values, value_columns),
-        }))
-    }
-
     fn fused(&mut self, value: &Value, fusion: &Fusion) -> Kind {
         let demands: Vec<_> = value.inputs.iter().cloned().map(Shards::shared).collect();
         let mut stage = fusion.stage.clone();
@@ -432,7 +309,8 @@ impl<'a> Lowering<'a> {
     fn gather(&mut self, demand: &Demand) -> Span {
         let ids = sources(demand);
         let input_of = |each: &ColumnId| ids.partition_point(|&id| id < each.value);
-        // Each input is cut down to the columns that are read, so that it shows which are known before the tick.
+        // Each input is cut down to the columns that are read, so that it shows which are known before the
+        // tick.
         let mut firsts = vec![usize::MAX; ids.len()];
         let mut lasts = vec![0; ids.len()];
         for each in demand.0.iter().flatten() {
@@ -465,14 +343,4 @@ fn sources(demand: &Demand) -> Vec<usize> {
 /// What the demanded columns of an elementwise value read on one side.
 fn operand(value: &Value, side: usize, demand: &Demand) -> Demand {
     demand.map(|wanted| wanted.iter().map(|each| value.inputs[side][each.column]).collect())
-}
-
-/// Cuts `items` into runs of `share`, and fills up the last.
-fn shares<T: Copy>(items: &[T], share: usize, filler: T) -> Shards<Vec<T>> {
-    Shards(
-        items
-            .chunks(share)
-            .map(|run| run.iter().copied().chain(std::iter::repeat(filler)).take(share).collect())
-            .collect(),
-    )
 }

@@ -114,7 +114,8 @@ impl<'a> Walk<'a> {
                     KeptColumns { owner: self.owner(node, 0, 1, width)?, columns: (0..width).collect() };
                 self.push(Rule::State { first, kept }, Vec::new(), width)
             }
-            // Attention turns its own query and key, so the row stays as it is and `tick` hides it from others.
+            // Attention turns its own query and key, so the row stays as it is and `tick` hides it from
+            // others.
             Op::Rope { .. } | Op::TimeRope { .. } => self.flat(inputs[0])?,
             Op::Attention { .. } => return Err("it has no band, so it cannot stream".into()),
             _ => return Err("it mixes ticks in a way that cannot stream".into()),
