@@ -26,3 +26,13 @@ def test_the_report_gives_what_each_precision_costs_on_the_users_rows(tmp_path):
         assert str(rounding) in str(report)
     assert half.error < 1e-3 < int8.error < 0.2
     assert 0 < int8.largest_changes < 0.05
+
+
+def test_a_window_runs_in_both_precisions(tmp_path):
+    torch.manual_seed(0)
+    layers = [torch.nn.Linear(7, 45), torch.nn.Tanh(), torch.nn.Linear(45, 50), torch.nn.Tanh()]
+    module = torch.nn.Sequential(*layers, torch.nn.Flatten(), torch.nn.Linear(9 * 50, 5, bias=False))
+    rows = np.random.default_rng(0).standard_normal((100, 7), np.float32)
+    path = tmp_path / "model.safetensors"
+    half, int8 = attick.export(module, torch.randn(1, 9, 7), path, mode="window", check=rows).roundings
+    assert 0 < half.error < 1e-3 < int8.error < 0.2
