@@ -1,6 +1,8 @@
 //! Where a GPU's tick spends its cycles, stage by stage, for each model file in the arguments.
 
 use attick_cuda::{Options, Runner};
+use attick_models::device::DeviceStream;
+use attick_models::plan::Accuracy;
 use attick_models::{ModelFile, compare, reference};
 use std::path::Path;
 
@@ -10,8 +12,10 @@ const TICKS: usize = 200;
 fn main() -> anyhow::Result<()> {
     for path in std::env::args().skip(1).filter(|path| path != "--bench") {
         let (ModelFile { graph, .. }, _) = ModelFile::read(Path::new(&path))?;
-        let runner =
-            Runner::with_options(&graph, &Options { counts_cycles: true, ..Options::new(false, 1) })?;
+        let runner = Runner::with_options(
+            &graph,
+            &Options { counts_cycles: true, ..Options::new(Accuracy::Exact, 1) },
+        )?;
         let plan = runner.plan();
         let rows = plan.random_rows(0, graph.unanswered() + TICKS);
         let (filling, answered) = rows.split_at(graph.unanswered() * plan.input.len);

@@ -3,6 +3,8 @@
 
 use attick_bench::Latencies;
 use attick_cuda::{Error, Link, Options, Runner, Team};
+use attick_models::device::DeviceStream;
+use attick_models::plan::Accuracy;
 use attick_models::testing::Transformer;
 use attick_models::{Graph, compare, reference};
 use std::time::{Duration, Instant};
@@ -19,7 +21,7 @@ fn main() -> anyhow::Result<()> {
     let models = [
         ("small", Transformer::SMALL, vec![Team::ONE_BLOCK]),
         ("medium", Transformer::MEDIUM, vec![cluster(4), cluster(8), l2(8)]),
-        ("large", Transformer::LARGE, vec![cluster(8), cluster(16), l2(32)]),
+        ("large", Transformer::LARGE, vec![cluster(16), Team::new(32, Link::Clusters(8)), l2(32)]),
     ];
     let chosen: Vec<_> = std::env::args().skip(1).filter(|name| name != "--bench").collect();
     let mut failures = 0;
@@ -45,11 +47,13 @@ fn main() -> anyhow::Result<()> {
 }
 
 fn time(graph: &Graph, team: Team, streams: usize) -> anyhow::Result<String> {
-    let runner =
-        match Runner::with_options(graph, &Options { team: Some(team), ..Options::new(false, streams) }) {
-            Err(Error::Limit(why)) => return Ok(why),
-            runner => runner?,
-        };
+    let runner = match Runner::with_options(
+        graph,
+        &Options { team: Some(team), ..Options::new(Accuracy::Exact, streams) },
+    ) {
+        Err(Error::Limit(why)) => return Ok(why),
+        runner => runner?,
+    };
     let plan = runner.plan();
     let rows = plan.random_rows(0, CHECKED_TICKS);
     let want = reference::evaluate(graph, &rows)?.data;
@@ -61,7 +65,7 @@ fn time(graph: &Graph, team: Team, streams: usize) -> anyhow::Result<String> {
     let comparison = compare(&got, &want, plan.output.len);
     anyhow::ensure!(comparison.passed(), "wrong answers, so nothing was timed: {comparison}");
 
-    // A tick reads its whole rings whether or not they are full, so it needs no warm-up to take its full time.
+    // A tick makes the same loads whether or not its rings are full, so it needs no warm-up.
     std::thread::sleep(SETTLING);
     let mut latencies = Latencies::new();
     let end = Instant::now() + TIMED;

@@ -35,7 +35,7 @@ pub struct Args {
     half: bool,
 
     /// Shows the plan for matrices in 8 bits
-    #[arg(long, conflicts_with_all = ["half", "cuda"])]
+    #[arg(long, conflicts_with = "half")]
     int8: bool,
 
     /// Draws each head's attention weights on a feed, and prints their entropy
@@ -55,11 +55,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         return heatmap::run(&model, args.file, path, args.feed.source(), args.attention);
     }
     let mut out = io::stdout().lock();
-    if args.cuda {
-        return Ok(write!(out, "{}", attick_cuda::source(&model.file().graph, args.half)?)?);
-    }
     let Args { threads, half, int8, .. } = args;
-    let runner = model.runner(Options { threads, half, int8, ..Options::default() })?;
+    let options = Options { threads, half, int8, ..Options::default() };
+    if args.cuda {
+        return Ok(write!(out, "{}", attick_cuda::source(&model.file().graph, options.accuracy()?)?)?);
+    }
+    let runner = model.runner(options)?;
     let cpu = runner.cpu().expect("the default device is the CPU");
     let memory = model.memory().map_or("all earlier rows".into(), |ticks| format!("the last {ticks} rows"));
     let kilobytes = |bytes: usize| format!("{:.1} kB", bytes as f64 / 1e3);
@@ -100,7 +101,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         None => format!(", of which the cache is {}", kilobytes(cpu.plan.ring_bytes())),
     };
     writeln!(out, "a stream  {}{cache}", kilobytes(cpu.stream_bytes))?;
-    let gpu = attick_cuda::describe(&model.file().graph, args.half);
+    let gpu = attick_cuda::describe(&model.file().graph, options.accuracy()?);
     writeln!(out, "gpu       {}", gpu.unwrap_or_else(|why| format!("none: {why}")))?;
     let span = model.window().map_or("tick", |_| "window");
     writeln!(out, "\ngraph, with shapes for one {span}; ' marks an input that is reshaped or permuted")?;

@@ -11,15 +11,15 @@ DEVICE void mark_cycles(int index) {
   if (counts_cycles() && thread_index() == 0) cycle_marks()[index] = now_cycles();
 }
 
-// An order that had to fetch its stream's rings first.
-DEVICE void count_cold_order(u64* board) {
-  if (counts_cycles() && thread_index() == 0) add_to_word(board + BOARD_COLD_ORDERS_AT, 1);
+// A request that had to fetch its stream's rings first.
+DEVICE void count_cold_request(u64* board) {
+  if (counts_cycles() && thread_index() == 0) add_to_word(board + BOARD_COLD_REQUESTS_AT, 1);
 }
 
 DEVICE void add_up_cycles(u64* board) {
   if (!counts_cycles()) return;
   block_sync();
-  if (thread_index() == 0) add_to_word(board + BOARD_ORDERS_AT, 1);
+  if (thread_index() == 0) add_to_word(board + BOARD_REQUESTS_AT, 1);
   each<COUNTED_PARTS>([&](int part) {
     add_to_word(board + BOARD_CYCLES_AT + part, cycle_marks()[part + 1] - cycle_marks()[part]);
   });

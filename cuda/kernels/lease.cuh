@@ -2,17 +2,20 @@
 //
 // The next launch starts only when every team has left this one, and until then a team that has left answers
 // nothing. So the teams leave together, and choose a moment at which none is in the middle of a tick. They agree
-// on it through the board: a few words in global memory, laid out in program/board.rs.
+// on it through the board: a few words in global memory, laid out in board.rs.
 
-// As `Arguments` in program/mod.rs.
+// As `Arguments` in protocol.rs.
 struct Arguments {
   const uint4* weights;
   const float* vectors;
   uint4* states;
-  u64 *mailboxes, *relays;
+  u64* mailboxes;
+  u64* relays;
   float* burst;
+  float* batches;
   u64 lease_ns;
-  u32 lease, part;
+  u32 lease;
+  u32 part;
 };
 
 constexpr u32 NO_SLOT = ~0u;
@@ -23,13 +26,14 @@ struct Lease {
   // Under a steady load there is no quiet moment, so the lease then ends this fraction late.
   static constexpr int OVERTIME_DIVISOR = 8;
   // A card starts a cluster's blocks together. Others start as room comes free, which may be never.
-  static constexpr bool NEEDS_ROLL_CALL = WORKERS > 1 && !HAS_CLUSTER;
+  static constexpr bool NEEDS_ROLL_CALL = WORKERS > CLUSTER;
   static constexpr u64 ROLL_CLOSED = 1ull << 32;
   // Blocks that have room start within this many turns of each other, however short the lease.
   static constexpr int MIN_ROLL_TURNS = 64;
 
   u64* const board;
-  const u64 started_ns = now_ns(), length_ns;
+  const u64 started_ns = now_ns();
+  const u64 length_ns;
   const u32 number;
   u32 seen = 0;  // in the warp that has the mailbox, lane i has what it last saw of the board's word i
 
@@ -76,11 +80,13 @@ struct Lease {
     return ballot((lane_index() == BOARD_ENDED_AT && seen == number) || now_ns() - started_ns >= allowed_ns);
   }
 
-  // The slot is stored plus one, so that a new board's zero is `NO_SLOT`.
-  DEVICE void end(u32 cached_slot) const {
+  // Leaves word of the tick that the team expects next, so that the next lease can get ready for it. The slot
+  // is stored plus one, so that a new board's zero is `NO_SLOT`.
+  DEVICE void end(u32 slot, u64 position) const {
     store_word(board + BOARD_ENDED_AT, number);
-    store_word(board + BOARD_SLOTS_AT + team_index(), cached_slot + 1);
+    store_word(board + BOARD_SLOTS_AT + team_index(), slot + 1);
+    store_word(board + BOARD_POSITIONS_AT + team_index(), position);
   }
-  // The stream whose rings the team held at the end of its last lease.
-  DEVICE u32 last_slot() const { return u32(load_word(board + BOARD_SLOTS_AT + team_index())) - 1; }
+  DEVICE u32 expected_slot() const { return u32(load_word(board + BOARD_SLOTS_AT + team_index())) - 1; }
+  DEVICE u64 expected_position() const { return load_word(board + BOARD_POSITIONS_AT + team_index()); }
 };

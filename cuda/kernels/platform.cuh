@@ -1,4 +1,4 @@
-// All PTX and intrinsics. The stand-in driver puts emulation.h in this file's place, and changes nothing else.
+// All PTX and intrinsics. The stand-in driver puts emulation.h in this file's place, and changes no other.
 
 #define DEVICE __device__ __forceinline__
 #define CONSTANT __device__ constexpr
@@ -7,11 +7,11 @@
 using u32 = unsigned;
 using u64 = unsigned long long;
 
-// The compiler works out each stage's addresses once, before the first tick, and keeps them in registers. Where
-// rings or exchanges come from L2, those registers are needed for loads in flight, so the index is hidden from it.
 DEVICE int thread_index() {
   u32 index = threadIdx.x;
-  if (!CACHES_STATE || (WORKERS > 1 && !HAS_CLUSTER)) asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+  // The compiler works out each stage's addresses once, before the first tick, and keeps them in registers.
+  // Where those registers are needed for loads in flight, the index is hidden from it.
+  if (HIDES_THREAD_INDEX) asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
   __builtin_assume(index < THREADS);
   return index;
 }
@@ -24,6 +24,12 @@ template <class T>
 DEVICE T* aligned(const void* address) {
   return static_cast<T*>(const_cast<void*>(address));
 }
+// Hides how an address was made, so that loads near it share its registers and need no arithmetic of their own.
+template <class T>
+DEVICE const T* as_one_address(const T* address) {
+  asm("" : "+l"(address));
+  return address;
+}
 
 DEVICE void block_sync() { __syncthreads(); }
 DEVICE void warp_sync() { __syncwarp(); }
@@ -31,6 +37,7 @@ DEVICE float swap(float value, int bit) { return __shfl_xor_sync(~0u, value, bit
 DEVICE u32 from_lane(u32 value, int lane) { return __shfl_sync(~0u, value, lane); }
 DEVICE u32 ballot(bool vote) { return __ballot_sync(~0u, vote); }
 DEVICE int warp_max(int value) { return __reduce_max_sync(~0u, value); }
+DEVICE int count_bits(u32 bits) { return __popc(bits); }
 DEVICE int lowest_bit(u32 bits) { return __ffs(bits) - 1; }
 
 DEVICE float as_float(u32 bits) { return __uint_as_float(bits); }
@@ -46,11 +53,31 @@ DEVICE u32 to_half(float value) {
   return bits;
 }
 DEVICE float quick_divide(float a, float b) { return __fdividef(a, b); }
+// Never fused with an addition.
+DEVICE float rounded_product(float a, float b) { return __fmul_rn(a, b); }
 
-// It has to stay where it was put, stages ahead of its use. ptxas moves a read-only (`.nc`) load across barriers.
+// The warp adds a 16 x 8 matrix times an 8 x 8 one to `sums`, on tensor cores, which read the top 19 bits of each
+// number. Lane 4g + t has rows g and g + 8 of `left` in columns t and then t + 4; rows t and t + 4 of `right` in
+// column g; and columns 2t and 2t + 1 of `sums` in rows g and then g + 8.
+DEVICE void multiply_add_tiles(float4 left, float right_low, float right_high, float4& sums) {
+  asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
+               "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+               : "+f"(sums.x), "+f"(sums.y), "+f"(sums.z), "+f"(sums.w)
+               : "r"(as_bits(left.x)), "r"(as_bits(left.y)), "r"(as_bits(left.z)), "r"(as_bits(left.w)),
+                 "r"(as_bits(right_low)), "r"(as_bits(right_high)));
+}
+
+// These loads have to stay where they were put, stages ahead of their use. ptxas moves a read-only (`.nc`)
+// load across barriers.
+DEVICE float load_weight(const float* at) {
+  float value;
+  asm volatile("ld.global.f32 %0, [%1];" : "=f"(value) : "l"(at) : "memory");
+  return value;
+}
 DEVICE uint4 load_weights(const uint4* at) {
   uint4 v;
-  asm volatile("ld.global.v4.u32 {%0,%1,%2,%3}, [%4];" : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "l"(at) : "memory");
+  asm volatile("ld.global.v4.u32 {%0,%1,%2,%3}, [%4];"
+               : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "l"(at) : "memory");
   return v;
 }
 // Skips L1, which does not hear of what the host or another kernel has written.
@@ -91,7 +118,7 @@ DEVICE void nap(u32 duration_ns) { __nanosleep(duration_ns); }
 // Marks a turn of a polling loop. Only the emulation has anything to do there.
 DEVICE void polled() {}
 
-#if HAS_CLUSTER
+#if CLUSTER > 1
 DEVICE u32 local_address(const void* shared) { return __cvta_generic_to_shared(shared); }
 DEVICE u32 peer_address(const void* shared, int peer) {
   u32 address;
@@ -105,17 +132,20 @@ DEVICE void barrier_init(u64* barrier) {
 }
 // The phase ends once this has been called and that many bytes have come, in either order.
 DEVICE void barrier_expect(u64* barrier, u32 bytes) {
-  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(local_address(barrier)), "r"(bytes) : "memory");
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
+               ::"r"(local_address(barrier)), "r"(bytes) : "memory");
 }
 DEVICE bool barrier_passed(u64* barrier, u32 parity) {
   u32 passed;
-  asm volatile("{.reg .pred p; mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p;}"
+  asm volatile("{.reg .pred p; mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [%1], %2;"
+               "selp.u32 %0, 1, 0, p;}"
                : "=r"(passed) : "r"(local_address(barrier)), "r"(parity) : "memory");
   return passed;
 }
 // Stores into block `peer`'s copy of `to`, and credits 16 bytes to its copy of `barrier`.
 DEVICE void send_quad(float* to, float4 v, u64* barrier, int peer) {
   asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1,%2,%3,%4}, [%5];"
-               ::"r"(peer_address(to, peer)), "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w), "r"(peer_address(barrier, peer)) : "memory");
+               ::"r"(peer_address(to, peer)), "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w),
+                 "r"(peer_address(barrier, peer)) : "memory");
 }
 #endif

@@ -1,69 +1,35 @@
-// The frame of the resident kernel: the mailbox, and the copy of one stream's rings in shared memory.
-
-// The card's end of mailbox.rs. Only the first warp of a team's first block uses it.
-struct Mailbox {
-  u64* words;
-  u32 served;  // lane i has the last sequence number that box i answered
-  u32 sequence;
-  int box, watched = 0;
-  bool has_looked = false;
-
-  DEVICE u64* answer_words(int index) const { return words + ANSWERS_AT + index * ANSWER_STRIDE; }
-
-  // The answers themselves say how far the last lease got, so no tick is lost or taken twice.
-  DEVICE void open() { served = stamp_of(load_word(answer_words(lane_index() % BOXES))); }
-
-  // Copies the next request to `order`, or returns false when it is time to leave. Box 0 is read whole on each
-  // turn; another is read only once its bell has rung, and they take turns.
-  DEVICE bool take(float* order, Lease& lease) {
-    const int lane = lane_index();
-    lease.set_busy(false);
-    for (;; polled()) {
-      if (has_looked && watched == 0 && lease.is_over()) return false;
-      has_looked = true, box = watched, sequence = from_lane(served, box) + 1;
-      const u64 bell = load_word(words + lane % BOXES);
-      lease.look();
-      u32 stale = 0;
-      each<ORDER_LEN / 2, 32>(lane, [&](int pair) {
-        u64 first, second;
-        load_words(words + REQUESTS_AT + box * REQUEST_STRIDE + 2 * pair, first, second);
-        order[2 * pair] = value_of(first), order[2 * pair + 1] = value_of(second);
-        stale |= (stamp_of(first) ^ sequence) | (stamp_of(second) ^ sequence);
-      });
-      const u32 rung = ballot(lane > box && lane < BOXES && stamp_of(bell) == served + 1);
-      watched = rung ? lowest_bit(rung) : 0;
-      if (!ballot(stale)) break;
-      const u32 control = from_lane(bell, 0);
-      if (control == CONTROL_STOP) return false;
-      // A team that has no streams stays off the bus.
-      if (control == CONTROL_UNUSED) nap(10000);
-    }
-    if (lane == box) served = sequence;
-    lease.set_busy(true);
-    return true;
-  }
-
-  DEVICE void answer(const float* outputs) const {
-    each<OUTPUTS, 32>(lane_index(), [&](int i) { store_word(answer_words(box) + i, stamped(outputs[i], sequence)); });
-  }
-};
+// The frame of the resident kernel: taking requests, and getting ready for the next tick.
+//
+// After a tick, a team expects the same stream's next. It keeps that stream's rings in shared memory, if they
+// fit, and does at once all that needs no tick. Should another come, it does that work again for that one. A
+// team whose streams take turns gives up expecting, since the work would only delay them. All blocks see the
+// same requests, so they decide alike.
 
 struct Resident {
   const int worker = block_index() % WORKERS;
   const bool has_mailbox = worker == 0 && warp_index() == 0;
+  // A tick's scratch. The request arrives in it, so its inputs need no copy.
   float* const row = shared_memory() + ROW_AT;
   const float* vectors;
-  uint4 *const states, *state;
-  Team team;
+  uint4* const states;
+  Link link;
   Lease lease;
   Mailbox mailbox;
-  u64 position;
-  u32 command, cached_slot = NO_SLOT;
+
+  u32 command;
+  // The stream that had the last tick, or is about to have one.
+  u32 slot = NO_SLOT;
+  uint4* state = nullptr;
+  u64 position = 0;
+  // Whether to work ahead for that stream and position, and whether their tick has already come.
+  bool is_expecting = false;
+  bool has_tick = false;
+  bool has_changed_stream = false;
 
   DEVICE Resident(const Arguments& arguments)
       : vectors(arguments.vectors + worker % SHARDS * VECTORS_LEN),
         states(arguments.states),
-        team(arguments.relays + BOARD_WORDS + team_index() * RELAY_WORDS),
+        link(arguments.relays + BOARD_WORDS + team_index() * RELAY_WORDS),
         lease(arguments) {
     mailbox.words = arguments.mailboxes + team_index() * MAILBOX_WORDS;
   }
@@ -73,104 +39,116 @@ struct Resident {
     const bool is_first_thread = has_mailbox && lane_index() == 0;
     if (is_first_thread) store_word(arguments.mailboxes + LEASE_AT, arguments.lease);
     lease.arrive();
+    const Header expected = {0, lease.expected_slot(), lease.expected_position()};
+    is_expecting = expected.slot != NO_SLOT;
+    if (is_expecting) turn_to(expected);
     if (has_mailbox) mailbox.open();
     if (CACHES_VECTORS) {
-      float* near = shared_memory() + VECTORS_AT;
-      each<VECTORS_LEN / 4>([&](int quad) { quad_at(near, quad) = quad_at(vectors, quad); });
-      vectors = near;
-    }
-    if (CACHES_STATE && (cached_slot = lease.last_slot()) != NO_SLOT) {
-      state = state_of(cached_slot);
-      fill_cache();
+      float* copy = shared_memory() + VECTORS_AT;
+      each<VECTORS_LEN / 4>([&](int quad) { quad_at(copy, quad) = quad_at(vectors, quad); });
+      vectors = copy;
     }
     if (!lease.has_whole_team()) return false;
     if (is_first_thread && !lease.has_ended()) store_word(mailbox.words + ON_TIME_AT, 1);
     return true;
   }
 
-  DEVICE uint4* state_of(u32 slot) const { return states + (u64(slot) * SHARDS + worker % SHARDS) * STATE_PACKS; }
-
   template <class Format, int GROUPS, int ROWS, int WIDTH>
   DEVICE auto ring(int at, int = 0) const {
     using Bits = typename Format::Bits;
-    return Ring<Format, GROUPS, ROWS, WIDTH, CACHES_STATE ? Keep::cached : Keep::direct>{
-        aligned<Bits>(state + at), aligned<Bits>(shared_memory() + STATE_AT + 4 * at), position, 0};
+    return Ring<RingShape<Format, GROUPS, ROWS, WIDTH>, CACHES_STATE>{
+        {position}, aligned<Bits>(state + at), aligned<Bits>(shared_memory() + STATE_AT + 4 * at)};
   }
+  // A ring of one row, which each tick replaces.
   template <int WIDTH>
   DEVICE auto memory(int at) const {
     return ring<F32, 1, 1, WIDTH>(at);
   }
 
-  // The order's first quad is its command, its stream's slot, and the two halves of its position.
-  DEVICE uint4 next_order(float* order) {
+  static DEVICE float* request() { return shared_memory() + REQUEST_AT; }
+
+  DEVICE Header next_request() {
     if (has_mailbox) {
-      if (!mailbox.take(order, lease) && lane_index() == 0) order[0] = as_float(COMMAND_LEAVE);
+      const bool has_request = mailbox.take(request(), lease);
       warp_sync();
-      team.announce(order);
+      if (!has_request && lane_index() == 0) request()[0] = as_float(COMMAND_LEAVE);
+      warp_sync();
+      link.announce(request());
     }
-    if (worker == 0) block_sync();
-    else team.hear(order);
-    team.orders++;
-    return F32::narrow(quad_at(order, 0));
+    link.hear(request());
+    const Header header = Header::at(request());
+    command = header.command;
+    return header;
   }
 
-  // Answers once every block's writes can be seen from outside, where the rings may then be read or changed.
-  DEVICE void settle() {
-    cached_slot = NO_SLOT;
-    fence();
-    block_sync();
-    if (WORKERS > 1) {
-      team.send<1, 1>(row);
-      team.receive<1, 1>([](int, float) {});
-      block_sync();
-    }
-    fence();
-    answer(row);
-  }
-
-  static DEVICE const float* inputs() { return shared_memory() + ORDER_AT + 4; }
-
-  // Waits for work on a stream, or returns false when the lease is over.
-  DEVICE bool take_order() {
-    uint4 header;
-    while ((header = next_order(shared_memory() + ORDER_AT)).x == COMMAND_SETTLE) settle();
-    if (header.x == COMMAND_LEAVE) {
-      if (has_mailbox && lane_index() == 0) lease.end(cached_slot);
-      team.leave();
-      return false;
-    }
-    mark_cycles(0);
-    command = header.x, position = u64(header.w) << 32 | header.z;
-    state = state_of(header.y);
-    if (CACHES_STATE && header.y != cached_slot) {
-      fill_cache();
-      count_cold_order(lease.board);
-    }
-    cached_slot = header.y;
-    return true;
-  }
-
-  // Also puts the tick in the scratch row.
+  // Waits for a request, and returns true if it is a tick for which the work ahead has been done. Otherwise
+  // `command` says what came, and a tick is kept for the next call.
+  template <bool WORKS_AHEAD>
   DEVICE bool begin() {
-    if (!take_order()) return false;
-    each<INPUTS>([&](int i) { row[INPUT_AT + i] = inputs()[i]; });
-    return true;
+    if (has_tick) {
+      has_tick = false;
+      return true;
+    }
+    const Header header = next_request();
+    mark_cycles(0);
+    has_changed_stream = false;
+    const bool is_tick = command == COMMAND_TICK;
+    if (is_tick & is_expecting & (header.slot == slot) & (header.position == position)) return true;
+    if (!is_tick) return false;
+    if (CACHES_STATE && header.slot != slot) count_cold_request(lease.board);
+    has_changed_stream = header.slot != slot && slot != NO_SLOT;
+    turn_to(header);
+    block_sync();
+    is_expecting = true;
+    has_tick = WORKS_AHEAD;
+    return !WORKS_AHEAD;
   }
 
-  DEVICE void fill_cache() const {
-    constexpr int AT_ONCE = most(1, least(8, ceil_div(STATE_PACKS, THREADS)));
-#pragma unroll 1
-    for (int first = thread_index(); first < STATE_PACKS; first += AT_ONCE * THREADS) {
-      uint4 packs[AT_ONCE];
-#pragma unroll
-      for (int i = 0; i < AT_ONCE; i++) packs[i] = load_state(state + least(first + i * THREADS, STATE_PACKS - 1));
-#pragma unroll
-      for (int i = 0; i < AT_ONCE; i++)
-        if (first + i * THREADS < STATE_PACKS) aligned<uint4>(shared_memory() + STATE_AT)[first + i * THREADS] = packs[i];
-    }
+  DEVICE void end() {
+    position++;
+    is_expecting = !has_changed_stream;
+    block_sync();
   }
 
   DEVICE void answer(const float* outputs) const {
     if (has_mailbox) mailbox.answer(outputs);
+  }
+
+  // Answers once every block's writes can be seen from outside, where the rings may then be read or changed.
+  DEVICE void flush() {
+    slot = NO_SLOT;
+    is_expecting = false;
+    fence();
+    link.meet();
+    fence();
+    answer(row);
+  }
+
+  DEVICE void leave() const {
+    if (has_mailbox && lane_index() == 0) lease.end(slot, position);
+    link.leave();
+  }
+
+  DEVICE void turn_to(const Header& header) {
+    state = states + (u64(header.slot) * SHARDS + worker % SHARDS) * STATE_PACKS;
+    if (CACHES_STATE && header.slot != slot) copy_state();
+    slot = header.slot;
+    position = header.position;
+  }
+
+  DEVICE void copy_state() const {
+    constexpr int MAX_LOADS = 8;
+    constexpr int AT_ONCE = most(1, least(MAX_LOADS, ceil_div(STATE_PACKS, THREADS)));
+    uint4* copy = aligned<uint4>(shared_memory() + STATE_AT);
+#pragma unroll 1
+    for (int first = thread_index(); first < STATE_PACKS; first += AT_ONCE * THREADS) {
+      uint4 packs[AT_ONCE];
+#pragma unroll
+      for (int i = 0; i < AT_ONCE; i++)
+        packs[i] = load_state(state + least(first + i * THREADS, STATE_PACKS - 1));
+#pragma unroll
+      for (int i = 0; i < AT_ONCE; i++)
+        if (first + i * THREADS < STATE_PACKS) copy[first + i * THREADS] = packs[i];
+    }
   }
 };

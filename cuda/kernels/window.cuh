@@ -10,14 +10,19 @@ struct Window : Resident {
   DEVICE bool is_any(u32 commands) const { return commands >> command & 1; }
   DEVICE int first_row(int first_block) const { return (worker + WORKERS - first_block) % WORKERS; }
 
-  // Waits for an order, or returns false when the lease is over. An order that has no answer is acknowledged
-  // at once, so that the host goes on while the card works.
+  // Waits for a request, or returns false when the lease is over. One that has no answer is acknowledged at
+  // once, so that the host goes on while the card works.
   template <u32 WITH_INPUT, u32 WITH_ANSWER>
   DEVICE bool begin() {
-    if (!take_order()) return false;
+    Header header;
+    while ((header = next_request()).command == COMMAND_FLUSH) flush();
+    if (header.command == COMMAND_LEAVE) return leave(), false;
+    mark_cycles(0);
+    turn_to(header);
     scratch = reinterpret_cast<float*>(state) + SCRATCH_AT;
     if (!is_any(WITH_ANSWER)) answer(row);
-    if (is_any(WITH_INPUT) && worker == 0) each<INPUTS>([&](int i) { scratch[INPUT_AT + i] = inputs()[i]; });
+    if (is_any(WITH_INPUT) && worker == 0)
+      each<INPUTS>([&](int i) { scratch[INPUT_AT + i] = request()[HEADER_LEN + i]; });
     return true;
   }
 
@@ -26,23 +31,9 @@ struct Window : Resident {
     each<QUADS, WORKERS * THREADS>(worker * THREADS + thread_index(),
                                    [&](int i) { aligned<uint4>(scratch + at)[i] = constants[i]; });
   }
-
-  // After it, every block sees what any block wrote before it.
-  DEVICE void meet() {
-    block_sync();
-#if !HAS_CLUSTER
-    if (WORKERS == 1) return;
-    if (thread_index() == 0) card_fence(), store_word(team.outbox(worker), stamped(0, team.exchanges + 1));
-    each<WORKERS>([&](int other) {
-      wait_until([&] { return stamp_of(load_word(team.outbox(other))) == team.exchanges + 1; });
-      card_fence();
-    });
-    team.exchanges++;
-    block_sync();
-#endif
-  }
 };
 
+// Moves numbers to a lower place, which may overlap them.
 // Each round is read before it is written, and writes only below what later rounds read.
 template <int QUADS>
 DEVICE void shift(const float* input, float* output) {
@@ -51,22 +42,26 @@ DEVICE void shift(const float* input, float* output) {
   for (int round = 0; round < QUADS; round += AT_ONCE * THREADS) {
     float4 quads[AT_ONCE];
 #pragma unroll
-    for (int i = 0; i < AT_ONCE; i++) quads[i] = quad_at(input, least(round + i * THREADS + thread_index(), QUADS - 1));
+    for (int i = 0; i < AT_ONCE; i++)
+      quads[i] = quad_at(input, least(round + i * THREADS + thread_index(), QUADS - 1));
     block_sync();
 #pragma unroll
     for (int i = 0; i < AT_ONCE; i++)
-      if (round + i * THREADS + thread_index() < QUADS) quad_at(output, round + i * THREADS + thread_index()) = quads[i];
+      if (round + i * THREADS + thread_index() < QUADS)
+        quad_at(output, round + i * THREADS + thread_index()) = quads[i];
   }
 }
 
 // Combines `term(i, 0)` to `term(i, COUNT - 1)` for each column i. Idle threads take a share of the terms.
 template <int COLUMNS, int COUNT, class Term, class Combine>
-DEVICE void fold_columns(Term term, float neutral, Combine combine, float scale, float* spare, float* output) {
+DEVICE void fold_columns(Term term, float neutral, Combine combine, float scale, float* spare,
+                         float* output) {
   constexpr int PARTS = most(1, least(THREADS / COLUMNS, COUNT / 4));
   each<PARTS * COLUMNS>([&](int item) {
     float result = neutral;
 #pragma unroll 8
-    for (int index = item / COLUMNS; index < COUNT; index += PARTS) result = combine(result, term(item % COLUMNS, index));
+    for (int index = item / COLUMNS; index < COUNT; index += PARTS)
+      result = combine(result, term(item % COLUMNS, index));
     if (PARTS == 1) output[item] = result * scale;
     else spare[item] = result;
   });
@@ -81,18 +76,23 @@ DEVICE void fold_columns(Term term, float neutral, Combine combine, float scale,
   }
 }
 
-// One query. Its scores in all heads, and then its shares of the output, are in `spare`.
+// Attention for one query over a whole window, in four passes with a barrier after each: a thread for each head
+// and key scores it; a warp for each head turns the scores into weights; `PARTS` threads for each quad of the
+// output each sum a share of the values; and the shares are added. Scores and shares are in `spare`.
 template <int HEADS, int KEY_HEADS, int KEY_WIDTH, int VALUE_WIDTH, int MOST_SEEN, bool ALIGNED>
 struct FullAttention {
-  static constexpr int GROUP = HEADS / KEY_HEADS, QUADS = ceil_div(VALUE_WIDTH, 4);
-  static constexpr int PARTS = most(1, THREADS / (HEADS * QUADS)), SHARES_AT = ceil_div(HEADS * MOST_SEEN, 4) * 4;
+  static constexpr int GROUP = HEADS / KEY_HEADS;
+  static constexpr int QUADS = ceil_div(VALUE_WIDTH, 4);
+  static constexpr int PARTS = most(1, THREADS / (HEADS * QUADS));
+  static constexpr int SHARES_AT = ceil_div(HEADS * MOST_SEEN, 4) * 4;
 
   template <class Bias>
-  static DEVICE void attend(const float* query, const float* keys, int key_stride, const float* values, int value_stride,
-                            int seen, float scale, Bias bias, float* spare, float* output) {
+  static DEVICE void attend(const float* query, const float* keys, int key_stride, const float* values,
+                            int value_stride, int seen, float scale, Bias bias, float* spare, float* output) {
 #pragma unroll 2
     for (int item = thread_index(); item < HEADS * seen; item += THREADS) {
-      const int head = item % HEADS, key = item / HEADS;
+      const int head = item % HEADS;
+      const int key = item / HEADS;
       float sum = 0;
 #pragma unroll 8
       for (int quad = 0; quad < ceil_div(KEY_WIDTH, 4); quad++)
@@ -104,25 +104,28 @@ struct FullAttention {
     each<HEADS, WARPS>(warp_index(), [&](int head) {
       float* scores = spare + head * MOST_SEEN;
       auto score = [&](int key) { return key < seen ? scores[key] : -infinity(); };
-      const float peak = fold<MOST_SEEN>(-infinity(), score, [](float a, float b) { return fmaxf(a, b); });
+      const float peak = fold<MOST_SEEN>(-infinity(), score, Larger{});
       auto weight = [&](int key) { return scores[key] = expf(score(key) - peak); };
-      const float total = fold<MOST_SEEN>(0, weight, [](float a, float b) { return a + b; });
+      const float total = fold<MOST_SEEN>(0, weight, Add{});
       each<MOST_SEEN, 32>(lane_index(), [&](int key) { scores[key] = quick_divide(scores[key], total); });
     });
     block_sync();
     each<PARTS * HEADS * QUADS>([&](int item) {
-      const int quad = item % QUADS, head = item / QUADS % HEADS;
+      const int quad = item % QUADS;
+      const int head = item / QUADS % HEADS;
       float4 sum = splat(0);
 #pragma unroll 8
-      for (int key = item / (HEADS * QUADS); key < seen; key += PARTS)
-        sum = sum + splat(spare[head * MOST_SEEN + key]) *
-                        read_quad<VALUE_WIDTH, ALIGNED>(values + key * value_stride + head / GROUP * VALUE_WIDTH, quad);
+      for (int key = item / (HEADS * QUADS); key < seen; key += PARTS) {
+        const float* value = values + key * value_stride + head / GROUP * VALUE_WIDTH;
+        sum = sum + splat(spare[head * MOST_SEEN + key]) * read_quad<VALUE_WIDTH, ALIGNED>(value, quad);
+      }
       quad_at(spare + SHARES_AT, item) = sum;
     });
     block_sync();
     each<HEADS * QUADS>([&](int item) {
       float4 sum = splat(0);
-      for (int part = 0; part < PARTS; part++) sum = sum + quad_at(spare + SHARES_AT, part * HEADS * QUADS + item);
+      for (int part = 0; part < PARTS; part++)
+        sum = sum + quad_at(spare + SHARES_AT, part * HEADS * QUADS + item);
       write_quad<VALUE_WIDTH>(output + item / QUADS * VALUE_WIDTH, item % QUADS, sum);
     });
     block_sync();

@@ -11,7 +11,6 @@ pub(crate) struct Card {
 
 /// Resident kernels leave this many multiprocessors to bursts, which could otherwise never start.
 const SPARE_MULTIPROCESSORS: usize = 1;
-const MAX_BURST_ROWS: usize = 256;
 
 impl Card {
     pub const H100: Self = Self { architecture: 90, multiprocessors: 132, shared_bytes: 227 << 10 };
@@ -25,13 +24,13 @@ impl Card {
         self.multiprocessors.saturating_sub(SPARE_MULTIPROCESSORS)
     }
 
+    /// The most teams of this size that one runner can come to have, since it leaves as much free as it holds.
+    pub fn most_teams(&self, blocks: usize) -> usize {
+        (self.resident_blocks() / 2 / blocks).max(1)
+    }
+
     /// During a swap two models are resident, so a larger team would leave its successor a smaller one.
     pub fn largest_team(&self) -> usize {
         (self.resident_blocks() / 2).max(1)
-    }
-
-    /// The rows that one launch of a burst takes: enough to fill the card twice.
-    pub fn burst_rows(&self) -> usize {
-        (2 * self.multiprocessors).min(MAX_BURST_ROWS)
     }
 }

@@ -1,13 +1,14 @@
 //! Runs attick plans on NVIDIA GPUs.
 //!
-//! A [`Runner`] turns a model's plan into CUDA C++ and compiles it with NVRTC. Single ticks go through a mailbox
-//! in mapped memory to a kernel that stays on the card; many of a stream model's at once go through a CUDA graph.
+//! A [`Runner`] turns a model's plan into CUDA C++ and compiles it with NVRTC. Ticks and batches go through a
+//! mailbox in mapped memory to a kernel that stays on the card; a long run of one stream goes through a CUDA graph.
 //! The driver and NVRTC are loaded when first needed, so building takes no CUDA toolkit.
 
+mod batch;
 mod board;
 mod cache;
 mod card;
-mod device;
+mod dispatch;
 mod driver;
 mod error;
 mod inspect;
@@ -29,6 +30,7 @@ mod transfer;
 mod version;
 mod watchdog;
 
+pub use batch::Batch;
 pub use board::Cycles;
 pub use error::{Error, Fault};
 #[cfg(feature = "testing")]
@@ -37,5 +39,5 @@ pub use inspect::{describe, source};
 pub use options::Options;
 pub use runner::Runner;
 pub use stream::Stream;
-pub use team::{Link, Team};
+pub use team::{Blocks, Link, Team};
 pub use version::Version;

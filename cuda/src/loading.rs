@@ -7,6 +7,7 @@ use crate::error::Error;
 use crate::nvrtc::Nvrtc;
 use crate::program::Program;
 use crate::reservation::Reservation;
+use crate::team::Blocks;
 
 /// What the card itself keeps of a block's shared memory.
 const RESERVED_SHARED_BYTES: usize = 1024;
@@ -25,7 +26,7 @@ pub(crate) fn load(
     nvrtc: &Nvrtc,
     context: &Arc<Context>,
 ) -> Result<Loaded, Error> {
-    let mut reservation = Reservation::new(program.blocks, gpu.card.resident_blocks())?;
+    let mut reservation = Reservation::new(program.blocks.count, gpu.card.resident_blocks())?;
     let image = nvrtc.compile_cached(&program.source(), gpu.card.architecture)?;
     // SAFETY: the image is NVRTC's, and the cache has checked that it is whole.
     let module = unsafe { Module::load(context, &image) }.map_err(|error| match nvrtc.version > gpu.driver {
@@ -39,10 +40,11 @@ pub(crate) fn load(
     })?;
     // With more than half of the shared memory, each block has a multiprocessor to itself.
     let exclusive_bytes = (gpu.card.shared_bytes / 2 + RESERVED_SHARED_BYTES).min(gpu.card.shared_bytes);
-    let mut resident = Kernel::new(&module, c"resident", program.shared_bytes.max(exclusive_bytes))?;
-    if program.has_cluster {
-        reservation.limit_teams_on_card(resident.form_clusters(program.blocks)?)?;
+    let mut resident = Kernel::new(&module, c"resident", program.layout.shared_bytes.max(exclusive_bytes))?;
+    let Blocks { count, cluster } = program.blocks;
+    if cluster > 1 {
+        reservation.limit_teams_on_card(resident.form_clusters(cluster)? * cluster / count)?;
     }
-    let burst = Kernel::new(&module, c"burst", program.burst.shared_bytes)?;
+    let burst = Kernel::new(&module, c"burst", 0)?;
     Ok(Loaded { resident, burst, reservation })
 }

@@ -7,13 +7,14 @@
 use crate::driver::Mapped;
 use crate::error::Fault;
 use crate::protocol::{
-    BOXES, CONTROL_AT, Command, Control, HEADER_LEN, LEASE_AT, MailboxLayout, ON_TIME_AT, REQUESTS_AT,
+    BOXES, CONTROL_AT, Command, Control, Header, LEASE_AT, MailboxLayout, ON_TIME_AT, REQUESTS_AT, header,
+    request_bits,
 };
 use crate::watchdog::Wait;
 use crossbeam_utils::CachePadded;
 use std::fmt;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
 
 /// A stream's place on the card. Its rings pass through its team's caches, so it is flushed there before it moves.
 #[derive(Clone, Copy)]
@@ -22,18 +23,13 @@ pub(crate) struct Slot {
     pub team: usize,
     /// The box in which a request missed its deadline. The card may yet act on it, so the slot's next request
     /// has to queue behind it there.
-    late_box: Option<usize>,
+    pub late_box: Option<usize>,
 }
 
 impl Slot {
     pub const fn new(index: u32, team: usize) -> Self {
         Self { index, team, late_box: None }
     }
-}
-
-/// The first numbers of an order or a burst.
-pub(crate) const fn header(first: u32, slot: &Slot, position: u64) -> [u32; HEADER_LEN] {
-    [first, slot.index, position as u32, (position >> 32) as u32]
 }
 
 struct Claim {
@@ -44,7 +40,7 @@ struct Claim {
 
 pub(crate) struct Mailboxes {
     memory: Mapped,
-    layout: MailboxLayout,
+    pub layout: MailboxLayout,
     claims: Vec<[CachePadded<Claim>; BOXES]>,
 }
 
@@ -110,50 +106,97 @@ impl Mailboxes {
         row: &[f32],
         out: &mut [f32],
     ) -> Result<(), Fault> {
-        let claims = &self.claims[slot.team];
-        let allowed = slot.late_box.map_or(0..BOXES, |index| index..index + 1);
-        let is_claimed = |&index: &usize| !claims[index].is_taken.swap(true, Acquire);
-        let index = wait.until(|| allowed.clone().find(is_claimed))?;
-        let outcome = self.converse(wait, slot, index, header(command as u32, slot, position), row, out);
-        claims[index].is_taken.store(false, Release);
-        outcome
-    }
-
-    #[inline]
-    fn converse(
-        &self,
-        wait: &mut Wait,
-        slot: &mut Slot,
-        index: usize,
-        header: [u32; HEADER_LEN],
-        row: &[f32],
-        out: &mut [f32],
-    ) -> Result<(), Fault> {
-        let (layout, words, counter) =
-            (&self.layout, self.words(slot.team), &self.claims[slot.team][index].sequence);
-        let request = &words[REQUESTS_AT + index * layout.request_stride..][..layout.order_len];
-        let answer = &words[layout.answers_at + index * layout.answer_stride..][..layout.answer_stride];
-        let mut read = |word: &AtomicU64, sequence: u32| {
-            wait.until(|| Some(word.load(Acquire)).filter(|&word| stamp_of(word) == sequence))
-        };
-        let last = counter.load(Relaxed);
-        read(&answer[0], last)?;
-
-        let sequence = last.wrapping_add(1);
-        let numbers =
-            header.into_iter().chain(row.iter().map(|value| value.to_bits())).chain(std::iter::repeat(0));
-        request.iter().zip(numbers).for_each(|(word, bits)| word.store(stamped(bits, sequence), Relaxed));
-        if index > 0 {
-            words[index].store(stamped(0, sequence), Release);
-        }
-        counter.store(sequence, Relaxed);
-
-        slot.late_box = Some(index);
-        for (word, value) in answer.iter().zip(out) {
-            *value = f32::from_bits(read(word, sequence)? as u32);
-        }
+        let mut claimed = self.claim(wait, slot.team, slot.late_box)?;
+        claimed.post(header(command, slot.index, position), row);
+        slot.late_box = Some(claimed.index);
+        claimed.await_answer(wait, out)?;
         slot.late_box = None;
         Ok(())
+    }
+
+    /// Waits for that box of the team, or for any, and until its last request has been answered.
+    #[inline]
+    pub fn claim(&self, wait: &mut Wait, team: usize, only: Option<usize>) -> Result<ClaimedBox<'_>, Fault> {
+        let claims = &self.claims[team];
+        let allowed = only.map_or(0..BOXES, |index| index..index + 1);
+        let takes = |&index: &usize| !claims[index].is_taken.swap(true, Acquire);
+        let index = wait.until(|| allowed.clone().find(takes))?;
+        let claimed =
+            ClaimedBox { index, claim: &claims[index], words: self.words(team), layout: &self.layout };
+        claimed.await_answer(wait, &mut [0.0])?;
+        Ok(claimed)
+    }
+}
+
+/// A box that no other thread uses until this is dropped.
+pub(crate) struct ClaimedBox<'a> {
+    pub index: usize,
+    claim: &'a Claim,
+    words: &'a [AtomicU64],
+    layout: &'a MailboxLayout,
+}
+
+impl ClaimedBox<'_> {
+    /// The last request must have been answered.
+    #[inline]
+    pub fn post(&mut self, header: Header, row: &[f32]) {
+        let sequence = self.claim.sequence.load(Relaxed).wrapping_add(1);
+        let request = &self.words[REQUESTS_AT + self.index * self.layout.request_stride..];
+        for (word, bits) in request[..self.layout.request_len].iter().zip(request_bits(header, row)) {
+            word.store(stamped(bits, sequence), Relaxed);
+        }
+        if self.index > 0 {
+            self.words[self.index].store(stamped(0, sequence), Release);
+        }
+        self.claim.sequence.store(sequence, Relaxed);
+    }
+
+    /// Waits for the first `out.len()` numbers of the answer to the last request.
+    #[inline]
+    pub fn await_answer(&self, wait: &mut Wait, out: &mut [f32]) -> Result<(), Fault> {
+        let sequence = self.claim.sequence.load(Relaxed);
+        let answer = &self.words[self.layout.answers_at + self.index * self.layout.answer_stride..];
+        for (word, value) in answer.iter().zip(out) {
+            let word = wait.until(|| Some(word.load(Acquire)).filter(|&word| stamp_of(word) == sequence))?;
+            *value = f32::from_bits(word as u32);
+        }
+        Ok(())
+    }
+
+    fn batch(&self) -> &[AtomicU64] {
+        &self.words[self.layout.batches_at + self.index * self.layout.batch_stride..]
+            [..self.layout.batch_stride]
+    }
+
+    /// As [`Self::post`] for up to `batch_rows` rows. Their words have no stamps: the request vouches for them.
+    pub fn post_batch<'r>(&mut self, rows: impl Iterator<Item = (Header, &'r [f32])>) {
+        let mut count = 0;
+        for (words, (header, row)) in self.batch().chunks(self.layout.request_len / 2).zip(rows) {
+            let mut bits = request_bits(header, row).map(u64::from);
+            for word in words {
+                let [low, high] = [(); 2].map(|()| bits.next().unwrap_or(0));
+                word.store(high << u32::BITS | low, Relaxed);
+            }
+            count += 1;
+        }
+        fence(Release);
+        self.post(header(Command::Batch, self.index as u32, count), &[]);
+    }
+
+    /// One row's answer, once the batch has been answered.
+    pub fn read_batch_answer(&self, row: usize, out: &mut [f32]) {
+        let first = self.layout.batch_rows * self.layout.request_len + row * out.len();
+        for (value, at) in out.iter_mut().zip(first..) {
+            let word = self.batch()[at / 2].load(Relaxed);
+            *value = f32::from_bits((word >> (at as u32 % 2 * u32::BITS)) as u32);
+        }
+    }
+}
+
+impl Drop for ClaimedBox<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.claim.is_taken.store(false, Release);
     }
 }
 
@@ -186,12 +229,13 @@ mod tests {
 
     #[test]
     fn a_slot_queues_behind_its_late_request() {
-        let layout = MailboxLayout::new(1, 1);
+        let layout = MailboxLayout::new(1, 1, 0);
         let words: Vec<_> = (0..layout.words).map(|_| AtomicU64::new(0)).collect();
         let memory = Mapped { address: words.as_ptr() as u64, bytes: 8 * words.len() };
         // SAFETY: `words` outlives the mailboxes, and this test only plays the card's part in it.
         let mailboxes = unsafe { Mailboxes::new(memory, layout, 0) };
-        let (watchdog, mut slot) = (Watchdog::new(quanta::Clock::mock().0, Duration::ZERO), Slot::new(0, 0));
+        let watchdog = Watchdog::new(quanta::Clock::mock().0, Duration::ZERO);
+        let mut slot = Slot::new(0, 0);
         // The last request in each of the first two boxes, after a call that nobody answers.
         let mut requests = || {
             let outcome =

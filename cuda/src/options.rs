@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
+use attick_models::plan::Accuracy;
 use quanta::Clock;
 
 use crate::team::Team;
 
 #[derive(Clone, Debug)]
 pub struct Options {
-    /// Stores float32 matrices, keys and values as float16.
-    pub half: bool,
+    pub accuracy: Accuracy,
     pub max_streams: usize,
     /// `None` chooses by the model's size and the card.
     pub team: Option<Team>,
@@ -32,9 +32,9 @@ pub struct Options {
 impl Options {
     pub const MAX_LEASE: Duration = Duration::from_millis(500);
 
-    pub fn new(half: bool, max_streams: usize) -> Self {
+    pub fn new(accuracy: Accuracy, max_streams: usize) -> Self {
         Self {
-            half,
+            accuracy,
             max_streams,
             team: None,
             counts_cycles: false,

@@ -1,7 +1,10 @@
 //! What the host and the kernels have to agree on: the kernels' parameter, and the layout of a mailbox.
 
+use crate::board::LINE_WORDS;
+
 pub(crate) const THREADS: usize = 256;
-/// The numbers before the inputs in an order or a burst.
+pub(crate) const WARPS: usize = THREADS / 32;
+/// The numbers before the inputs in a request, or in a row of a batch.
 pub(crate) const HEADER_LEN: usize = 4;
 
 /// The one parameter of both kernels. As `Arguments` in lease.cuh, with addresses for pointers.
@@ -15,15 +18,16 @@ pub(crate) struct Arguments {
     /// The board, and then each team's relay.
     pub relays: u64,
     pub burst: u64,
+    /// Each team's records for a batch.
+    pub batches: u64,
     pub lease_ns: u64,
     pub lease: u32,
     pub part: u32,
 }
 
 pub(crate) const BOXES: usize = 8;
-/// What different writers write is this many words apart: a cache line of the card.
-pub(crate) const LINE_WORDS: usize = 16;
-/// Box 0 is always watched and needs no bell, so the first word is the team's [`Control`].
+/// The first words are the boxes' flags. Box 0 is always watched and needs none, so its word is the team's
+/// [`Control`].
 pub(crate) const CONTROL_AT: usize = 0;
 /// In the first team's mailbox, every team writes the number of the lease that it starts.
 pub(crate) const LEASE_AT: usize = LINE_WORDS;
@@ -36,13 +40,17 @@ pub(crate) enum Command {
     Tick,
     /// A window's tick that gets no answer.
     Skip,
+    /// A window's. A team works ahead for a stream model by itself.
     WorkAhead,
     /// As `Tick` and `Skip`, after `WorkAhead`.
     TickRest,
     SkipRest,
     /// Makes the rings safe to read or change from outside the resident kernel.
     Flush,
-    /// Only the first block gives this order, to the others.
+    /// Runs the rows in a box's batch, and then flushes. The box takes the slot's place in the header, and the
+    /// number of rows the position's.
+    Batch,
+    /// Only the first block gives this command, to the others.
     Leave,
 }
 
@@ -53,44 +61,84 @@ pub(crate) enum Control {
     Stop,
 }
 
+/// As `Header` in mailbox.cuh.
+pub(crate) type Header = [u32; HEADER_LEN];
+
+pub(crate) const fn header(command: Command, slot: u32, position: u64) -> Header {
+    [command as u32, slot, position as u32, (position >> 32) as u32]
+}
+
+/// The header of row `index` among `count` of one stream in a batch. As `earlier_rows` in batch.cuh.
+pub(crate) const fn row_header(index: usize, count: usize, slot: u32, position: u64) -> Header {
+    let mut header = header(Command::Tick, slot, position);
+    header[0] = (index | (count - 1 - index) << u16::BITS) as u32;
+    header
+}
+
+/// The bits of a header and of a row, and zeros after them.
+pub(crate) fn request_bits(header: Header, row: &[f32]) -> impl Iterator<Item = u32> {
+    header.into_iter().chain(row.iter().map(|value| value.to_bits())).chain(std::iter::repeat(0))
+}
+
+/// In words of 8 bytes. A word of a request or an answer is one stamped number; one of a batch is two numbers.
 #[derive(Clone, Copy)]
 pub(crate) struct MailboxLayout {
-    pub order_len: usize,
+    pub request_len: usize,
     pub request_stride: usize,
     pub answers_at: usize,
     pub answer_stride: usize,
+    /// A box's batch holds this many requests, and then their answers.
+    pub batch_rows: usize,
+    pub batches_at: usize,
+    pub batch_stride: usize,
     /// The size of one team's mailbox.
     pub words: usize,
 }
 
 impl MailboxLayout {
-    pub const fn new(inputs: usize, outputs: usize) -> Self {
-        let order_len = HEADER_LEN + inputs.next_multiple_of(4);
-        let (request_stride, answer_stride) =
-            (order_len.next_multiple_of(LINE_WORDS), outputs.next_multiple_of(LINE_WORDS));
+    pub const fn request_len(inputs: usize) -> usize {
+        HEADER_LEN + inputs.next_multiple_of(4)
+    }
+
+    pub const fn new(inputs: usize, outputs: usize, batch_rows: usize) -> Self {
+        let request_len = Self::request_len(inputs);
+        let request_stride = request_len.next_multiple_of(LINE_WORDS);
+        let answer_stride = outputs.next_multiple_of(LINE_WORDS);
+        let batch_stride = (batch_rows * (request_len + outputs)).div_ceil(2).next_multiple_of(LINE_WORDS);
         let answers_at = REQUESTS_AT + BOXES * request_stride;
+        let batches_at = answers_at + BOXES * answer_stride;
+        let words = batches_at + BOXES * batch_stride;
         Self {
-            order_len,
+            request_len,
             request_stride,
             answers_at,
             answer_stride,
-            words: answers_at + BOXES * answer_stride,
+            batch_rows,
+            batches_at,
+            batch_stride,
+            words,
         }
     }
 
-    /// What resident.cuh has to know.
-    pub const fn constants(&self) -> [(&'static str, usize); 13] {
+    /// What the kernels have to know.
+    pub const fn constants(&self) -> [(&'static str, usize); 19] {
         [
             ("BOXES", BOXES),
-            ("ORDER_LEN", self.order_len),
+            ("HEADER_LEN", HEADER_LEN),
+            ("REQUEST_LEN", self.request_len),
             ("LEASE_AT", LEASE_AT),
             ("ON_TIME_AT", ON_TIME_AT),
             ("REQUESTS_AT", REQUESTS_AT),
             ("REQUEST_STRIDE", self.request_stride),
             ("ANSWERS_AT", self.answers_at),
             ("ANSWER_STRIDE", self.answer_stride),
+            ("BATCH_ROWS", self.batch_rows),
+            ("BATCHES_AT", self.batches_at),
+            ("BATCH_STRIDE", self.batch_stride),
             ("MAILBOX_WORDS", self.words),
-            ("COMMAND_SETTLE", Command::Flush as usize),
+            ("COMMAND_TICK", Command::Tick as usize),
+            ("COMMAND_FLUSH", Command::Flush as usize),
+            ("COMMAND_BATCH", Command::Batch as usize),
             ("COMMAND_LEAVE", Command::Leave as usize),
             ("CONTROL_UNUSED", Control::Unused as usize),
             ("CONTROL_STOP", Control::Stop as usize),

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use attick_models::plan::Accuracy;
 use attick_models::{Graph, Plan};
 
+use crate::batch::Batch;
 use crate::error::Error;
 use crate::mailbox::Slot;
 use crate::options::Options;
@@ -11,14 +13,15 @@ use crate::protocol::Command;
 use crate::session::Session;
 use crate::stream::Stream;
 use crate::supervisor::Supervisor;
+use crate::team::Blocks;
 
 /// One model on the first visible GPU. Its kernel stops when the last clone and the last stream are gone.
 #[derive(Clone)]
 pub struct Runner(Arc<Supervisor>);
 
 impl Runner {
-    pub fn new(graph: &Graph, half: bool, max_streams: usize) -> Result<Self, Error> {
-        Self::with_options(graph, &Options::new(half, max_streams))
+    pub fn new(graph: &Graph, accuracy: Accuracy, max_streams: usize) -> Result<Self, Error> {
+        Self::with_options(graph, &Options::new(accuracy, max_streams))
     }
 
     pub fn with_options(graph: &Graph, options: &Options) -> Result<Self, Error> {
@@ -40,13 +43,23 @@ impl Runner {
         Stream::new(self.0.clone())
     }
 
+    /// Room for this many rows of a stream model, from any of the runner's streams. A window model has no batches.
+    pub fn batch(&self, capacity: usize) -> Option<Batch> {
+        self.plan().window.is_none().then(|| Batch::new(self.0.clone(), capacity))
+    }
+
+    /// The blocks of each team.
+    pub fn blocks(&self) -> Blocks {
+        self.0.session().blocks
+    }
+
     /// Whether every slot has a stream.
     pub fn is_full(&self) -> bool {
         let Session { watchdog, slots, .. } = self.0.session();
         watchdog.check().is_ok() && slots.is_full()
     }
 
-    /// The plan as split among one team's blocks.
+    /// The plan, with as much of its split among a team's blocks as the planner has made.
     pub fn plan(&self) -> &Plan {
         &self.0.session().plan
     }

@@ -10,12 +10,13 @@ use crate::driver::{Address, Allocation, Context, Gpu, Kernel, Mapped, Mapping, 
 use crate::error::Error;
 use crate::loading::{Loaded, load};
 use crate::log::log;
-use crate::mailbox::{self, Mailboxes, Slot};
+use crate::mailbox::{Mailboxes, Slot};
 use crate::nvrtc;
 use crate::options::Options;
-use crate::program::{Burst, Program, Rings};
-use crate::protocol::{Arguments, HEADER_LEN};
+use crate::program::{BurstLayout, Program, Rings};
+use crate::protocol::{Arguments, HEADER_LEN, request_bits, row_header};
 use crate::slots::Slots;
+use crate::team::Blocks;
 use crate::transfer::Transfer;
 use crate::watchdog::Watchdog;
 
@@ -33,7 +34,8 @@ pub(crate) struct Session {
     resident: Kernel,
     arguments: Arguments,
     rings: Rings,
-    burst: Burst,
+    burst: BurstLayout,
+    pub blocks: Blocks,
     board: Board,
     transfer: Mutex<Transfer>,
     pub slots: Slots,
@@ -67,22 +69,24 @@ impl Session {
         let (program, Loaded { resident, burst: burst_kernel, reservation }) =
             Program::choose(graph, options, gpu.card, |program| load(program, &gpu, nvrtc, &context))?;
         log!("loaded {program}");
-        let Program { plan, weights, vectors, rings, mailbox, board, relay_bytes, burst, blocks, .. } =
-            program;
+        let Program { plan, blocks, weights, vectors, rings, board, layout, .. } = program;
+        let mailbox = layout.mailbox;
+        let burst = layout.burst;
 
-        let max_teams = streams.min(MAX_TEAMS);
+        let max_teams = streams.min(MAX_TEAMS).min(gpu.card.most_teams(blocks.count));
         // Every count and every stamp in a team's relay starts as if that exchange had just been made.
-        let team_relays = options.first_sequence().to_ne_bytes().repeat(max_teams * relay_bytes / 4);
-        let relays = [vec![0; 8 * board.words()], team_relays].concat();
+        let team_relays =
+            options.first_sequence().to_ne_bytes().repeat(max_teams * layout.relay_bytes / size_of::<u32>());
+        let relays = [vec![0; size_of::<u64>() * board.words()], team_relays].concat();
         let vectors: &[u8] = bytemuck::cast_slice(&vectors);
-        let states_bytes = streams * plan.workers * rings.bytes;
-        let ([weights_at, vectors_at, relays_at, burst_at, states_at], card_bytes) =
-            lay_out([weights.len(), vectors.len(), relays.len(), burst.bytes, states_bytes]);
+        let states_bytes = streams * rings.stream_bytes();
+        let batches_bytes = max_teams * layout.batch_bytes;
+        let ([weights_at, vectors_at, relays_at, burst_at, batches_at, states_at], card_bytes) =
+            lay_out([weights.len(), vectors.len(), relays.len(), burst.bytes, batches_bytes, states_bytes]);
         let allocation = Allocation::new(&context, card_bytes)?;
 
-        let mail_bytes = max_teams * mailbox.words * 8;
-        let burst_rows_bytes = 4 * (HEADER_LEN + burst.rows * plan.input.len.max(plan.output.len));
-        let staging_bytes = burst_rows_bytes.max(MIN_STAGING_BYTES);
+        let mail_bytes = max_teams * mailbox.words * size_of::<u64>();
+        let staging_bytes = burst.answers_at_bytes.max(MIN_STAGING_BYTES);
         let ([mail_at, staging_at], mapped_bytes) = lay_out([mail_bytes, staging_bytes]);
         let mapping = Mapping::new(&context, mapped_bytes)?;
         let mail = Mapped { address: mapping.address + mail_at, bytes: mail_bytes };
@@ -95,11 +99,12 @@ impl Session {
             mailboxes: mail.address,
             relays: allocation.address + relays_at,
             burst: allocation.address + burst_at,
+            batches: allocation.address + batches_at,
             lease_ns: options.lease.min(Options::MAX_LEASE).as_nanos() as u64,
             ..Arguments::default()
         };
         let parts = (0..burst.parts).map(|part| Arguments { part, ..arguments });
-        let chain = (burst.parts > 0).then(|| burst_kernel.chain(burst.rows * blocks, parts)).transpose()?;
+        let chain = (burst.parts > 0).then(|| burst_kernel.chain(burst.blocks, parts)).transpose()?;
         let transfer_queue = Queue::new(&context, Priority::Lowest)?;
         let session = Self {
             plan,
@@ -112,6 +117,7 @@ impl Session {
             arguments,
             rings,
             burst,
+            blocks,
             board,
             // SAFETY: as above. An error loses the card, after which `Session::transfer` gives it to nobody.
             transfer: Mutex::new(unsafe { Transfer::new(transfer_queue, staging, chain) }),
@@ -159,47 +165,62 @@ impl Session {
         Ok(transfer)
     }
 
-    fn state_bytes(&self) -> usize {
-        self.plan.workers * self.rings.bytes
-    }
-
     fn state_address(&self, slot: &Slot) -> Address {
-        self.arguments.states + u64::from(slot.index) * self.state_bytes() as u64
+        self.arguments.states + u64::from(slot.index) * self.rings.stream_bytes() as u64
     }
 
     /// The slot must be flushed.
     pub fn save(&self, slot: &Slot, position: u64) -> Result<State, Error> {
-        let mut bytes = vec![0; self.state_bytes()];
+        let mut bytes = vec![0; self.rings.stream_bytes()];
         self.transfer()?.download(&self.watchdog, self.state_address(slot), &mut bytes)?;
         Ok(self.plan.save(position, |place| self.rings.read(&bytes, place)))
     }
 
     /// A state as the card stores it.
     pub fn encode(&self, state: &State) -> Result<Vec<u8>, Error> {
-        let mut bytes = vec![0; self.state_bytes()];
+        let mut bytes = vec![0; self.rings.stream_bytes()];
         self.plan.restore(state, |place, number| self.rings.write(&mut bytes, place, number))?;
         Ok(bytes)
     }
 
     /// The slot must be flushed.
     pub fn restore(&self, slot: &Slot, encoded: &[u8]) -> Result<(), Error> {
-        self.transfer()?.upload(&self.watchdog, self.state_address(slot), &encoded[..self.state_bytes()])
+        self.transfer()?.upload(
+            &self.watchdog,
+            self.state_address(slot),
+            &encoded[..self.rings.stream_bytes()],
+        )
     }
 
-    /// Runs whole rows as bursts. The slot must be flushed.
-    pub fn run(&self, slot: &Slot, mut position: u64, rows: &[f32], out: &mut [f32]) -> Result<(), Error> {
+    pub const fn has_bursts(&self) -> bool {
+        self.burst.parts > 0
+    }
+
+    /// The slot must be flushed.
+    pub fn run_bursts(
+        &self,
+        slot: &Slot,
+        mut position: u64,
+        rows: &[f32],
+        out: &mut [f32],
+    ) -> Result<(), Error> {
         let inputs = self.plan.input.len;
         let area = self.arguments.burst;
         let answers = out.chunks_mut(self.burst.rows * self.plan.output.len);
         for (rows, out) in rows.chunks(self.burst.rows * inputs).zip(answers) {
             let count = rows.len() / inputs;
-            let header = mailbox::header(count as u32, slot, position);
+            let mut requests = vec![count as u32; HEADER_LEN];
+            for (index, row) in rows.chunks(inputs).enumerate() {
+                let header = row_header(index, count, slot.index, position);
+                requests.extend(request_bits(header, row).take(self.mailboxes.layout.request_len));
+                position = position.wrapping_add(1);
+            }
             let mut transfer = self.transfer()?;
-            // SAFETY: the header names a slot of this session and no more rows than a burst holds.
-            unsafe { transfer.start_burst(&self.watchdog, area, &header, rows) }?;
-            let outputs_at = area + self.burst.outputs_at_bytes as u64;
-            transfer.download(&self.watchdog, outputs_at, bytemuck::cast_slice_mut(out))?;
-            position = position.wrapping_add(count as u64);
+            transfer.upload(&self.watchdog, area, bytemuck::cast_slice(&requests))?;
+            // SAFETY: the area now has no more rows than a burst holds, which name a slot of this session.
+            unsafe { transfer.start_burst(&self.watchdog) }?;
+            let answers_at = area + self.burst.answers_at_bytes as u64;
+            transfer.download(&self.watchdog, answers_at, bytemuck::cast_slice_mut(out))?;
         }
         Ok(())
     }

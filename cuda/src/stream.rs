@@ -1,64 +1,96 @@
 //! One symbol's state on the GPU.
 
+use std::sync::Arc;
+
+use attick_models::State;
+use attick_models::device::{DeviceStream, Run};
+use attick_models::plan::LastTicks;
+
 use crate::board::Cycles;
+use crate::dispatch::{Ticket, dispatch};
 use crate::error::{Error, Fault};
 use crate::mailbox::Slot;
 use crate::protocol::Command;
 use crate::session::Session;
 use crate::supervisor::Supervisor;
-use attick_models::State;
-use attick_models::plan::LastTicks;
-use std::cell::Cell;
-use std::sync::Arc;
 
-/// Fewer rows than this are quicker through the mailbox than through a graph of launches.
+/// Fewer rows than this are quicker on the stream's own team than through a graph of launches.
 const MIN_BURST_ROWS: usize = 24;
 
 /// The position lives on the host and travels with each tick. Kernels never use a ring's slots from before
 /// position 0, so a reset has nothing to clear.
+///
+/// After a fault all answers are NaN and the position has not moved. A missed deadline lasts until the stream is
+/// reset or restored. Rows and answers of the wrong length are a panic.
 pub struct Stream {
     supervisor: Arc<Supervisor>,
-    slot: Cell<Slot>,
+    slot: Slot,
     window: Option<LastTicks>,
     position: u64,
     fault: Option<Fault>,
 }
 
-impl Stream {
-    pub(crate) fn new(supervisor: Arc<Supervisor>) -> Result<Self, Error> {
-        let Session { plan, watchdog, mailboxes, slots, .. } = supervisor.session();
-        watchdog.check()?;
-        let slot = Cell::new(slots.take(mailboxes)?);
-        Ok(Self { window: LastTicks::new(plan), supervisor, slot, position: 0, fault: None })
+impl DeviceStream for Stream {
+    type Fault = Fault;
+    type Error = Error;
+
+    #[inline]
+    fn position(&self) -> u64 {
+        self.position
     }
 
-    /// Takes one tick, with no allocation, lock or system call. After a fault `out` is NaN.
-    ///
-    /// # Panics
-    /// If `row` or `out` is not as long as the model's input or output.
+    fn reset(&mut self) {
+        self.position = 0;
+        self.fault = None;
+    }
+
     #[inline]
-    pub fn step(&mut self, row: &[f32], out: &mut [f32]) -> Result<(), Fault> {
-        self.advance(1, row, out, |this, out| {
+    fn step(&mut self, row: &[f32], answer: &mut [f32]) -> Result<(), Fault> {
+        self.advance(1, row, answer, |this, answer| {
             let command = if this.record(row) { Command::TickRest } else { Command::Tick };
-            this.call(command, row, out)
+            this.call(command, row, answer)
         })
     }
 
-    /// Takes a tick and gives no answer. For a window it does only what later answers need, and returns as
-    /// soon as the card has the row.
-    ///
-    /// # Panics
-    /// If `row` is not as long as the model's input.
-    pub fn skip(&mut self, row: &[f32]) -> Result<(), Fault> {
-        assert_eq!(row.len(), self.supervisor.session().plan.input.len, "the length of the input");
+    /// A window's returns as soon as the card has the row.
+    fn skip(&mut self, row: &[f32]) -> Result<(), Fault> {
+        assert_eq!(row.len(), self.session().plan.input.len, "the length of the input");
         self.attempt(1, |this| {
-            let command = if this.record(row) { Command::SkipRest } else { Command::Skip };
+            let command = match this.record(row) {
+                true => Command::SkipRest,
+                false if this.window.is_some() => Command::Skip,
+                false => Command::Tick,
+            };
             this.call(command, row, &mut [0.0])
         })
     }
 
-    /// Starts the card on whatever does not depend on the next tick, unless that is done, and returns at once.
-    pub fn work_ahead(&mut self) -> Result<(), Fault> {
+    fn run(&mut self, rows: &[f32], answers: &mut [f32]) -> Result<(), Fault> {
+        let inputs = self.session().plan.input.len;
+        let outputs = self.session().plan.output.len;
+        let count = rows.len() / inputs;
+        let first = self.position;
+        self.advance(count, rows, answers, |this, answers| {
+            if this.window.is_some() {
+                let mut ticks = rows.chunks(inputs).zip(answers.chunks_mut(outputs));
+                let stepped = ticks.try_for_each(|(row, answer)| this.step(row, answer));
+                this.position = first;
+                return stepped;
+            }
+            if count >= MIN_BURST_ROWS && this.session().has_bursts() {
+                this.flush()?;
+                return this.session().run_bursts(&this.slot, first, rows, answers).map_err(|_| Fault::Lost);
+            }
+            let run = Run { stream: 0, position: first, first_row: 0, rows: count };
+            let mut tickets: Vec<_> = this.tickets(&run, this.session().slots.serving_teams())?.collect();
+            let outcome = dispatch(this.session(), &mut tickets, rows, answers);
+            tickets.iter().for_each(|ticket| this.queue_behind(ticket));
+            outcome
+        })
+    }
+
+    /// It starts the card on a window's work and returns at once. For a stream model the card needs no telling.
+    fn work_ahead(&mut self) -> Result<(), Fault> {
         self.attempt(0, |this| {
             match this.window.as_mut().is_some_and(|recent| recent.starts_ahead(this.position)) {
                 true => this.call(Command::WorkAhead, &[], &mut [0.0]),
@@ -67,69 +99,89 @@ impl Stream {
         })
     }
 
-    /// Takes many ticks, with the answers that steps would give. After a fault all of `out` is NaN.
-    ///
-    /// # Panics
-    /// If `rows` and `out` do not hold the same number of whole rows.
-    pub fn run(&mut self, rows: &[f32], out: &mut [f32]) -> Result<(), Fault> {
-        let (inputs, outputs) =
-            (self.supervisor.session().plan.input.len, self.supervisor.session().plan.output.len);
-        let (ticks, first) = (rows.len() / inputs, self.position);
-        self.advance(ticks, rows, out, |this, out| {
-            if ticks < MIN_BURST_ROWS || this.window.is_some() {
-                let stepped = rows
-                    .chunks(inputs)
-                    .zip(out.chunks_mut(outputs))
-                    .try_for_each(|(row, out)| this.step(row, out));
-                this.position = first;
-                return stepped;
-            }
-            this.flush()?;
-            this.supervisor.session().run(&this.slot.get(), first, rows, out).map_err(|_| Fault::Lost)
-        })
-    }
-
-    /// Back to position 0. This also clears a missed deadline.
-    pub fn reset(&mut self) {
-        (self.position, self.fault) = (0, None);
-    }
-
-    /// The ticks taken since the start or the last reset.
-    pub const fn position(&self) -> u64 {
-        self.position
-    }
-
-    pub fn state(&self) -> Result<State, Error> {
+    fn state(&mut self) -> Result<State, Error> {
         self.fault.map_or(Ok(()), Err)?;
         if let Some(recent) = &self.window {
             return Ok(recent.state(self.position));
         }
         self.flush()?;
-        self.supervisor.session().save(&self.slot.get(), self.position)
+        self.session().save(&self.slot, self.position)
     }
 
-    /// Goes on from `state`, which also clears a missed deadline. A state that does not fit changes nothing.
-    pub fn restore(&mut self, state: &State) -> Result<(), Error> {
+    fn restore(&mut self, state: &State) -> Result<(), Error> {
         if let Some(recent) = &self.window {
             let rows = recent.replay(state)?;
             self.reset();
-            rows.chunks(self.supervisor.session().plan.input.len).try_for_each(|row| self.skip(row))?;
+            rows.chunks(self.session().plan.input.len).try_for_each(|row| self.skip(row))?;
             self.window.iter_mut().for_each(|recent| recent.adopt(state));
-            self.position = state.position;
-            return Ok(());
+        } else {
+            let encoded = self.session().encode(state)?;
+            self.flush()?;
+            self.session().restore(&self.slot, &encoded)?;
         }
-        let session = self.supervisor.session();
-        let encoded = session.encode(state)?;
-        self.flush()?;
-        session.restore(&self.slot.get(), &encoded)?;
-        (self.position, self.fault) = (state.position, None);
+        self.position = state.position;
+        self.fault = None;
         Ok(())
     }
+}
 
-    /// Where the runner's first team has spent its cycles. `None` without [`Options::counts_cycles`](crate::Options).
-    pub fn cycles(&self) -> Result<Option<Cycles>, Error> {
+impl Stream {
+    pub(crate) fn new(supervisor: Arc<Supervisor>) -> Result<Self, Error> {
+        let Session { plan, watchdog, mailboxes, slots, .. } = supervisor.session();
+        watchdog.check()?;
+        let slot = slots.take(mailboxes)?;
+        Ok(Self { window: LastTicks::new(plan), supervisor, slot, position: 0, fault: None })
+    }
+
+    /// Where the runner's first team has spent its cycles. `None` unless
+    /// [`Options::counts_cycles`](crate::Options::counts_cycles) is set.
+    pub fn cycles(&mut self) -> Result<Option<Cycles>, Error> {
         self.flush()?;
-        self.supervisor.session().cycles()
+        self.session().cycles()
+    }
+
+    #[inline]
+    fn session(&self) -> &Session {
+        self.supervisor.session()
+    }
+
+    #[inline]
+    pub(crate) fn is_of(&self, supervisor: &Arc<Supervisor>) -> bool {
+        Arc::ptr_eq(&self.supervisor, supervisor)
+    }
+
+    /// Makes the stream ready for a run's rows, among this many teams, and gives their tickets.
+    pub(crate) fn tickets(
+        &mut self,
+        run: &Run,
+        teams: usize,
+    ) -> Result<impl Iterator<Item = Ticket> + use<>, Fault> {
+        let Run { stream, position, first_row, rows } = *run;
+        if position == 0 {
+            self.reset();
+        }
+        self.fault.map_or(Ok(()), Err)?;
+        let slot = self.slot.index;
+        let team = slot as usize % teams;
+        if self.slot.team != team || self.slot.late_box.is_some() {
+            self.move_to(team)?;
+        }
+        Ok((0..rows).map(move |index| {
+            let position = position.wrapping_add(index as u64);
+            Ticket { team, slot, row: first_row + index, position, stream, late_box: None }
+        }))
+    }
+
+    pub(crate) fn end_run(&mut self, run: &Run, outcome: Result<(), Fault>) {
+        self.fault = outcome.err();
+        if outcome.is_ok() {
+            self.position = run.position.wrapping_add(run.rows as u64);
+        }
+    }
+
+    /// If the ticket had no answer, the stream's next request follows it in the same box.
+    pub(crate) fn queue_behind(&mut self, ticket: &Ticket) {
+        self.slot.late_box = ticket.late_box.or(self.slot.late_box);
     }
 
     #[inline]
@@ -137,13 +189,13 @@ impl Stream {
         &mut self,
         ticks: usize,
         rows: &[f32],
-        out: &mut [f32],
+        answers: &mut [f32],
         work: impl FnOnce(&mut Self, &mut [f32]) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        let plan = &self.supervisor.session().plan;
+        let plan = &self.session().plan;
         let expected = (ticks * plan.input.len, ticks * plan.output.len);
-        assert_eq!((rows.len(), out.len()), expected, "the lengths of the inputs and the outputs");
-        self.attempt(ticks, |this| work(this, out)).inspect_err(|_| out.fill(f32::NAN))
+        assert_eq!((rows.len(), answers.len()), expected, "the lengths of the inputs and the outputs");
+        self.attempt(ticks, |this| work(this, answers)).inspect_err(|_| answers.fill(f32::NAN))
     }
 
     #[inline]
@@ -165,34 +217,39 @@ impl Stream {
     }
 
     #[inline]
-    fn call(&self, command: Command, row: &[f32], out: &mut [f32]) -> Result<(), Fault> {
-        let Session { watchdog, mailboxes, slots, .. } = self.supervisor.session();
-        watchdog.check()?;
-        let mut wait = watchdog.tick_wait();
-        let mut slot = self.slot.get();
-        let team = slots.team_of(slot.index);
-        let mut outcome = Ok(());
-        if slot.team != team {
-            outcome = mailboxes.call(&mut wait, &mut slot, (Command::Flush, 0), &[], &mut [0.0]);
-            outcome = outcome.inspect(|()| slot.team = team);
+    fn call(&mut self, command: Command, row: &[f32], answer: &mut [f32]) -> Result<(), Fault> {
+        let team = self.session().slots.team_of(self.slot.index);
+        if self.slot.team != team {
+            self.move_to(team)?;
         }
-        outcome =
-            outcome.and_then(|()| mailboxes.call(&mut wait, &mut slot, (command, self.position), row, out));
-        self.slot.set(slot);
-        outcome
+        self.call_own_team(command, row, answer)
     }
 
-    fn flush(&self) -> Result<(), Fault> {
+    /// The old team first lets go of the rings, and finishes any late request.
+    fn move_to(&mut self, team: usize) -> Result<(), Fault> {
+        self.call_own_team(Command::Flush, &[], &mut [0.0])?;
+        self.slot.team = team;
+        Ok(())
+    }
+
+    #[inline]
+    fn call_own_team(&mut self, command: Command, row: &[f32], answer: &mut [f32]) -> Result<(), Fault> {
+        let Session { watchdog, mailboxes, .. } = self.supervisor.session();
+        watchdog.check()?;
+        mailboxes.call(&mut watchdog.tick_wait(), &mut self.slot, (command, self.position), row, answer)
+    }
+
+    fn flush(&mut self) -> Result<(), Fault> {
         self.call(Command::Flush, &[], &mut [0.0])
     }
 }
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        let Session { watchdog, mailboxes, slots, .. } = self.supervisor.session();
+        let Session { watchdog, mailboxes, slots, .. } = self.session();
         // Once the card is lost, no slot is taken again.
         if watchdog.check().is_ok() {
-            slots.give_back(self.slot.get(), mailboxes);
+            slots.give_back(self.slot, mailboxes);
         }
     }
 }

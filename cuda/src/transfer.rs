@@ -9,7 +9,7 @@ pub(crate) struct Transfer {
     pub queue: Queue,
     /// Copies from ordinary memory would block with no deadline.
     staging: Mapped,
-    /// The launches of a burst's parts. A window has none.
+    /// The launches of a burst's parts. A window and a recurrent model have none.
     burst: Option<LaunchGraph>,
 }
 
@@ -50,22 +50,12 @@ impl Transfer {
         Ok(())
     }
 
-    /// Puts a header and rows at `area`, and queues a burst on them. The next download waits for it.
+    /// Queues a burst, which the next download waits for.
     ///
     /// # Safety
-    /// `area` must be the burst's, and the header must name a slot that exists and no more rows than a burst holds.
-    pub unsafe fn start_burst(
-        &mut self,
-        watchdog: &Watchdog,
-        area: Address,
-        header: &[u32],
-        rows: &[f32],
-    ) -> Result<(), Error> {
-        let (staged_header, staged_rows) = self.staged().split_at_mut(size_of_val(header));
-        staged_header.copy_from_slice(bytemuck::cast_slice(header));
-        staged_rows[..size_of_val(rows)].copy_from_slice(bytemuck::cast_slice(rows));
-        self.copy(watchdog, area, self.staging.address, size_of_val(header) + size_of_val(rows))?;
-        let burst = self.burst.as_ref().expect("only a stream model runs bursts");
+    /// The burst's area must hold no more rows than it has room for, each of which names a slot that exists.
+    pub unsafe fn start_burst(&mut self, watchdog: &Watchdog) -> Result<(), Error> {
+        let burst = self.burst.as_ref().expect("the model has bursts");
         // SAFETY: the caller's promise.
         watchdog.lose_on_error(unsafe { burst.launch(&self.queue) })
     }

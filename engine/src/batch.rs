@@ -23,7 +23,8 @@ pub struct Batch {
 /// Where the inputs and answers are.
 pub(crate) enum Rows {
     Cpu(cpu::Batch),
-    /// For what takes a tick at a time: a window model, and a device without batches.
+    Cuda(attick_cuda::Batch),
+    /// For what takes a tick at a time: a window model, and the reference.
     Stepped {
         inputs: Box<[f32]>,
         answers: Box<[f32]>,
@@ -69,6 +70,7 @@ impl Batch {
         let row = self.ticks.len();
         match &mut self.rows {
             Rows::Cpu(batch) => batch.input_mut(row),
+            Rows::Cuda(batch) => batch.input_mut(row),
             Rows::Stepped { inputs, .. } => &mut inputs[part(row, self.model.inputs)],
         }
     }
@@ -108,6 +110,15 @@ impl Batch {
                 find_runs(ticks, first_row, streams, &mut self.runs);
                 Ok(batch.run(&self.runs, &mut OnCpu(streams))?)
             }
+            Rows::Cuda(batch) => {
+                let is_own =
+                    |stream: &mut Stream| matches!(&stream.backend, Backend::Cuda(own) if batch.takes(own));
+                if !ticks.iter().all(|tick| is_own(streams.stream(tick.key))) {
+                    return Err(StepError::Workspace);
+                }
+                find_runs(ticks, first_row, streams, &mut self.runs);
+                Ok(batch.run(&self.runs, &mut OnCuda(streams))?)
+            }
             Rows::Stepped { inputs, answers } => {
                 if !ticks.iter().all(|tick| Arc::ptr_eq(&streams.stream(tick.key).model, &self.model)) {
                     return Err(StepError::Workspace);
@@ -124,6 +135,7 @@ impl Batch {
     pub fn row(&self, row: usize) -> &[f32] {
         match &self.rows {
             Rows::Cpu(batch) => batch.input(row),
+            Rows::Cuda(batch) => batch.input(row),
             Rows::Stepped { inputs, .. } => &inputs[part(row, self.model.inputs)],
         }
     }
@@ -133,6 +145,7 @@ impl Batch {
     pub fn answer(&self, row: usize) -> &[f32] {
         match &self.rows {
             Rows::Cpu(batch) => batch.answer(row),
+            Rows::Cuda(batch) => batch.answer(row),
             Rows::Stepped { answers, .. } => &answers[part(row, self.model.plan.output.len)],
         }
     }
@@ -187,6 +200,7 @@ impl Batch {
         self.warmer.iter_mut().for_each(|warmer| warmer.list_memory(spans));
         match &mut self.rows {
             Rows::Cpu(batch) => batch.list_memory(spans),
+            Rows::Cuda(batch) => batch.list_memory(spans),
             Rows::Stepped { inputs, answers } => {
                 spans.add(&inputs[..]);
                 spans.add(&answers[..]);
@@ -245,6 +259,19 @@ impl<S: Streams<Stream> + ?Sized> Streams<cpu::Stream> for OnCpu<'_, S> {
             Backend::Cpu(stream) => stream,
             _ => unreachable!("the batch has checked each stream's runner"),
         }
+    }
+}
+
+/// Streams that are known to be on a GPU.
+struct OnCuda<'a, S: ?Sized>(&'a mut S);
+
+impl<S: Streams<Stream> + ?Sized> Streams<attick_cuda::Stream> for OnCuda<'_, S> {
+    #[inline]
+    fn stream(&mut self, key: usize) -> &mut attick_cuda::Stream {
+        let Backend::Cuda(stream) = &mut self.0.stream(key).backend else {
+            unreachable!("the batch has checked each stream's runner")
+        };
+        stream
     }
 }
 

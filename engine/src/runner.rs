@@ -48,10 +48,7 @@ impl Runner {
                 };
                 Backend::Cpu(Arc::new(Cpu::new(plan.with_accuracy(accuracy)?, Instructions::chosen()?)?))
             }
-            Device::Cuda if accuracy == Accuracy::Int8 => {
-                return Err(Error::Unsupported("cuda has no int8 precision".into()));
-            }
-            Device::Cuda => Backend::Cuda(attick_cuda::Runner::new(graph, options.half, max_streams)?),
+            Device::Cuda => Backend::Cuda(attick_cuda::Runner::new(graph, accuracy, max_streams)?),
             Device::Reference if accuracy != Accuracy::Exact => {
                 return Err(Error::Unsupported(format!("the reference has no {accuracy} precision")));
             }
@@ -84,10 +81,14 @@ impl Runner {
     /// Room for `capacity` ticks of any of this runner's streams.
     pub fn batch(&self, capacity: usize) -> Result<Batch, Error> {
         let cpu = if let Backend::Cpu(cpu) = &self.backend { Some(cpu) } else { None };
-        let rows = match cpu.filter(|_| self.definition.plan.window.is_none()) {
-            Some(cpu) => Rows::Cpu(cpu::Batch::new(cpu.clone(), capacity)?),
-            None => Rows::stepped(&self.definition, capacity),
+        let rows = match &self.backend {
+            Backend::Cpu(cpu) if self.definition.plan.window.is_none() => {
+                Some(Rows::Cpu(cpu::Batch::new(cpu.clone(), capacity)?))
+            }
+            Backend::Cuda(runner) => runner.batch(capacity).map(Rows::Cuda),
+            Backend::Cpu(_) | Backend::Reference => None,
         };
+        let rows = rows.unwrap_or_else(|| Rows::stepped(&self.definition, capacity));
         let warmer = cpu.cloned().map(Warmer::new).transpose()?;
         Ok(Batch::new(self.definition.clone(), rows, capacity, warmer))
     }

@@ -1,84 +1,75 @@
-//! Chooses a team, and lays out its memory.
+//! Chooses a team, and takes a plan through the passes to its source.
 
+use std::fmt;
+
+use attick_models::plan::Accuracy;
+use attick_models::{Graph, Plan, Split};
+
+use super::batch::BatchWriter;
+use super::data::Data;
+use super::fuse::fuse;
+use super::layout::{MemoryLayout, Needs, require_short};
+use super::lower::lower;
+use super::matrix::PACK_BYTES;
+use super::prefetch::Statement;
 use super::rings::Rings;
-use super::{kernels, stages, window};
+use super::scratch::Scratch;
+use super::spread::spread;
+use super::statements::Writer;
+use super::text::Text;
+use super::tick::{self, TickWriter};
+use super::window;
 use crate::board::Board;
 use crate::card::Card;
 use crate::error::Error;
 use crate::log::log;
 use crate::options::Options;
-use crate::protocol::{HEADER_LEN, MailboxLayout, THREADS};
-use crate::team::{Link, Team};
-use attick_models::plan::Kind;
-use attick_models::{Graph, Plan, Split};
-use std::fmt::{self, Write};
+use crate::team::{Blocks, Team};
 
-/// Kernels index a worker's numbers with 32-bit integers.
-const MAX_LEN: usize = i32::MAX as usize;
-
-/// Each stage is code of its own, and the time to compile grows faster than their number.
+/// Each stage that is not like another is code of its own, and the time to compile grows faster than their number.
 const MAX_STAGES: usize = 1024;
 
-const PLATFORM: &str = include_str!("../../kernels/platform.cuh");
-const TEMPLATES: [&str; 11] = [
+const TEMPLATES: [&str; 17] = [
+    include_str!("../../kernels/platform.cuh"),
     include_str!("../../kernels/numbers.cuh"),
-    include_str!("../../kernels/linear.cuh"),
+    include_str!("../../kernels/functions.cuh"),
+    include_str!("../../kernels/formats.cuh"),
     include_str!("../../kernels/groups.cuh"),
+    include_str!("../../kernels/linear.cuh"),
     include_str!("../../kernels/ring.cuh"),
     include_str!("../../kernels/attention.cuh"),
-    include_str!("../../kernels/team.cuh"),
+    include_str!("../../kernels/link.cuh"),
+    include_str!("../../kernels/exchange.cuh"),
     include_str!("../../kernels/lease.cuh"),
     include_str!("../../kernels/cycles.cuh"),
+    include_str!("../../kernels/mailbox.cuh"),
     include_str!("../../kernels/resident.cuh"),
-    include_str!("../../kernels/burst.cuh"),
+    include_str!("../../kernels/batch.cuh"),
+    include_str!("../../kernels/tiles.cuh"),
     include_str!("../../kernels/window.cuh"),
 ];
 
 pub(crate) struct Program {
     pub plan: Plan,
-    /// In one team: a stream plan's workers, or those that share a window's rows.
-    pub blocks: usize,
-    pub has_cluster: bool,
+    pub blocks: Blocks,
     pub weights: Vec<u8>,
-    /// Biases, gains and other short lists: each worker's, one after another.
+    /// Each worker's short lists, one after another.
     pub vectors: Vec<f32>,
     pub rings: Rings,
-    pub mailbox: MailboxLayout,
     pub board: Board,
-    pub shared_bytes: usize,
-    /// What one team needs for its messages through L2.
-    pub relay_bytes: usize,
-    pub burst: Burst,
-    constants: String,
+    pub layout: MemoryLayout,
     kernels: String,
 }
 
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Burst {
-    pub rows: usize,
-    pub parts: u32,
-    pub shared_bytes: usize,
-    /// The size of its area in global memory, which starts with a header and the inputs.
-    pub bytes: usize,
-    pub outputs_at_bytes: usize,
-}
-
-/// Hands out neighbouring runs of numbers that start on whole quads.
-#[derive(Default)]
-struct Room {
-    len: usize,
-}
-
-impl Room {
-    fn take(&mut self, len: usize) -> usize {
-        let at = self.len;
-        self.len += len.next_multiple_of(4);
-        at
-    }
-
-    fn take_within(&mut self, len: usize, limit_bytes: usize) -> Option<usize> {
-        (4 * (self.len + len) <= limit_bytes).then(|| self.take(len))
-    }
+/// What the code of either mode comes to.
+struct Code {
+    blocks: Blocks,
+    rings: Rings,
+    data: Data,
+    needs: Needs,
+    /// The first of the plan's stages in each statement of a tick.
+    first_stages: Vec<usize>,
+    text: Text,
 }
 
 impl Program {
@@ -89,16 +80,13 @@ impl Program {
         card: Card,
         mut accept: impl FnMut(&Self) -> Result<T, Error>,
     ) -> Result<(Self, T), Error> {
-        let plan = |split| {
-            Plan::new(graph, split).and_then(|plan| if options.half { plan.into_half() } else { Ok(plan) })
-        };
-        let teams = match options.team {
-            Some(team) => vec![team],
-            None => Team::choices(&plan(Split::NONE)?, &card),
-        };
+        let plan = |split| Plan::new(graph, split)?.with_accuracy(options.accuracy);
+        let unsplit = plan(Split::NONE)?;
+        let teams = options.team.map_or_else(|| Team::choices(&unsplit, &card), |team| vec![team]);
         let mut refusal = None;
         for team in teams {
-            let program = Self::new(plan(team.split)?, team, card, options.counts_cycles);
+            let plan = if team.asks_planner(&unsplit) { plan(team.split)? } else { unsplit.clone() };
+            let program = Self::new(plan, team, card, options.counts_cycles);
             match program.and_then(|program| accept(&program).map(|accepted| (program, accepted))) {
                 Err(error @ Error::Limit(_)) => {
                     log!("passed over a team of up to {} blocks: {error}", team.split.workers);
@@ -111,138 +99,94 @@ impl Program {
     }
 
     fn new(plan: Plan, team: Team, card: Card, counts_cycles: bool) -> Result<Self, Error> {
-        let (inputs, outputs, is_window) = (plan.input.len, plan.output.len, plan.window.is_some());
-        let workers = if is_window { window::blocks(&plan, team.split.workers) } else { plan.workers };
-        let has_cluster = team.link == Link::Cluster && plan.workers > 1;
-        let burst_rows = if is_window { 0 } else { card.burst_rows() };
-        let board = Board { counted_parts: if counts_cycles { 1 + plan.stages.len() } else { 0 } };
-        if has_cluster && !card.has_clusters() {
-            let found = card.architecture;
-            return Err(Error::Limit(format!("clusters need a card of sm_90 or later, found sm_{found}")));
-        }
         if plan.stages.len() > MAX_STAGES {
             let found = plan.stages.len();
             return Err(Error::Limit(format!("expected up to {MAX_STAGES} stages on a GPU, found {found}")));
         }
-        let rings = Rings::new(&plan, burst_rows);
-        let code = stages::write(&plan, &rings);
-        let mailbox = MailboxLayout::new(inputs, outputs);
-        let exchanges = plan.stages.iter().filter(|stage| matches!(stage.kind, Kind::Exchange(_)));
-        let exchange_len = exchanges.map(|stage| stage.output.len).max().unwrap_or(1).next_multiple_of(4);
-        let (vectors_len, state_len) = (code.vectors[0].len(), rings.bytes / 4);
-
-        let mut shared = Room::default();
-        let (turns_at, spare_at) = (shared.take(code.turns_len), shared.take(code.spare_len));
-        let burst_shared_bytes = 4 * shared.len;
-        // A window's scratch is in global memory. Its row is only what an acknowledgement is read from.
-        let shared_row_len = if is_window { outputs } else { plan.row_len };
-        let [barriers_at, order_at, row_at, inbox_at] =
-            [6, mailbox.order_len, shared_row_len, if has_cluster { 2 * workers * exchange_len } else { 0 }]
-                .map(|len| shared.take(len));
-        let verdict_at = shared.take(1);
-        let marks_at = shared.take(if counts_cycles { board.counted_parts + 1 } else { 0 });
-        if 4 * shared.len > card.shared_bytes {
-            return Err(Error::Limit(format!(
-                "a tick needs {} bytes of shared memory, and the card has {} for a block",
-                4 * shared.len,
-                card.shared_bytes
-            )));
+        let Code { blocks, rings, data, mut needs, first_stages, text } = match plan.window {
+            Some(_) => window_code(&plan, team),
+            None => stream_code(&plan, team, counts_cycles),
+        };
+        if blocks.cluster > 1 && !card.has_clusters() {
+            let found = card.architecture;
+            return Err(Error::Limit(format!("clusters need a card of sm_90 or later, found sm_{found}")));
         }
-        let vectors_at = shared.take_within(vectors_len, card.shared_bytes);
-        let state_at = if is_window { None } else { shared.take_within(state_len, card.shared_bytes) };
-
-        let mut area = Room::default();
-        let blocks = burst_rows * workers;
-        let [_, outputs_at, scratch_at, inboxes_at, rings_at] = [
-            HEADER_LEN + burst_rows * inputs,
-            burst_rows * outputs,
-            blocks * plan.row_len,
-            2 * blocks * exchange_len,
-            workers * rings.burst_bytes / 4,
-        ]
-        .map(|len| area.take(len));
-        let longest =
-            [area.len, state_len, plan.workers * vectors_len, code.weights.len() / 16].into_iter().max();
-        if let Some(len) = longest.filter(|&len| len > MAX_LEN) {
-            return Err(Error::Limit(format!("expected buffers of up to {MAX_LEN} numbers, found {len}")));
-        }
-        // A team's relay holds the order, each block's counts, and two outboxes for each block.
-        let outboxes_at = (mailbox.order_len + workers).next_multiple_of(16);
-        let relay_words = (outboxes_at + 2 * workers * exchange_len).next_multiple_of(16);
-
-        let sizes = [
-            ("THREADS", THREADS),
-            ("WORKERS", workers),
-            ("SHARDS", plan.workers),
-            ("SCRATCH_AT", rings.scratch_at_bytes / 4),
-            ("INPUTS", inputs),
-            ("OUTPUTS", outputs),
-            ("INPUT_AT", plan.input.offset),
-            ("ROW_LEN", plan.row_len),
-            ("EXCHANGE_LEN", exchange_len),
-            ("VECTORS_LEN", vectors_len),
-            ("STATE_PACKS", state_len / 4),
-            ("TURNS_AT", turns_at),
-            ("SPARE_AT", spare_at),
-            ("BARRIERS_AT", barriers_at),
-            ("ORDER_AT", order_at),
-            ("ROW_AT", row_at),
-            ("INBOX_AT", inbox_at),
-            ("VERDICT_AT", verdict_at),
-            ("MARKS_AT", marks_at),
-            ("CACHES_VECTORS", vectors_at.is_some().into()),
-            ("VECTORS_AT", vectors_at.unwrap_or(0)),
-            ("CACHES_STATE", state_at.is_some().into()),
-            ("STATE_AT", state_at.unwrap_or(0)),
-            ("OUTBOXES_AT", outboxes_at),
-            ("RELAY_WORDS", relay_words),
-            ("BURST_ROWS", burst_rows),
-            ("BURST_OUTPUTS_AT", outputs_at),
-            ("BURST_SCRATCH_AT", scratch_at),
-            ("BURST_INBOXES_AT", inboxes_at),
-            ("BURST_RINGS_AT", rings_at),
-            ("BURST_RING_PACKS", rings.burst_bytes / 16),
-        ];
-        let mut constants = format!("#define HAS_CLUSTER {}\n", u8::from(has_cluster));
-        for (name, value) in sizes.into_iter().chain(mailbox.constants()).chain(board.constants()) {
-            writeln!(constants, "constexpr int {name} = {value};").expect("a string takes any text");
-        }
-        let (kernels, parts) = kernels::write(&plan, &code, workers, counts_cycles);
-        Ok(Self {
-            blocks: workers,
-            has_cluster,
-            weights: code.weights,
-            vectors: code.vectors.concat(),
-            rings,
-            mailbox,
-            board,
-            shared_bytes: 4 * shared.len,
-            relay_bytes: 8 * relay_words,
-            burst: Burst {
-                rows: burst_rows,
-                parts,
-                shared_bytes: burst_shared_bytes,
-                bytes: 4 * area.len,
-                outputs_at_bytes: 4 * outputs_at,
-            },
-            constants,
-            kernels,
-            plan,
-        })
+        require_short([data.weights.len() / PACK_BYTES])?;
+        needs.inputs = plan.input.len;
+        needs.outputs = plan.output.len;
+        needs.vectors_len = data.vectors[0].len();
+        let board = Board { counted_stages: counts_cycles.then_some(first_stages) };
+        let layout = MemoryLayout::new(&needs, blocks, &rings, &board, card)?;
+        let vectors = data.vectors.concat();
+        Ok(Self { plan, blocks, weights: data.weights, vectors, rings, board, layout, kernels: text.source })
     }
 
     /// CUDA C++. It holds sizes but no weights, so a retrained model has the same source.
     pub fn source(&self) -> String {
-        [&self.constants, PLATFORM, &TEMPLATES.join("\n"), &self.kernels].join("\n")
+        [self.layout.constants.as_str(), &TEMPLATES.join("\n"), &self.kernels].join("\n")
     }
+}
+
+fn stream_code(plan: &Plan, team: Team, counts_cycles: bool) -> Code {
+    let mut steps = lower(plan);
+    let blocks = spread(&mut steps, team);
+    let rings = Rings::new(plan, Some(&steps));
+    let ahead_groups = fuse(&steps, true);
+    let tick_groups = fuse(&steps, false);
+    let mut writer = Writer { rings: &rings, data: Data::new(blocks.count), spare_len: 0 };
+    let prepared = tick::prepare(&steps, ahead_groups.iter().chain(&tick_groups), &mut writer);
+
+    let tick_writer = TickWriter { steps: &steps, prepared: &prepared, writer: &writer, blocks };
+    let mut ahead = tick_writer.statements(&ahead_groups);
+    let mut tick = tick_writer.statements(&tick_groups);
+    let texts: Vec<_> = tick.iter().map(Statement::text).collect();
+    let scratch = Scratch::new(&steps, plan.input.len, &tick_groups, &texts);
+    tick_writer.finish(&ahead_groups, &mut ahead, &scratch);
+    tick_writer.finish(&tick_groups, &mut tick, &scratch);
+    let mut data = writer.data;
+    data.fill_in_places(|offset| scratch.place_of(offset));
+
+    let mut text = Text::default();
+    let may_use_tensor_cores = plan.accuracy != Accuracy::Exact;
+    let parts = BatchWriter {
+        steps: &steps,
+        prepared: &prepared,
+        rings: &rings,
+        scratch: &scratch,
+        may_use_tensor_cores,
+    }
+    .write(&mut text);
+    text.lines("KERNEL void resident(Arguments arguments) {");
+    tick::write(&ahead, &mut tick, scratch.place_of(steps.answer.offset), blocks, counts_cycles, &mut text);
+    text.lines("}\nKERNEL void burst(Arguments arguments) {");
+    // A burst's teams work on one stream's rows side by side, which a recurrence forbids.
+    let has_bursts = steps.list.iter().all(|step| step.recurrence.is_none());
+    text.lines(if has_bursts { "run_batch(arguments, Batch(arguments));\n}" } else { "}" });
+
+    let burst_parts = if has_bursts { parts } else { 0 };
+    let mut needs =
+        Needs { input_at: scratch.input_at(), row_len: scratch.len, burst_parts, ..Needs::default() };
+    needs.add_exchanges(&steps, blocks);
+    let first_stages = tick_groups.iter().map(|group| steps.list[group.before.unwrap_or(group.main)].stage);
+    Code { blocks, rings, data, needs, first_stages: first_stages.collect(), text }
+}
+
+fn window_code(plan: &Plan, team: Team) -> Code {
+    let blocks = Blocks { count: window::blocks(plan, team.split.workers), cluster: 1 };
+    let rings = Rings::new(plan, None);
+    let mut writer = Writer { rings: &rings, data: Data::new(1), spare_len: 0 };
+    let mut text = Text::default();
+    text.lines("KERNEL void resident(Arguments arguments) {");
+    window::write(plan, &mut writer, blocks.count, &mut text);
+    text.lines("}\nKERNEL void burst(Arguments) {}");
+    let Writer { mut data, spare_len, .. } = writer;
+    data.fill_in_places(|offset| offset);
+    let needs = Needs { input_at: plan.input.offset, spare_len, ..Needs::default() };
+    Code { blocks, rings, data, needs, first_stages: (0..plan.stages.len()).collect(), text }
 }
 
 impl fmt::Display for Program {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.blocks, self.has_cluster) {
-            (1, _) => write!(out, "a team of 1 block"),
-            (blocks, true) => write!(out, "a team of {blocks} blocks in a cluster"),
-            (blocks, false) => write!(out, "a team of {blocks} blocks that meet through L2"),
-        }
+        self.blocks.fmt(out)
     }
 }

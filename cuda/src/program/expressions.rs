@@ -3,8 +3,13 @@
 use attick_models::graph::{Binary, Reduce, Unary};
 use attick_models::plan::Span;
 
-fn offset(span: Span) -> String {
-    if span.stride == 0 { span.offset.to_string() } else { format!("{} + r * {}", span.offset, span.stride) }
+use super::text::UNPLACED;
+
+pub(super) fn offset(span: Span) -> String {
+    match span.stride {
+        0 => format!("{UNPLACED}{}", span.offset),
+        stride => format!("{UNPLACED}{} + r * {stride}", span.offset),
+    }
 }
 
 pub(super) fn start(span: Span) -> String {
@@ -26,15 +31,7 @@ pub(super) fn is_aligned(spans: &[Span], widths: &[usize]) -> bool {
 }
 
 pub(super) fn for_each(output: Span, value: &str) -> String {
-    format!("each<{}>([&](int i) {{ {} = {value}; }});", output.len, number(output))
-}
-
-pub(super) fn finish(place: &str, value: &str) -> String {
-    format!("[&](int i, float sum) {{ {place} = {value}; }}")
-}
-
-pub(super) fn plus(sum: &str, residual: Option<Span>) -> String {
-    residual.map_or(sum.into(), |residual| format!("{sum} + {}", number(residual)))
+    format!("each_in<SCOPE, {}>([&](int i) {{ {} = {value}; }});", output.len, number(output))
 }
 
 pub(super) fn literal(value: f32) -> String {

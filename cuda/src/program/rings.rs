@@ -1,87 +1,128 @@
 //! Where each number of a stream's state lies. See ring.cuh.
 
-use super::matrix::{self, PACK_BYTES};
-use attick_models::plan::{ALIGN, Kind, Place};
+use attick_models::plan::{ALIGN, Encoding, Place};
 use attick_models::{Plan, Precision};
 use half::f16;
 
-/// A stream's state is each worker's `bytes`, one after another.
-#[derive(Clone)]
+use super::matrix::{self, PACK_BYTES};
+use super::steps::{Op, Steps};
+use super::text::varying;
+
+/// A stream's state is the `bytes` of each of the `workers`, one after another.
 pub(crate) struct Rings {
     rings: Vec<Ring>,
+    pub workers: usize,
+    /// Whether the plan is for one worker, whose rings every worker keeps.
+    are_repeated: bool,
     /// Where a window's scratch follows its rings.
     pub scratch_at_bytes: usize,
     pub bytes: usize,
-    /// What a worker needs for the rows of a burst.
-    pub burst_bytes: usize,
+    /// The size of one row's entries for all rings, in a batch.
+    pub entries_bytes: usize,
 }
 
-#[derive(Clone)]
 struct Ring {
-    precision: Precision,
+    encoding: Encoding,
     groups: usize,
     rows: usize,
+    /// Of one worker.
     group_width: usize,
+    /// The workers among which the columns of one of the plan's are shared out.
+    sharers: usize,
     at_bytes: usize,
-    burst_at_bytes: usize,
+    entry_at_bytes: usize,
 }
 
 impl Rings {
-    pub fn new(plan: &Plan, burst_rows: usize) -> Self {
-        let mut groups = vec![1; plan.rings.len()];
-        for stage in &plan.stages {
-            if let Kind::Attention(attention) = &stage.kind {
-                groups[attention.key_ring] = attention.key_heads;
-                groups[attention.value_ring] = attention.key_heads;
+    /// A window has no steps.
+    pub(super) fn new(plan: &Plan, steps: Option<&Steps>) -> Self {
+        let mut shapes: Vec<_> = plan.rings.iter().map(|ring| (ring.width(), 1)).collect();
+        for step in steps.iter().flat_map(|steps| &steps.list) {
+            if let Op::Store(store) = &step.op {
+                shapes[store.heads.key_ring] = (store.heads.key_width, store.heads.sharers);
+                shapes[store.heads.value_ring] = (store.heads.value_width, store.heads.sharers);
             }
         }
-        let mut all = Self { rings: Vec::new(), scratch_at_bytes: 0, bytes: 0, burst_bytes: 0 };
-        for (ring, groups) in plan.rings.iter().zip(groups) {
-            let (precision, rows, group_width) = (ring.precision, ring.rows, ring.width() / groups);
-            let (at_bytes, burst_at_bytes) = (all.bytes, all.burst_bytes);
-            all.rings.push(Ring { precision, groups, rows, group_width, at_bytes, burst_at_bytes });
-            let row_bytes = groups * group_width.next_multiple_of(4) * precision.bytes();
-            all.bytes += (rows * row_bytes).next_multiple_of(PACK_BYTES);
-            all.burst_bytes += (burst_rows * row_bytes).next_multiple_of(PACK_BYTES);
+        let mut all = Self {
+            rings: Vec::new(),
+            workers: steps.map_or(1, |steps| steps.workers),
+            are_repeated: plan.workers == 1,
+            scratch_at_bytes: 0,
+            bytes: 0,
+            entries_bytes: 0,
+        };
+        for (ring, (group_width, sharers)) in plan.rings.iter().zip(shapes) {
+            let encoding = if ring.precision == Precision::F16 { Encoding::F16 } else { Encoding::F32 };
+            let groups = ring.width() / sharers / group_width;
+            all.rings.push(Ring {
+                encoding,
+                groups,
+                rows: ring.rows,
+                group_width,
+                sharers,
+                at_bytes: all.bytes,
+                entry_at_bytes: all.entries_bytes,
+            });
+            let row_bytes = groups * group_width.next_multiple_of(4) * encoding.bytes();
+            all.bytes += (ring.rows * row_bytes).next_multiple_of(PACK_BYTES);
+            all.entries_bytes += row_bytes.next_multiple_of(PACK_BYTES);
         }
         if plan.window.is_some() {
             // A slot starts on a line, so that no two blocks' rows share one.
-            all.scratch_at_bytes = all.bytes.next_multiple_of(4 * ALIGN);
-            all.bytes = all.scratch_at_bytes + 4 * plan.row_len;
+            all.scratch_at_bytes = all.bytes.next_multiple_of(size_of::<f32>() * ALIGN);
+            all.bytes = all.scratch_at_bytes + size_of::<f32>() * plan.row_len;
         }
         all
     }
 
-    /// The expression for a ring of attention or convolution.
-    pub(super) fn ring(&self, index: usize) -> String {
-        let Ring { precision, groups, rows, group_width, at_bytes, burst_at_bytes } = self.rings[index];
-        let (format, at, burst_at) =
-            (matrix::format(precision), at_bytes / PACK_BYTES, burst_at_bytes / PACK_BYTES);
-        format!("tick.ring<{format}, {groups}, {rows}, {group_width}>({at}, {burst_at})")
+    /// The size of one stream's state.
+    pub const fn stream_bytes(&self) -> usize {
+        self.workers * self.bytes
     }
 
-    /// The expression for a recurrent layer's ring.
+    /// The expression for a worker's ring of attention or convolution.
+    pub(super) fn ring(&self, index: usize) -> String {
+        self.expression(index, "")
+    }
+
+    /// As [`Self::ring`] with the columns of all who share the head, which only a batch can read.
+    pub(super) fn whole_head(&self, index: usize) -> String {
+        self.expression(index, &format!(", {}", self.rings[index].sharers))
+    }
+
+    fn expression(&self, index: usize, more_sizes: &str) -> String {
+        let Ring { encoding, groups, rows, group_width, at_bytes, entry_at_bytes, .. } = self.rings[index];
+        let sizes = format!("{}, {groups}, {rows}, {group_width}{more_sizes}", matrix::format(encoding));
+        let [at, entry_at] = [at_bytes, entry_at_bytes].map(|bytes| varying(bytes / PACK_BYTES));
+        format!("tick.ring<{sizes}>({at}, {entry_at})")
+    }
+
+    /// The expression for a ring of one row, which each tick replaces.
     pub(super) fn memory(&self, index: usize) -> String {
         let ring = &self.rings[index];
-        format!("tick.memory<{}>({})", ring.group_width, ring.at_bytes / PACK_BYTES)
+        format!("tick.memory<{}>({})", ring.group_width, varying(ring.at_bytes / PACK_BYTES))
     }
 
-    fn locate(&self, place: Place) -> (Precision, usize) {
+    fn locate(&self, place: Place) -> (Encoding, usize) {
         let ring = &self.rings[place.ring];
-        let (group, column) = (place.column / ring.group_width, place.column % ring.group_width);
-        let number = (group * ring.rows + place.slot) * ring.group_width.next_multiple_of(4) + column;
-        (ring.precision, place.worker * self.bytes + ring.at_bytes + number * ring.precision.bytes())
+        let group = place.column / ring.group_width;
+        let worker = place.worker * ring.sharers + group / ring.groups;
+        let row = group % ring.groups * ring.rows + place.slot;
+        let number = row * ring.group_width.next_multiple_of(4) + place.column % ring.group_width;
+        (ring.encoding, worker * self.bytes + ring.at_bytes + number * ring.encoding.bytes())
     }
 
     pub fn read(&self, state: &[u8], place: Place) -> f32 {
         match self.locate(place) {
-            (Precision::F16, at) => bytemuck::pod_read_unaligned::<f16>(&state[at..][..2]).to_f32(),
+            (Encoding::F16, at) => bytemuck::pod_read_unaligned::<f16>(&state[at..][..2]).to_f32(),
             (_, at) => bytemuck::pod_read_unaligned(&state[at..][..4]),
         }
     }
 
     pub fn write(&self, state: &mut [u8], place: Place, number: f32) {
-        let (precision, at) = self.locate(place);
-        matrix::encode(precision, number, &mut state[at..]);
+        let (encoding, at) = self.locate(place);
+        for copy in 0..if self.are_repeated { self.workers } else { 1 } {
+            matrix::encode(encoding, number, &mut state[at + copy * self.bytes..]);
+        }
     }
 }

@@ -196,6 +196,8 @@ T* aligned(const void* address) {
   if (u64(address) % sizeof(T)) emulation::fail("a misaligned address");
   return static_cast<T*>(const_cast<void*>(address));
 }
+template <class T>
+const T* as_one_address(const T* address) { return address; }
 
 inline float as_float(u32 bits) { return __builtin_bit_cast(float, bits); }
 inline u32 as_bits(float value) { return __builtin_bit_cast(u32, value); }
@@ -220,8 +222,32 @@ inline int warp_max(int value) {
   for (int lane = 0; lane < 32; lane++) value = int(values[lane]) > value ? values[lane] : value;
   return value;
 }
+inline int count_bits(u32 bits) { return __builtin_popcount(bits); }
 inline int lowest_bit(u32 bits) { return __builtin_ctz(bits); }
+inline float rounded_product(float a, float b) {
+  volatile float product = a * b;
+  return product;
+}
 
+// With the layouts that the PTX manual gives for mma.m16n8k8 on tf32.
+inline void multiply_add_tiles(float4 left, float right_low, float right_high, float4& sums) {
+  constexpr u32 TF32_BITS = 0xffffe000;
+  const float own[6] = {left.x, left.y, left.z, left.w, right_low, right_high};
+  float all[6][32];
+  for (int i = 0; i < 6; i++) memcpy(all[i], emulation::all_lanes(as_bits(own[i]) & TF32_BITS), sizeof all[i]);
+  const int lane = thread_index() % 32;
+  float* const results[4] = {&sums.x, &sums.y, &sums.z, &sums.w};
+  for (int i = 0; i < 4; i++) {
+    const int row = lane / 4 + i / 2 * 8;
+    const int column = lane % 4 * 2 + i % 2;
+    double sum = *results[i];
+    for (int k = 0; k < 8; k++)
+      sum += double(all[row / 8 + k / 4 * 2][row % 8 * 4 + k % 4]) * all[4 + k / 4][column * 4 + k % 4];
+    *results[i] = sum;
+  }
+}
+
+inline float load_weight(const float* at) { return *aligned<float>(at); }
 inline uint4 load_weights(const uint4* at) { return *aligned<uint4>(at); }
 template <class Bits>
 Bits load_state(const Bits* at) { return *aligned<Bits>(at); }
@@ -245,7 +271,7 @@ inline u32 now_cycles() { return emulation::machine->progress; }
 inline void nap(u32) {}
 inline void polled() { emulation::wait_while(&emulation::machine->round, emulation::machine->round); }
 
-#if HAS_CLUSTER
+#if CLUSTER > 1
 namespace emulation {
 struct Barrier {
   u32 phase;
@@ -256,15 +282,15 @@ struct Barrier {
     if ((bytes_due += bytes) == 0 && is_expecting) phase++, is_expecting = 0;
   }
 };
-inline Block& peer_block(int peer) { return machine->block[peer - block_index() % WORKERS]; }
+inline Block& peer_block(int peer) { return machine->block[peer - block_index() % CLUSTER]; }
 template <class T>
 T* in_peer(const void* address, int peer) {
-  if (peer < 0 || peer >= WORKERS || !peer_block(peer).running) fail("a write to a block that is not there");
+  if (peer < 0 || peer >= CLUSTER || !peer_block(peer).running) fail("a write to a block that is not there");
   return aligned<T>(peer_block(peer).shared + (static_cast<const char*>(address) - machine->block->shared));
 }
 }  // namespace emulation
 
-inline void cluster_sync() { emulation::meet(emulation::peer_block(0).cluster, WORKERS * THREADS); }
+inline void cluster_sync() { emulation::meet(emulation::peer_block(0).cluster, CLUSTER * THREADS); }
 inline void barrier_init(u64* barrier) { *aligned<emulation::Barrier>(barrier) = {}; }
 inline void barrier_expect(u64* address, u32 bytes) {
   emulation::Barrier& barrier = *aligned<emulation::Barrier>(address);

@@ -16,7 +16,7 @@ const EMULATION: &str = include_str!("emulation.h");
 const ENTRIES: &str = r#"
 extern "C" void enter_resident(Arguments* arguments) { resident(*arguments); }
 extern "C" void enter_burst(Arguments* arguments) { burst(*arguments); }
-extern "C" const int shape[] = {THREADS, sizeof(Arguments), HAS_CLUSTER ? WORKERS : 1};
+extern "C" const int shape[] = {THREADS, sizeof(Arguments), CLUSTER};
 "#;
 // A fortified `longjmp` refuses to change stacks, and so does a shadow stack.
 const OPTIONS: &str = "-std=c++17 -Og -shared -fPIC -fvisibility-inlines-hidden -fno-gnu-unique \

@@ -1,9 +1,12 @@
 //! Every kind of stage and team gives the reference's answers.
 
-use crate::support::{CLUSTER, Case, Device, L2, TEAMS, TINY, eager, mixed_graph, options};
+use crate::batches::check_batches;
+use crate::support::{CLUSTER, CLUSTERS, Case, Device, L2, TEAMS, TINY, eager, mixed_graph, options};
 use attick_cuda::{Link, Options, Runner, Stream, Team};
+use attick_models::device::DeviceStream;
 use attick_models::graph::Op;
-use attick_models::testing::{Builder, Positions, Transformer, random_graph};
+use attick_models::plan::Accuracy::{self, Exact};
+use attick_models::testing::{Builder, Positions, Transformer, random_cells, random_graph};
 use attick_models::{Graph, ModelFile, Plan, Precision};
 use attick_stand_in::Setup;
 use std::path::PathBuf;
@@ -12,6 +15,8 @@ on_both!(
     random_models_on_one_block,
     random_models_on_a_cluster,
     random_models_through_l2,
+    random_models_on_clusters,
+    step_cells,
     wide_models,
     exported_models,
     the_team_follows_the_model on Setup::h100(),
@@ -32,7 +37,7 @@ fn stepped_and_run(case: &Case, stream: &mut Stream) -> Vec<f32> {
     .concat()
 }
 
-fn check(graph: &Graph, stream: &mut Stream, name: &str) {
+pub fn check(graph: &Graph, stream: &mut Stream, name: &str) {
     let case = Case::new(graph, 7, 135);
     let comparison = case.compare(0, &stepped_and_run(&case, stream));
     assert!(comparison.passed(), "{name}: {comparison}");
@@ -63,6 +68,35 @@ fn random_models_on_a_cluster(device: &Device) {
 
 fn random_models_through_l2(device: &Device) {
     random_models(device, L2);
+}
+
+fn random_models_on_clusters(device: &Device) {
+    for seed in seeds(CLUSTER).take(3) {
+        let graph = random_graph(seed);
+        check(&graph, &mut device.stream(&graph, CLUSTERS), &format!("seed {seed}"));
+    }
+}
+
+/// Each seed starts with another kind of cell.
+fn step_cells(device: &Device) {
+    let teams = [Team::ONE_BLOCK, Team::ONE_BLOCK, eager(2, Link::Cluster), eager(2, Link::L2)];
+    for (seed, team) in (0..10).zip(teams.into_iter().cycle()) {
+        let graph = random_cells(seed);
+        let runner = device.runner(&graph, &options(team, 5));
+        let case = Case::new(&graph, seed, 24);
+        let mut stream = runner.stream().unwrap();
+        let mut got = [case.steps(&mut stream, 0..5), case.run(&mut stream, 5..16)].concat();
+        let state = stream.state().unwrap();
+        case.steps(&mut stream, 0..2);
+        stream.restore(&state).unwrap();
+        got.extend(case.steps(&mut stream, 16..24));
+        let comparison = case.compare(0, &got);
+        assert!(comparison.passed(), "seed {seed}: {comparison}\n{}", runner.plan());
+        drop(stream);
+        if seed % 4 == 1 {
+            assert!(check_batches(&graph, &runner) <= attick_models::TOLERANCE, "seed {seed}");
+        }
+    }
 }
 
 #[test]
@@ -122,7 +156,7 @@ fn rings_and_vectors_that_do_not_fit_shared_memory_stay_in_l2() {
             check(&graph, &mut Device::StandIn(card).stream(&graph, team), &format!("{team:?}"));
         }
         let too_wide = Transformer::new(512, 2, 1, 64, 50).graph(3);
-        let refusal = Runner::new(&too_wide, false, 1).err().unwrap().to_string();
+        let refusal = Runner::new(&too_wide, Exact, 1).err().unwrap().to_string();
         assert!(refusal.ends_with("bytes of shared memory, and the card has 5120 for a block"), "{refusal}");
     });
 }
@@ -142,7 +176,7 @@ fn half_precision(device: &Device) {
     let graph = Transformer { head_width: 10, ..TINY }.graph(4);
     let case = Case::new(&graph, 4, 135);
     for team in [Team::ONE_BLOCK, CLUSTER] {
-        let runner = device.runner(&graph, &Options { half: true, ..options(team, 1) });
+        let runner = device.runner(&graph, &Options { accuracy: Accuracy::Half, ..options(team, 1) });
         assert!(runner.plan().rings.iter().all(|ring| ring.precision == Precision::F16));
         let mut stream = runner.stream().unwrap();
         // Float16 keeps 11 bits: its rounding shows, at a thousandth or so.

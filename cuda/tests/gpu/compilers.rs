@@ -2,6 +2,7 @@
 
 use crate::support::{Case, Device, mixed_graph};
 use attick_cuda::{Error, Runner, Team, describe};
+use attick_models::plan::Accuracy::Exact;
 use attick_stand_in::Setup;
 
 fn with(driver: [u32; 2], compilers: &[[u32; 2]]) -> Setup {
@@ -14,13 +15,13 @@ fn assert_compiled_by(setup: Setup, compiler: [u32; 2]) {
         Case::new(&graph, 0, 3).check_steps(&mut Device::StandIn(card).stream(&graph, Team::ONE_BLOCK), 0..3);
         assert_eq!(card.tally().compiler, compiler);
         assert!(
-            describe(&graph, false).unwrap().contains(&format!("NVRTC {}.{};", compiler[0], compiler[1]))
+            describe(&graph, Exact).unwrap().contains(&format!("NVRTC {}.{};", compiler[0], compiler[1]))
         );
     });
 }
 
 fn assert_refused(setup: Setup, start: &str) {
-    setup.run(|_| match Runner::new(&mixed_graph(), false, 1) {
+    setup.run(|_| match Runner::new(&mixed_graph(), Exact, 1) {
         Err(Error::Unavailable(why)) => assert!(why.starts_with(start), "{why}"),
         other => panic!("{:?}", other.err()),
     });

@@ -3,11 +3,12 @@
 use crate::support::{CLUSTER, L2, TEAMS, TINY, mixed_graph};
 use attick_cuda::{Error, Link, Options, Runner, Team, nvrtc, source, source_with};
 use attick_models::Graph;
-use attick_models::testing::{Transformer, random_graph, random_window};
+use attick_models::plan::Accuracy::{self, Exact, Half, Int8};
+use attick_models::testing::{Transformer, random_cells, random_graph, random_window};
 use attick_testing::skip;
 
-fn source_for(graph: &Graph, half: bool, team: Option<Team>) -> String {
-    source_with(graph, &Options { team, ..Options::new(half, 1) }).unwrap()
+fn source_for(graph: &Graph, accuracy: Accuracy, team: Option<Team>) -> String {
+    source_with(graph, &Options { team, ..Options::new(accuracy, 1) }).unwrap()
 }
 
 /// The assembler's report, or `None` without NVRTC.
@@ -27,16 +28,19 @@ fn report(source: &str, architecture: u32) -> Option<String> {
 
 #[test]
 fn the_benchmark_models_compile_with_no_spill_or_stack_frame() {
-    let before_hopper = Some(Team::new(8, Link::L2));
+    let before_hopper = |blocks| Some(Team::new(blocks, Link::L2));
     let builds = [
         (Transformer::SMALL, None, 80),
         (Transformer::SMALL, None, 90),
-        (Transformer::MEDIUM, before_hopper, 80),
+        (Transformer::MEDIUM, before_hopper(8), 80),
         (Transformer::MEDIUM, None, 90),
+        (Transformer::MEDIUM, None, 100),
+        (Transformer::LARGE, before_hopper(32), 80),
         (Transformer::LARGE, None, 90),
+        (Transformer::LARGE, None, 100),
     ];
     for (shape, team, architecture) in builds {
-        let Some(report) = report(&source_for(&shape.graph(0), false, team), architecture) else {
+        let Some(report) = report(&source_for(&shape.graph(0), Exact, team), architecture) else {
             return;
         };
         let clean = report.matches(" 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads").count();
@@ -46,20 +50,21 @@ fn the_benchmark_models_compile_with_no_spill_or_stack_frame() {
 
 #[test]
 fn random_models_compile_for_ampere_and_hopper() {
-    for (seed, team) in (0..12).zip(TEAMS.into_iter().cycle()) {
-        let source = source_for(&random_graph(seed), seed % 2 == 0, Some(team));
+    for (seed, team) in (0..9).zip(TEAMS.into_iter().cycle()) {
+        let source = source_for(&random_graph(seed), [Exact, Half, Int8][seed as usize / 3 % 3], Some(team));
         if report(&source, if team == CLUSTER { 90 } else { 80 }).is_none() {
             return;
         }
     }
-    let counting = Options { team: Some(L2), counts_cycles: true, ..Options::new(false, 1) };
+    report(&source_for(&random_cells(3), Exact, Some(CLUSTER)), 90);
+    let counting = Options { team: Some(L2), counts_cycles: true, ..Options::new(Exact, 1) };
     report(&source_with(&mixed_graph(), &counting).unwrap(), 90);
 }
 
 #[test]
 fn random_windows_compile() {
     for seed in crate::windows::SEEDS.into_iter().take(4) {
-        if report(&source(&random_window(seed), false).unwrap(), 80 + 10 * (seed as u32 % 2)).is_none() {
+        if report(&source(&random_window(seed), Exact).unwrap(), 80 + 10 * (seed as u32 % 2)).is_none() {
             return;
         }
     }
@@ -78,19 +83,19 @@ fn a_mistake_in_the_source_is_one_line() {
 
 #[test]
 fn a_model_of_too_many_stages_is_refused_before_compiling() {
-    let refusal = source(&Transformer { layers: 150, ..TINY }.graph(0), false).unwrap_err().to_string();
+    let refusal = source(&Transformer { layers: 150, ..TINY }.graph(0), Exact).unwrap_err().to_string();
     assert!(refusal.starts_with("expected up to 1024 stages on a GPU, found 105"), "{refusal}");
 }
 
 #[test]
 fn new_weights_need_no_new_kernel() {
-    let sources = [0, 1].map(|seed| source(&Transformer::SMALL.graph(seed), false).unwrap());
+    let sources = [0, 1].map(|seed| source(&Transformer::SMALL.graph(seed), Exact).unwrap());
     assert_eq!(sources[0], sources[1]);
 }
 
 #[test]
 fn without_a_gpu_the_error_says_what_is_missing() {
-    if let Err(error) = Runner::new(&mixed_graph(), false, 1) {
+    if let Err(error) = Runner::new(&mixed_graph(), Exact, 1) {
         assert!(matches!(&error, Error::Unavailable(why) if why.starts_with("expected ")), "{error}");
     }
 }

@@ -1,7 +1,8 @@
 //! A card that stalls or is lost gives an error, never a hang or an old answer. Only the stand-in can be made to.
 
-use crate::support::{CLUSTER, Case, L2, TEAMS, mixed_graph, options, wait_for_teams};
+use crate::support::{CLUSTER, Case, L2, TEAMS, mixed_graph, options, run_batch, wait_for_teams};
 use attick_cuda::{Error, Fault, Options, Runner, Stream, Team};
+use attick_models::device::{DeviceBatch, DeviceStream};
 use attick_stand_in::{Condition, Controls, Setup};
 use quanta::{Clock, Mock};
 use std::sync::Arc;
@@ -57,6 +58,7 @@ macro_rules! on_stand_in {
 
 on_stand_in!(
     a_missed_deadline_lasts_until_a_reset_and_the_late_tick_does_no_harm,
+    a_late_batch_fails_all_of_its_streams_and_does_no_harm,
     slots_with_late_ticks_can_be_given_to_new_streams,
     a_runner_on_a_stalled_card_can_be_dropped,
     a_runner_on_a_stalled_card_cannot_be_made,
@@ -89,6 +91,34 @@ fn a_missed_deadline_lasts_until_a_reset_and_the_late_tick_does_no_harm(card: Co
         card.set(Condition::Working);
         late.restore(&state).unwrap();
         bench.case.check_steps(&mut late, 7..12);
+    }
+}
+
+fn a_late_batch_fails_all_of_its_streams_and_does_no_harm(card: Controls) {
+    let (bench, runner) = Bench::new(CLUSTER, 3);
+    let mut streams = [(); 3].map(|()| runner.stream().unwrap());
+    wait_for_teams(&runner, 2);
+    streams.iter_mut().for_each(|stream| bench.case.check_steps(stream, 0..2));
+    let mut batch = runner.batch(12).unwrap();
+    let rows = |ticks: std::ops::Range<usize>| -> Vec<_> {
+        let case = &bench.case;
+        ticks
+            .flat_map(|tick| [0, 1, 2].map(|stream| (stream, tick as u64, case.rows(tick..tick + 1))))
+            .collect()
+    };
+    card.set(Condition::Stalled);
+    assert_eq!(
+        bench.while_time_passes(|| run_batch(&mut batch, &rows(2..6), &mut streams)),
+        Err(Fault::Deadline)
+    );
+    card.set(Condition::Working);
+    assert!((0..12).flat_map(|row| batch.answer(row)).all(|value| value.is_nan()));
+    assert!(streams.iter_mut().all(|stream| bench.fault(stream, 1) == Fault::Deadline));
+    assert_eq!(run_batch(&mut batch, &rows(2..6), &mut streams), Err(Fault::Deadline));
+    let answers = run_batch(&mut batch, &rows(0..4), &mut streams).unwrap();
+    for (first, stream) in streams.iter_mut().enumerate() {
+        bench.case.check(0, &answers[first..].iter().step_by(3).flatten().copied().collect::<Vec<_>>());
+        bench.case.check_steps(stream, 4..8);
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::support::{CLUSTER, Case, Device, L2, TEAMS, TINY, mixed_graph, options};
 use attick_cuda::{Options, Runner, Team};
+use attick_models::device::DeviceStream;
 use attick_models::testing::random_window;
 use attick_stand_in::{Controls, Setup};
 use std::time::Duration;
@@ -36,11 +37,11 @@ fn a_new_lease_has_its_last_streams_rings_before_a_tick_comes(device: &Device) {
         let mut stream = device.runner(&graph, &options).stream().unwrap();
         case.check_steps(&mut stream, 0..10);
         let cycles = stream.cycles().unwrap().unwrap();
-        assert_eq!((cycles.orders, cycles.cold_orders), (10, 1));
-        // A burst changes the rings behind the resident kernel's back, so no lease may keep the old ones.
+        assert_eq!((cycles.requests, cycles.cold_requests), (10, 1));
+        // A batch changes the rings but not their copy, so no lease may keep the old ones.
         case.check(10, &case.run(&mut stream, 10..35));
         case.check_steps(&mut stream, 35..40);
-        assert_eq!(stream.cycles().unwrap().unwrap().cold_orders, 2);
+        assert_eq!(stream.cycles().unwrap().unwrap().cold_requests, 2);
     }
 }
 
@@ -49,11 +50,16 @@ fn each_stage_has_its_cycles(device: &Device) {
         let runner = device.runner(&graph, &Options { counts_cycles: true, ..options(L2, 1) });
         let mut stream = runner.stream().unwrap();
         let plan = runner.plan();
-        stream.run(&plan.random_rows(0, 3), &mut vec![0.0; 3 * plan.output.len]).unwrap();
+        for row in plan.random_rows(0, 3).chunks(plan.input.len) {
+            stream.step(row, &mut vec![0.0; plan.output.len]).unwrap();
+        }
         let cycles = stream.cycles().unwrap().unwrap();
-        assert_eq!((cycles.orders, cycles.stages.len()), (3, plan.stages.len()));
-        // A mark that was never set, or is out of order, gives a difference that wraps.
-        assert!(cycles.stages.iter().all(|stage| (1..1 << 31).contains(stage)), "{cycles}");
+        assert_eq!(cycles.requests, 3);
+        assert_eq!(cycles.stages.iter().map(|&(stage, _)| stage).max(), Some(plan.stages.len() - 1));
+        // A mark that was never set, or is out of order, gives a difference that wraps. The stand-in counts
+        // arrivals at barriers, of which some statements have none.
+        assert!(cycles.stages.iter().all(|&(_, cycles)| cycles < 1 << 31), "{cycles}");
+        assert!(2 * cycles.stages.iter().filter(|&&(_, cycles)| cycles > 0).count() > cycles.stages.len());
     }
     assert_eq!(device.stream(&mixed_graph(), L2).cycles().unwrap(), None);
 }

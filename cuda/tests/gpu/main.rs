@@ -22,12 +22,14 @@ macro_rules! on_both {
 }
 
 mod answers;
+mod batches;
 mod compilers;
 mod compiling;
 mod faults;
 mod leases;
 mod processes;
 mod sharing;
+mod splits;
 mod streams;
 mod support;
 mod windows;

@@ -2,6 +2,8 @@
 
 use crate::support::{CLUSTER, Case, Device, mixed_graph};
 use attick_cuda::{Fault, Runner};
+use attick_models::device::DeviceStream;
+use attick_models::plan::Accuracy::Exact;
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, Stdio};
@@ -62,7 +64,7 @@ fn a_forked_child_gets_errors_and_spoils_nothing(device: &Device) {
         let stepped = stream.step(case.rows(5..6), &mut vec![0.0; case.outputs]);
         drop(stream);
         let is_refused =
-            Runner::new(&graph, false, 1).is_err_and(|error| error.to_string().contains("forked child"));
+            Runner::new(&graph, Exact, 1).is_err_and(|error| error.to_string().contains("forked child"));
         // SAFETY: it has no preconditions.
         unsafe { libc::_exit(i32::from(stepped != Err(Fault::Lost) || !is_refused)) };
     }

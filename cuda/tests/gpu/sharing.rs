@@ -2,6 +2,8 @@
 
 use crate::support::{CLUSTER, Case, Device, L2, TEAMS, TINY, mixed_graph, options, wait_for_teams};
 use attick_cuda::{Error, Options, Runner, Stream, Team, describe};
+use attick_models::device::DeviceStream;
+use attick_models::plan::Accuracy::Exact;
 use attick_models::testing::Transformer;
 use attick_stand_in::Setup;
 
@@ -103,7 +105,7 @@ fn a_successor_grows_to_the_teams_that_the_last_model_had() {
 fn a_successor_on_a_small_card_gets_a_team_as_large() {
     Setup::l4().run(|_| {
         let graph = Transformer { layers: 3, ..Transformer::LARGE }.graph(0);
-        assert!(describe(&graph, false).unwrap().ends_with("a team of 22 blocks that meet through L2"));
+        assert!(describe(&graph, Exact).unwrap().ends_with("a team of 22 blocks that meet through L2"));
         let options = Options { team: None, ..options(L2, 1) };
         let old = Runner::with_options(&graph, &options).unwrap();
         let new = Runner::with_options(&graph, &options).unwrap();

@@ -3,6 +3,7 @@
 use crate::support::{CLUSTER, Case, Device, L2, TEAMS, TINY, mixed_graph, options};
 use attick_cuda::{Options, Runner, Team};
 use attick_models::State;
+use attick_models::device::{DeviceBatch, DeviceStream, Run};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
@@ -13,7 +14,7 @@ on_both!(
     answers_hold_at_far_positions,
     streams_share_a_team_and_slots_are_reused,
     more_threads_than_boxes,
-    a_step_allocates_nothing,
+    a_step_and_a_batch_allocate_nothing,
 );
 
 fn sequence_numbers_wrap(device: &Device) {
@@ -139,15 +140,24 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-fn a_step_allocates_nothing(device: &Device) {
+fn a_step_and_a_batch_allocate_nothing(device: &Device) {
     let graph = mixed_graph();
-    let case = Case::new(&graph, 9, 10);
-    let (mut stream, mut got) = (device.stream(&graph, CLUSTER), vec![0.0; 10 * case.outputs]);
+    let case = Case::new(&graph, 9, 40);
+    let runner = device.runner(&graph, &options(CLUSTER, 1));
+    let mut streams = [runner.stream().unwrap()];
+    let mut batch = runner.batch(40).unwrap();
+    let mut got = vec![0.0; 40 * case.outputs];
     let before = ALLOCATIONS.get();
-    stream.reset();
-    for (tick, out) in got.chunks_mut(case.outputs).enumerate() {
-        stream.step(case.rows(tick..tick + 1), out).unwrap();
+    streams[0].reset();
+    for (tick, out) in got.chunks_mut(case.outputs).enumerate().take(10) {
+        streams[0].step(case.rows(tick..tick + 1), out).unwrap();
     }
+    (10..40).for_each(|tick| batch.input_mut(tick).copy_from_slice(case.rows(tick..tick + 1)));
+    batch.run(&[Run { stream: 0, position: 10, first_row: 10, rows: 30 }], &mut streams[..]).unwrap();
     assert!(before > 0 && ALLOCATIONS.get() == before);
+    got.chunks_mut(case.outputs)
+        .enumerate()
+        .skip(10)
+        .for_each(|(row, out)| out.copy_from_slice(batch.answer(row)));
     case.check(0, &got);
 }

@@ -1,7 +1,9 @@
 //! Devices, models, and rows with their right answers.
 
-use attick_cuda::{Error, Link, Options, Runner, Stream, Team};
+use attick_cuda::{Batch, Error, Fault, Link, Options, Runner, Stream, Team};
+use attick_models::device::{DeviceBatch, DeviceStream, Run};
 use attick_models::graph::{Cell, Op, Sweep};
+use attick_models::plan::Accuracy::Exact;
 use attick_models::testing::{Builder, Transformer};
 use attick_models::{Comparison, Graph, ModelFile, Plan, Split, compare, reference};
 use attick_stand_in::Controls;
@@ -13,6 +15,7 @@ use std::time::{Duration, Instant};
 /// Teams that split whatever can be split, however small.
 pub const CLUSTER: Team = eager(4, Link::Cluster);
 pub const L2: Team = eager(3, Link::L2);
+pub const CLUSTERS: Team = eager(4, Link::Clusters(2));
 pub const TEAMS: [Team; 3] = [Team::ONE_BLOCK, CLUSTER, L2];
 
 pub const fn eager(workers: usize, link: Link) -> Team {
@@ -44,7 +47,7 @@ impl Device {
 
 /// The deadline is only there to end a test that hangs.
 pub fn options(team: Team, max_streams: usize) -> Options {
-    Options { team: Some(team), deadline: Duration::from_secs(120), ..Options::new(false, max_streams) }
+    Options { team: Some(team), deadline: Duration::from_secs(120), ..Options::new(Exact, max_streams) }
 }
 
 /// Waits until a runner has that many teams. The limit is only there to end a test that hangs.
@@ -62,7 +65,7 @@ pub fn with_card(test: fn(&Device)) {
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     // Held through the test, so that the driver does not make a new context for each of its runners.
-    match Runner::new(&mixed_graph(), false, 1) {
+    match Runner::new(&mixed_graph(), Exact, 1) {
         Err(Error::Unavailable(why)) => skip_for_gpu(&why),
         opened => {
             let _runner = opened.unwrap();
@@ -73,6 +76,24 @@ pub fn with_card(test: fn(&Device)) {
 
 /// Attention with two heads, so that some of a team's blocks sit it out.
 pub const TINY: Transformer = Transformer::new(16, 2, 1, 64, 6);
+
+/// Three like layers, each of whose two heads can be shared by two blocks.
+pub const SHARED_HEADS: Transformer = Transformer::new(16, 2, 3, 64, 10);
+
+/// Runs rows, each with its stream and its position, as runs of one row. Returns their answers.
+pub fn run_batch(
+    batch: &mut Batch,
+    rows: &[(usize, u64, &[f32])],
+    streams: &mut [Stream],
+) -> Result<Vec<Vec<f32>>, Fault> {
+    let mut runs = Vec::new();
+    for (first_row, &(stream, position, row)) in rows.iter().enumerate() {
+        batch.input_mut(first_row).copy_from_slice(row);
+        runs.push(Run { stream, position, first_row, rows: 1 });
+    }
+    batch.run(&runs, streams)?;
+    Ok((0..rows.len()).map(|row| batch.answer(row).to_vec()).collect())
+}
 
 /// Every kind of ring. A tick taken twice, or not at all, shows in each answer after it.
 pub fn mixed_graph() -> Graph {

@@ -2,6 +2,7 @@
 
 use crate::support::{Device, L2, eager};
 use attick_cuda::{Link, Team};
+use attick_models::device::DeviceStream;
 use attick_models::testing::random_window;
 use attick_models::{Plan, Split, compare, reference};
 

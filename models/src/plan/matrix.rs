@@ -80,8 +80,6 @@ pub struct Matrix {
     /// The constants' row behind each row; `None` is a row of zeros that evens out the workers' shares.
     pub(super) rows: Arc<[Option<usize>]>,
     pub(super) columns: Arc<[Column]>,
-    /// The float type that holds the numbers: never `F64`.
-    pub precision: Precision,
     pub encoding: Encoding,
     /// Empty unless the encoding is in 8 bits.
     scales: Arc<[f32]>,
@@ -98,13 +96,12 @@ impl Matrix {
     pub(super) fn new(rows: Vec<Option<usize>>, columns: Vec<Column>) -> Self {
         let stored = columns[0].source.precision();
         let exact = columns.iter().all(|column| column.source.precision() == stored && column.scale == 1.0);
-        let precision = if exact && stored.bytes() == 2 { stored } else { Precision::F32 };
-        let encoding = match precision {
-            Precision::F16 => Encoding::F16,
-            Precision::Bf16 => Encoding::Bf16,
-            Precision::F32 | Precision::F64 => Encoding::F32,
+        let encoding = match stored {
+            Precision::F16 if exact => Encoding::F16,
+            Precision::Bf16 if exact => Encoding::Bf16,
+            _ => Encoding::F32,
         };
-        Self { rows: rows.into(), columns: columns.into(), precision, encoding, scales: Arc::default() }
+        Self { rows: rows.into(), columns: columns.into(), encoding, scales: Arc::default() }
     }
 
     /// All of a constant, whose last axis gives the columns.

@@ -5,7 +5,6 @@ use super::matrix::{Accuracy, Matrix};
 use super::ring::{Owner, Ring};
 use super::stage::{Ahead, Kind, Span, Stage};
 use super::window::Window;
-use crate::{Error, Precision};
 use rand::{Rng, SeedableRng};
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -55,16 +54,6 @@ impl Category {
 }
 
 impl Plan {
-    /// The same plan with its float32 matrices, keys and values stored as float16.
-    pub fn into_half(self) -> Result<Self, Error> {
-        let mut plan = self.with_accuracy(Accuracy::Half)?;
-        let matrices = plan.stages.iter_mut().flat_map(|stage| stage.kind.matrices_mut());
-        for matrix in matrices.filter(|matrix| matrix.precision == Precision::F32) {
-            matrix.precision = Precision::F16;
-        }
-        Ok(plan)
-    }
-
     /// Whether any work can be done before a tick comes.
     pub fn works_ahead(&self) -> bool {
         self.window.is_some() || self.stages.iter().any(|stage| stage.ahead != Ahead::Nothing)
