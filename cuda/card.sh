@@ -19,12 +19,13 @@ MORE_TIMED_MODELS=(swa-1 swa-2)
 REPLAYED_TICKS=10000
 VERIFIED_TICKS=600 # enough to wrap the longest ring
 # Each is a process of its own: most of their time goes into compiling, and none is timed.
-TESTS=(answers streams sharing leases processes windows)
+TESTS=(answers batches splits streams sharing leases processes windows)
 EXPORTED_TESTS=(family windows stream-operations window-operations)
 LIMIT_FACTOR=1
+GOALS=(./goals)
 if [[ -n ${ATTICK_STAND_IN:-} ]]; then
   MODELS=(small) MORE_TIMED_MODELS=(small) REPLAYED_TICKS=1000 VERIFIED_TICKS=100 LIMIT_FACTOR=100
-  TESTS=(leases processes) EXPORTED_TESTS=(stream-operations)
+  TESTS=(leases processes) EXPORTED_TESTS=(stream-operations) GOALS=(./goals --reduced)
 fi
 
 # Each line is a limit in seconds and a command. The most telling come first, and each has the card to itself.
@@ -35,28 +36,30 @@ steps() {
   for model in "${MODELS[@]}"; do
     limit_s=10
     if [[ $model == "${MODELS[-1]}" ]]; then
-      step 45 ./card.sh await export
-      limit_s=30
+      step 35 ./card.sh await export
+      limit_s=20
     fi
     step $limit_s ./card.sh replay "$model"
   done
   for model in "${MODELS[@]}"; do
-    [[ $model == "${MODELS[-1]}" ]] && limit_s=25 || limit_s=8
+    [[ $model == "${MODELS[-1]}" ]] && limit_s=20 || limit_s=8
     step $limit_s ./attick verify feed/* --device cuda --model "$(file_of "$model")" --ticks $VERIFIED_TICKS
   done
   step 2 ./card.sh await more_exports
   for model in "${MODELS[@]}" "${MORE_TIMED_MODELS[@]}"; do
     step 7 ./attick bench --device cuda --model "$(file_of "$model")" --seconds 1
   done
-  step 20 ./stages $(for model in "${MODELS[@]}"; do file_of "$model"; done)
-  step 120 python3 python/gpu.py --peers compiled --models "${MODELS[@]}"
+  step 18 "${GOALS[@]}"
+  step 16 ./stages $(for model in "${MODELS[@]}"; do file_of "$model"; done)
+  step 110 python3 python/gpu.py --peers compiled --models "${MODELS[@]}"
+  step 55 python3 python/gpu_loads.py
   step 2 ./card.sh await probe
-  step 12 "$WORK/probe"
+  step 8 "$WORK/probe"
   step 75 ./card.sh run_tests
-  step 20 python3 python/beside_pytorch.py models/{small,medium}.safetensors
-  step 25 ./teams "${MODELS[@]}"
-  step 30 python3 python/gpu_windows.py --models volatility
-  step 20 ./card.sh sanitize
+  step 15 python3 python/beside_pytorch.py models/{small,medium}.safetensors
+  step 20 ./teams "${MODELS[@]}"
+  step 20 python3 python/gpu_windows.py --models volatility
+  step 10 ./card.sh sanitize
   step 8 ./card.sh keep_evidence
 }
 
@@ -196,17 +199,18 @@ build() {
   cp cuda/card.sh $kit
   cp -r bench/probe $kit
   install -m 644 "$feed" $kit/feed
-  cp bench/peers/{models,step,gpu,gpu_windows,weights,beside_pytorch,export_streams,same_predictions}.py $kit/python
+  cp bench/peers/{models,step,gpu,gpu_loads,gpu_windows,weights,beside_pytorch,export_streams,same_predictions}.py $kit/python
   (cd bench/peers && cp --parents windows/*.py ../../$kit/python)
   (cd bindings/python && find attick attick_command -name '*.py' -exec cp --parents {} ../../$kit/python \;)
   # As maturin does, so that the module is not linked to this machine's Python.
   export PYO3_BUILD_EXTENSION_MODULE=1 PYO3_PYTHON=$python
   built=$(cargo build --release --message-format json-render-diagnostics -p attick-cli -p attick-python -p attick-cuda \
-    -p attick-bench --lib --test gpu --bench gpu_teams --bench gpu_stages)
+    -p attick-bench --lib --test gpu --bench gpu_teams --bench gpu_stages --bench gpu_goals)
   gather 'lib_native\.so' $kit/python/attick/_native.abi3.so
   gather 'gpu-[0-9a-f]+' $kit/tests
   gather 'gpu_teams-[0-9a-f]+' $kit/teams
   gather 'gpu_stages-[0-9a-f]+' $kit/stages
+  gather 'gpu_goals-[0-9a-f]+' $kit/goals
   # The Python module holds the command, so a program of its own would carry the same code twice.
   printf '%s\n' '#!/usr/bin/env python3' 'import os, sys' 'sys.path.insert(0, os.path.dirname(__file__) + "/python")' \
     'import attick_command' 'sys.exit(attick_command.main())' >$kit/attick
