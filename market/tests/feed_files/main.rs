@@ -3,13 +3,17 @@
 mod binance;
 mod cuts;
 mod databento;
+mod extra;
 mod folders;
+mod in_memory;
 mod merge;
 mod nasdaq;
 mod pieces;
+mod real_trades;
 #[path = "../market/support.rs"]
 #[allow(dead_code, reason = "shared with the crate's other tests")]
 mod support;
+mod trades;
 
 use std::path::{Path, PathBuf};
 

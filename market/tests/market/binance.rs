@@ -12,10 +12,9 @@ fn snapshot(id: u64, bids: &[u32]) -> String {
 /// Sets the bid at 100 to a size of `last`.
 fn update(first: u64, last: u64, previous: Option<u64>) -> String {
     let previous = previous.map_or(String::new(), |id| format!("\"pu\":{id},"));
-    let (time_ms, levels) = (1_700_000_000_000 + last, format!(r#""b":[["100","{last}"],["1","0"]],"a":[]"#));
-    format!(
-        "{{\"e\":\"depthUpdate\",\"E\":{time_ms},\"s\":\"BTCUSDT\",\"U\":{first},\"u\":{last},{previous}{levels}}}\n"
-    )
+    let time_ms = 1_700_000_000_000 + last;
+    let changes = format!(r#""U":{first},"u":{last},{previous}"b":[["100","{last}"],["1","0"]],"a":[]"#);
+    format!(r#"{{"e":"depthUpdate","E":{time_ms},"s":"BTCUSDT",{changes}}}"#) + "\n"
 }
 
 fn best_bids(lines: &[String]) -> Vec<(Status, f64)> {

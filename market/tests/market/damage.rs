@@ -43,7 +43,8 @@ fn a_file_cut_inside_a_record_is_an_error_after_the_ticks_before_it() {
     for format in Format::ALL {
         let folder = tempfile::tempdir().unwrap();
         let (path, bytes) = record(format, 1, folder.path());
-        let (whole, ends) = (replay(&path).ticks(), record_ends(format, &bytes));
+        let whole = replay(&path).ticks();
+        let ends = record_ends(format, &bytes);
         let near_an_end = |&length: &usize| length < 500 || length + 500 > bytes.len();
         for length in (0..bytes.len()).filter(near_an_end).filter(|length| !ends.contains(length)) {
             std::fs::write(&path, &bytes[..length]).unwrap();
@@ -151,7 +152,9 @@ fn changed_bytes_give_rows_or_one_line_and_never_a_panic() {
             Format::Pcap => originals[0].1 = crate::itch::as_pcapng(&originals[0].1),
             _ => {}
         }
-        let (deadline, mut refused, mut case) = (Instant::now() + fuzzing_time(), 0, 0);
+        let deadline = Instant::now() + fuzzing_time();
+        let mut refused = 0;
+        let mut case = 0;
         while case < 400 || Instant::now() < deadline {
             let (path, original) = &originals[case % 2];
             let mut bytes = original.clone();

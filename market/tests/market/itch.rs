@@ -73,8 +73,8 @@ fn halts_of_both_kinds_and_unknown_types() {
 
 #[test]
 fn a_file_that_starts_in_mid_session_is_partial_unless_it_follows_its_start() {
-    let (start, rest) =
-        ([directory(), add(2, b"B", 5, 99)].concat(), [add(3, b"B", 1, 98), add(4, b"S", 6, 101)].concat());
+    let start = [directory(), add(2, b"B", 5, 99)].concat();
+    let rest = [add(3, b"B", 1, 98), add(4, b"S", 6, 101)].concat();
     assert_eq!(replay_bytes(&rest).briefs()[1], "partial 1@98 / 6@101");
     let delete = itch_message(b'D', 7, 2, &[&2u64.to_be_bytes()]);
     assert_eq!(replay_files(&[("a", start), ("b", [delete, rest].concat())]).briefs()[3], "ok 1@98 / 6@101");

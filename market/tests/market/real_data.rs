@@ -87,13 +87,16 @@ fn dbn_versions_agree_and_trades_are_refused() {
 #[test]
 fn the_top_ten_rebuilt_from_mbo_equal_the_mbp_10_file() {
     let Some(folder) = data("databento") else { return };
-    let (mbo_path, mbp_path) = (folder.join("ARL.mbo.csv.gz"), folder.join("ARL.mbp-10.csv.gz"));
-    let (mbo, mbp) = (unpacked(&mbo_path), unpacked(&mbp_path));
+    let mbo_path = folder.join("ARL.mbo.csv.gz");
+    let mbp_path = folder.join("ARL.mbp-10.csv.gz");
+    let mbo = unpacked(&mbo_path);
+    let mbp = unpacked(&mbp_path);
     // The expected books are read here, without the product's parser.
     let cells = |text: &'_ str| -> Vec<Vec<String>> {
         text.lines().skip(1).map(|line| line.split(',').map(String::from).collect()).collect()
     };
-    let (mbo, mbp) = (cells(&mbo), cells(&mbp));
+    let mbo = cells(&mbo);
+    let mbp = cells(&mbp);
     let book_in = |row: &[String]| {
         [14, 17].map(|first| -> Vec<(i64, f64)> {
             let levels = row[first..74].chunks(6).filter(|level| !level[0].is_empty());
@@ -103,8 +106,9 @@ fn the_top_ten_rebuilt_from_mbo_equal_the_mbp_10_file() {
     let expected: BTreeMap<_, _> = mbp.iter().map(|row| (&row[13], book_in(row))).collect();
 
     let mut feed = Feed::open(&[mbo_path], FeedOptions::default()).unwrap();
-    let (mut market, mut rebuilt, mut rows) =
-        (Market::new(Default::default()).unwrap(), HashMap::new(), mbo.iter());
+    let mut market = Market::new(Default::default()).unwrap();
+    let mut rebuilt = HashMap::new();
+    let mut rows = mbo.iter();
     while let Some(batch) = feed.next_batch().unwrap() {
         for (event, row) in batch.events.iter().zip(&mut rows) {
             let Seen { bids, asks, .. } =
@@ -127,10 +131,12 @@ fn the_top_of_a_binance_book_equals_its_book_ticker() {
         [("binance/spot_btcusdt_20240808.gz", 564), ("binance/usdm_btcusdt_20230404.gz", 310)]
     {
         let Some(path) = data(path) else { return };
-        let (mut update_ids, mut tickers) = (Vec::new(), HashMap::new());
+        let mut update_ids = Vec::new();
+        let mut tickers = HashMap::new();
         for line in unpacked(&path).lines() {
             let message: serde_json::Value = serde_json::from_str(line.split_once(' ').unwrap().1).unwrap();
-            let (stream, data) = (message["stream"].as_str().unwrap_or(""), &message["data"]);
+            let stream = message["stream"].as_str().unwrap_or("");
+            let data = &message["data"];
             let level = |price: &str, size: &str| {
                 (
                     billionths(data[price].as_str().unwrap()),

@@ -9,7 +9,8 @@ use crate::support::{Replay, files, replay_bytes, replay_files};
 pub const BOOK: &str = "ask,ask_size,bid,bid_size";
 const UPDATES: &str = "time,side,price,size,is_snapshot\n1,bid,99,1,true\n1,ask,101,2,true\n1,bid,98,3,true\n\
     2,bid,99,0,false\n2,ask,101,5,false\n3,bid,97,1,true\n3,ask,102,1,true\n";
-const ORDERS: &str = "time,action,order_id,side,price,size\n1,clear,,,,\n1,add,a-1,buy,99,5\n1,add,2,sell,101,7\n\
+const ORDERS: &str = "time,action,order_id,side,price,size\n1,clear,,,,\n1,add,a-1,buy,99,5\n\
+    1,add,2,sell,101,7\n\
     2,add,3,buy,99,1\n3,fill,a-1,,,2\n4,modify,2,sell,102,4\n5,trade,,,,\n6,cancel,3,,,\n7,delete,2,,,\n";
 
 pub fn options(renames: &str) -> FeedOptions {
@@ -74,7 +75,8 @@ fn a_symbol_column_under_a_random_name_never_gives_one_book() {
 fn columns_that_cannot_be_a_symbol_are_passed_over_and_named() {
     let text = format!(
         "time,{BOOK},TotalVolume,n_orders,label_5,counter,alpha,seen,site,is_odd\n\
-         1,101,1,99,1,5,3,0,7,0.5,09:00,NY,true\n2,101,1,99,1,5,2,1,8,1,09:01,NY,false\n3,101,1,99,1,9,3,0,11,0,09:02,NY,true"
+         1,101,1,99,1,5,3,0,7,0.5,09:00,NY,true\n2,101,1,99,1,5,2,1,8,1,09:01,NY,false\n\
+         3,101,1,99,1,9,3,0,11,0,09:02,NY,true"
     );
     let (_folder, paths) = files(&[("feed.csv", text)]);
     let mut feed = Feed::open(&paths, FeedOptions::default()).unwrap();

@@ -8,7 +8,8 @@ const MESSAGES: &str =
     "34200.004241176,1,11,18,5853300,1\n34200.1,7,0,0,-1,-1\n34200.2,7,0,0,0,-1\n34200.3,7,0,0,1,-1\n";
 const BOOK_ROW: &str = "5859400,200,5853300,18,9999999999,0,5853050,150\n";
 const TARDIS: &str = "exchange,symbol,timestamp,local_timestamp,is_snapshot,side,price,amount\n";
-const TABLE: &str = "symbol,time_ns,ask_price_1,ask_size_1,bid_price_1,bid_size_1\nX,1000,0.29,1.5,0.28,200\nX,3000,1234.5,7,,\n";
+const TABLE: &str = "symbol,time_ns,ask_price_1,ask_size_1,bid_price_1,bid_size_1\n\
+    X,1000,0.29,1.5,0.28,200\nX,3000,1234.5,7,,\n";
 
 /// The ways of saving a file that need no header.
 fn resaved(text: &str) -> Vec<Vec<u8>> {
@@ -131,7 +132,8 @@ fn a_broken_lobster_pair_is_refused() {
 
 #[test]
 fn a_tardis_snapshot_replaces_the_book_wherever_a_buffer_ends() {
-    let rows = "e,X,1,1,false,bid,50,1\ne,X,2,2,true,bid,100,1\ne,X,2,2,true,bid,99,1\ne,X,3,3,false,bid,99,2\ne,X,4,4,true,bid,98,1\ne,X,5,5,true,bid,97,1\n";
+    let rows = "e,X,1,1,false,bid,50,1\ne,X,2,2,true,bid,100,1\ne,X,2,2,true,bid,99,1\n\
+        e,X,3,3,false,bid,99,2\ne,X,4,4,true,bid,98,1\ne,X,5,5,true,bid,97,1\n";
     for padding in 0..rows.len() {
         let text = format!("{TARDIS}{}{rows}", "\n".repeat((1 << 16) - TARDIS.len() - padding));
         assert_eq!(

@@ -1,0 +1,81 @@
+//! Extra columns joined by time, and the files of a basket.
+
+use std::sync::Arc;
+
+use attick_market::{ColumnType, ExtraTable, Feed, FeedOptions, Purpose, Recipe};
+
+use crate::in_memory::Frame;
+use crate::support::{Replay, files};
+use crate::trades::rows_of;
+
+fn books(rows: &[(&str, i64)]) -> String {
+    let rows = rows.iter().map(|(symbol, time_s)| format!("{time_s},{symbol},101,1,100,1\n"));
+    "time_s,symbol,ask,ask_size,bid,bid_size\n".to_owned() + &rows.collect::<String>()
+}
+
+fn options(more: &str, extra: Option<ExtraTable>) -> FeedOptions {
+    let recipe = Recipe::from_json(&format!(r#"{{"levels": 1, "columns": ["spread"]{more}}}"#)).unwrap();
+    FeedOptions { purpose: Purpose::Features(recipe), extra, ..FeedOptions::default() }
+}
+
+const POSITION: &str = r#", "extra": ["position"]"#;
+
+fn positions(feed: &str, table: &str) -> Vec<f32> {
+    let (_folder, paths) = files(&[("feed.csv", feed), ("extra.csv", table)]);
+    let options = options(POSITION, Some(ExtraTable::Path(paths[1].clone())));
+    assert_eq!(Feed::open(&paths[..1], options.clone()).unwrap().files(), paths);
+    rows_of(&paths[..1], options).iter().map(|row| row[1]).collect()
+}
+
+#[test]
+fn a_tick_gets_its_symbols_last_row_at_or_before_it_and_none_from_later() {
+    // One symbol comes after the other, and the table is in no order.
+    let feed = books(&[("A", 9), ("A", 10), ("A", 19), ("A", 21), ("B", 10), ("B", 30), ("C", 10)]);
+    let table = "time_s,symbol,position\n20,A,2\n10,A,1\n5,B,-3\n21,A,4\n31,B,9\n";
+    assert_eq!(positions(&feed, table), [1.0, 1.0, 4.0, -3.0, -3.0]);
+    assert_eq!(positions(&feed, "time_s,position\n10,1\n20,2\n"), [1.0, 1.0, 2.0, 1.0, 2.0, 1.0]);
+}
+
+#[test]
+fn a_time_that_goes_back_gets_the_values_of_its_own_time() {
+    let feed = books(&[("A", 10), ("A", 30), ("A", 25), ("A", 26), ("A", 5), ("A", 12)]);
+    assert_eq!(positions(&feed, "time_s,position\n10,1\n20,2\n"), [1.0, 2.0, 2.0, 2.0, 1.0]);
+}
+
+#[test]
+fn the_table_may_be_in_memory() {
+    let frame = Frame(vec![
+        ("time", ColumnType::Times { unit_ns: 1_000_000_000 }, vec!["1".into()]),
+        ("position", ColumnType::Numbers, vec!["0.25".into()]),
+    ]);
+    let (_folder, paths) = files(&[("feed.csv", books(&[("A", 10)]))]);
+    assert_eq!(rows_of(&paths, options(POSITION, Some(ExtraTable::Memory(Arc::new(frame)))))[0][1], 0.25);
+}
+
+#[test]
+fn a_table_that_cannot_be_joined_is_refused() {
+    for (recipe, table, problem) in [
+        (POSITION, None, "the extra column \"position\", found none"),
+        (POSITION, Some("time_s,stock_held\n1,1\n"), "a column named position"),
+        (POSITION, Some("symbol,position\nA,1\n"), "a time column"),
+        (POSITION, Some("time_s,position\n1700000000,1\n"), "expected times of day, as the feed has"),
+        ("", Some("time_s,position\n1,1\n"), "a recipe with extra columns"),
+    ] {
+        let (_folder, paths) =
+            files(&[("feed.csv", &*books(&[("A", 10)])), ("extra.csv", table.unwrap_or_default())]);
+        let extra = table.map(|_| ExtraTable::Path(paths[1].clone()));
+        Replay::of(&paths[..1], options(recipe, extra), 1).assert_fails_with(problem);
+    }
+}
+
+#[test]
+fn a_baskets_files_are_merged_and_kept_to_its_members() {
+    let (_folder, paths) =
+        files(&[("es.csv", books(&[("ES", 1), ("ES", 3)])), ("others.csv", books(&[("NQ", 2), ("YM", 2)]))]);
+    let ticks = Replay::of(&paths, options(r#", "basket": ["es", "NQ"]"#, None), 1).ticks();
+    assert_eq!(ticks.iter().map(|tick| &*tick.symbol).collect::<Vec<_>>(), ["ES", "NQ", "ES"]);
+    Replay::of(&paths, options(r#", "basket": ["ES", "CL"]"#, None), 1)
+        .assert_fails_with("expected the symbol \"CL\"");
+    let only_one = FeedOptions { symbols: vec!["ES".into()], ..options(r#", "basket": ["ES", "NQ"]"#, None) };
+    Replay::of(&paths, only_one, 1).assert_fails_with("expected the basket's symbol \"NQ\"");
+}

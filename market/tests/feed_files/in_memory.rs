@@ -1,0 +1,104 @@
+//! Tables in memory, read by the rules of those in files.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use attick_market::{Cells, ColumnType, Feed, FeedError, FeedOptions, MemoryTable, Progress};
+
+use crate::support::{Seen, replay_files};
+
+/// Each column's name, type and cells. A number with a point is pushed as a float32.
+pub struct Frame(pub Vec<(&'static str, ColumnType, Vec<String>)>);
+
+impl MemoryTable for Frame {
+    fn name(&self) -> &str {
+        "frame"
+    }
+
+    fn columns(&self) -> Vec<(String, ColumnType)> {
+        self.0.iter().map(|&(name, kind, _)| (name.into(), kind)).collect()
+    }
+
+    fn rows(&self) -> usize {
+        self.0[0].2.len()
+    }
+
+    fn read(&self, column: usize, rows: Range<usize>, cells: &mut Cells) {
+        let (_, kind, texts) = &self.0[column];
+        for text in texts.iter().take(rows.end).skip(rows.start) {
+            match kind {
+                ColumnType::Nested => panic!("a nested column was read"),
+                _ if text.is_empty() => cells.push_null(),
+                ColumnType::Text | ColumnType::RawBytes => cells.push_text(text.as_bytes()),
+                _ if text.contains('.') => cells.push_single(text.parse().unwrap()),
+                _ => cells.push_integer(text.parse().unwrap()),
+            }
+        }
+    }
+}
+
+const ROWS: usize = 700;
+
+fn books() -> Frame {
+    let column = |cell: fn(usize) -> String| (0..ROWS).map(cell).collect();
+    Frame(vec![
+        (
+            "timestamp",
+            ColumnType::Times { unit_ns: 1_000_000 },
+            column(|row| (1_700_000_000_000 + row).to_string()),
+        ),
+        ("Geld", ColumnType::Numbers, column(|row| if row == 300 { String::new() } else { "585.33".into() })),
+        (
+            "bid_size",
+            ColumnType::Numbers,
+            column(|row| if row == 300 { String::new() } else { (row + 1).to_string() }),
+        ),
+        ("ask", ColumnType::Text, column(|_| "58534e-2".into())),
+        ("ask_size", ColumnType::Numbers, column(|_| "0.5".into())),
+    ])
+}
+
+fn renaming() -> FeedOptions {
+    FeedOptions { renames: vec![("Geld".into(), "bid".into())], ..FeedOptions::default() }
+}
+
+fn ticks_of(frame: Frame) -> Result<(Vec<Seen>, Feed), FeedError> {
+    let mut feed = Feed::of_table(Arc::new(frame), renaming())?;
+    let mut ticks = Vec::new();
+    feed.for_each_tick(|symbol, tick| {
+        ticks.push(Seen::new(symbol, tick, 10));
+        Ok::<_, FeedError>(())
+    })?;
+    Ok((ticks, feed))
+}
+
+#[test]
+fn a_table_in_memory_gives_the_ticks_of_the_same_table_as_csv() {
+    let mut frame = books();
+    let line =
+        |row: usize| frame.0.iter().map(|(.., cells)| &*cells[row]).collect::<Vec<_>>().join(",") + "\n";
+    let text = "timestamp,bid,bid_size,ask,ask_size\n".to_owned() + &(0..ROWS).map(line).collect::<String>();
+    frame.0.insert(1, ("tags", ColumnType::Nested, Vec::new()));
+    let (ticks, feed) = ticks_of(frame).unwrap();
+    let expected = replay_files(&[("frame.csv", text)]).ticks();
+    assert!(ticks.len() == ROWS && ticks == expected);
+    assert_eq!(ticks[0].bids, [(585_330_000_000, 1.0)]);
+    assert_eq!(feed.progress(), Progress { done: ROWS as u64, total: Some(ROWS as u64) });
+    assert!(feed.account().lines().contains(&"columns passed over: \"tags\"".into()));
+}
+
+#[test]
+fn a_bad_cell_a_short_column_and_a_table_with_no_rows_are_refused() {
+    let refusal = |change: fn(&mut Frame)| {
+        let mut frame = books();
+        change(&mut frame);
+        ticks_of(frame).err().unwrap().to_string()
+    };
+    assert_eq!(
+        refusal(|frame| frame.0[3].2[400] = "x".into()),
+        "frame: row 401, column 4 (ask): expected a number, found \"x\""
+    );
+    assert!(refusal(|frame| frame.0[4].2.truncate(600)).contains("each row in the column \"ask_size\""));
+    assert!(refusal(|frame| frame.0[3].1 = ColumnType::RawBytes).contains("found raw bytes"));
+    assert!(refusal(|frame| frame.0[0].2.clear()).contains("expected at least one tick"));
+}

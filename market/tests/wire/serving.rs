@@ -1,0 +1,85 @@
+//! The symbols that a decoder serves, which may change at any time.
+
+use attick_market::{Decoder, Event, Format, Recipe, Status, WireFormat};
+
+use crate::rig::{Recorded, STREAMS, case, decode, statuses};
+
+#[test]
+fn only_the_served_symbols_have_events_and_under_their_own_ids() {
+    for (wire, format) in STREAMS {
+        let recorded = Recorded::simulated(format, 1, 300);
+        let slot = recorded.symbols.iter().position(|name| name == "SIM1").unwrap() as u32;
+        let expected = recorded.events.iter().filter(|event| event.symbol == slot);
+        let expected: Vec<_> = expected.map(|&event| Event { symbol: 4_000_000, ..event }).collect();
+        let mut decoder = Decoder::new(wire);
+        decoder.serve(if wire == WireFormat::Binance { "sim1" } else { "SIM1" }, 4_000_000);
+        decoder.serve("ABSENT", 1);
+
+        let (early, late) = recorded.bytes.split_at(recorded.bytes.len() * 9 / 10);
+        let events = decode(&mut decoder, [early]);
+        assert!(
+            !events.is_empty() && events.len() < expected.len() && expected.starts_with(&events),
+            "{wire}"
+        );
+        decoder.stop_serving(4_000_000);
+        assert_eq!(decode(&mut decoder, [late]), [], "{wire}");
+    }
+}
+
+#[test]
+fn a_symbol_that_is_served_late_is_never_ok_with_a_book_that_lacks_orders() {
+    for (wire, format) in STREAMS {
+        let recorded = Recorded::simulated(format, 2, 600);
+        let whole = statuses(&recorded.events).len();
+        let first_symbol = recorded.events.iter().find(|event| event.last).unwrap().symbol;
+        // Some of these cuts fall inside a snapshot.
+        for percent in (2..60).step_by(3) {
+            let (early, late) = recorded.bytes.split_at(recorded.bytes.len() * percent / 100);
+            let mut decoder = Decoder::new(wire);
+            assert_eq!(decode(&mut decoder, [early]), []);
+            decoder.serve(&recorded.symbols[first_symbol as usize], 0);
+            let statuses = statuses(&decode(&mut Decoder::restore(&decoder.save()).unwrap(), [late]));
+            assert!(!statuses.contains(&Status::Ok) && statuses.len() < whole, "{wire} from {percent}%");
+            // Binance's updates wait for a snapshot.
+            assert_eq!(statuses.is_empty(), wire == WireFormat::Binance, "{wire} from {percent}%");
+        }
+    }
+}
+
+#[test]
+fn an_itch_stock_served_before_its_first_order_is_whole_and_keeps_its_halt() {
+    let recorded = Recorded::of(&case("itch/absent_from_spin.itch"));
+    let first_add =
+        (0..recorded.bytes.len()).find(|&at| recorded.bytes[at..].starts_with(b"\0\x24A")).unwrap();
+    let (early, late) = recorded.bytes.split_at(first_add);
+    let mut decoder = Decoder::new(WireFormat::Itch);
+    decode(&mut decoder, [early]);
+    recorded.symbols.iter().zip(0..).for_each(|(name, slot)| decoder.serve(name, slot));
+    let expected = statuses(&recorded.events);
+    assert!(expected.contains(&Status::Halted));
+    assert_eq!(statuses(&decode(&mut Decoder::restore(&decoder.save()).unwrap(), [late])), expected);
+
+    let recorded = Recorded::simulated(Format::Itch, 1, 20);
+    let first_add =
+        (0..recorded.bytes.len()).find(|&at| recorded.bytes[at..].starts_with(b"\0\x24A")).unwrap();
+    let mut decoder = Decoder::new(WireFormat::Itch);
+    decode(&mut decoder, [&recorded.bytes[..first_add]]);
+    decoder.serve("SIM", 0);
+    assert_eq!(statuses(&decode(&mut decoder, [&recorded.bytes[first_add..]])).last(), Some(&Status::Ok));
+}
+
+#[test]
+fn a_schema_that_is_too_poor_for_the_recipe_is_refused_as_in_a_replay() {
+    let recorded = Recorded::of(&case("databento/bbo-1s.dbn"));
+    for (recipe, lack) in
+        [(r#"{"levels": 10}"#, "10 levels"), (r#"{"levels": 1, "columns": ["trade_flow"]}"#, "trades")]
+    {
+        let mut decoder = recorded.decoder(WireFormat::Dbn);
+        decoder.require(&Recipe::from_json(recipe).unwrap());
+        let error = decoder.decode(&recorded.bytes, 0, |events, _| panic!("{events:?}")).unwrap_err();
+        assert!(
+            error.to_string().contains(&format!("expected the {lack} that the features need")),
+            "{error}"
+        );
+    }
+}
