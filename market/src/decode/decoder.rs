@@ -213,8 +213,8 @@ impl Decoder {
     /// Events take their times from the bytes alone. `received_ns`, or 0, only tells MoldUDP64 that numbers
     /// which start again after an hour's silence are another day's.
     ///
-    /// Bad bytes put every book in a gap and are an error, but all the bytes are used and the decoder goes on.
-    /// A damaged datagram is an error too, and is then as if it had been lost.
+    /// Bad bytes put every book in a gap and are an error, but all the bytes are used and the decoder goes
+    /// on. A damaged datagram is an error too, and is then as if it had been lost.
     #[inline]
     pub fn decode(
         &mut self,
@@ -249,7 +249,11 @@ impl Decoder {
     /// needs no such call, as its numbers show what was lost.
     pub fn disconnect(&mut self, on_events: impl FnMut(&[Event], u64)) {
         let output = &mut self.output;
-        let had_half_record = dispatch!(&mut self.state, protocol => self.reassembly.end(protocol, output).is_err(), _ => false);
+        let had_half_record = dispatch!(
+            &mut self.state,
+            protocol => self.reassembly.end(protocol, output).is_err(),
+            _ => false
+        );
         if !had_half_record {
             self.state.protocol().lose_messages(output);
         }
@@ -316,7 +320,8 @@ impl Decoder {
         }
     }
 
-    /// How long a lost packet is waited for, by the times in the later ones. It is a second, as in a replay.
+    /// How long a lost packet is waited for, by the times in the later ones. The default is a second, as in a
+    /// replay.
     pub fn set_patience_ns(&mut self, patience_ns: i64) {
         if let State::Mold(sequencer) = &mut self.state {
             sequencer.patience_ns = patience_ns;

@@ -1,7 +1,7 @@
 //! Nasdaq TotalView-ITCH 5.0: the meaning of its messages, and a stream of them with a length before each.
 //!
-//! A message names its stock by a two-byte locate code, which a directory message or an add ties to a name for
-//! the day. The numbers beside `size`, `price` and `big_endian` are the specification's offsets.
+//! A message names its stock by a two-byte locate code, which a directory message or an add ties to a name
+//! for the day. The numbers beside `size`, `price` and `big_endian` are the specification's offsets.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,7 +1,8 @@
 //! Whole records out of a stream that comes in pieces of any size.
 //!
-//! Records are decoded where they lie. Only one that a piece ends in the middle of is copied, and then no more
-//! of the next piece than it takes to complete it. So the events do not depend on where the stream was cut.
+//! Records are decoded where they lie. Only one that a piece ends in the middle of is copied, and then no
+//! more of the next piece than it takes to complete it. So the events do not depend on where the stream was
+//! cut.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,12 +1,13 @@
 //! Events in MoldUDP64, so that a recording of any format can be played over it exactly.
 //!
 //! ITCH cannot hold a fractional size, a level or a date. These two types of message can, and begin as ITCH's
-//! do: a type, a symbol's number, two further bytes, and six bytes of nanoseconds. All numbers are big-endian.
+//! do: a type, a symbol's number, two further bytes, and six bytes of nanoseconds. All numbers are
+//! big-endian.
 //!
 //! | Type | The two bytes | Then |
 //! |---|---|---|
 //! | `$` | Zeros | The name of the symbol with that number |
-//! | `#` | The kind; the side, plus 2 on a tick's last event | Time, order, new order, price and size, eight bytes each |
+//! | `#` | The kind; the side, plus 2 if it ends a tick | Time, order ids, price and size: 8 bytes each |
 
 use serde::{Deserialize, Serialize};
 

@@ -13,8 +13,8 @@ pub trait Unfinished: Any + Send {
     }
 }
 
-/// At most one state of each type, with its file's name. A reader takes its own when it is opened, and puts it
-/// back when it finishes.
+/// At most one state of each type, with its file's name. A reader takes its own when it is opened, and puts
+/// it back when it finishes.
 #[derive(Default)]
 pub struct Carried(Vec<(Box<dyn Unfinished>, String)>);
 

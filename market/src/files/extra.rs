@@ -1,7 +1,7 @@
 //! A recipe's extra columns, from a table that is joined to the feed by time.
 //!
-//! A tick gets the values of the last row at or before its time, as a gateway's would get those that were last
-//! set. The table is held in memory, so that the feed may give its symbols and days in any order.
+//! A tick gets the values of the last row at or before its time, as a gateway's would get those that were
+//! last set. The table is held in memory, so that the feed may give its symbols and days in any order.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -53,8 +53,6 @@ struct Joined {
     /// The count of rows at or before its last tick.
     passed: usize,
     last_ns: i64,
-    /// The market has forgotten the symbol since its values were last set.
-    is_forgotten: bool,
 }
 
 pub struct ExtraJoin {
@@ -127,8 +125,7 @@ impl ExtraJoin {
         output.events.clear();
         for at in 0..self.events.len() {
             let event = self.events[at];
-            let joined = &mut self.joined[event.symbol as usize];
-            joined.is_forgotten |= event.kind == Kind::Reset || event.time_ns < joined.last_ns;
+
             if event.last {
                 self.set_values(event, output)?;
             }
@@ -143,8 +140,8 @@ impl ExtraJoin {
         let rows = &self.series[series];
         let joined = &mut self.joined[tick.symbol as usize];
         let has_new_row = rows.get(joined.passed).is_some_and(|next| next.time_ns <= tick.time_ns);
-        let must_set = has_new_row || joined.is_forgotten || joined.series.is_none();
-        *joined = Joined { series: Some(series), last_ns: tick.time_ns, is_forgotten: false, ..*joined };
+        let must_set = has_new_row || tick.time_ns < joined.last_ns || joined.series.is_none();
+        *joined = Joined { series: Some(series), last_ns: tick.time_ns, ..*joined };
         if !must_set {
             return Ok(());
         }

@@ -12,7 +12,7 @@ use super::open::{open_any_table, open_table};
 use super::opening::Opening;
 use super::options::FeedOptions;
 use super::order::merge::Merge;
-use super::order::part::{files_of, survey};
+use super::order::part::{Origin, files_of, survey};
 use super::order::sequence::{Sequence, check_contents};
 use super::order::sort::sort_by_time;
 use super::paths::listing::list_files;
@@ -51,8 +51,8 @@ pub struct Feed {
     pub(super) depth: usize,
     /// Met while filling the last batch, and due after it.
     failure: Option<FeedError>,
-    /// A recording with no tick at all is an error, which a simulation of none is not.
-    owes_tick: bool,
+    is_simulated: bool,
+    any_tick: bool,
     extra: Option<ExtraJoin>,
     trades: TradesCheck,
     /// The input has ended, and the ticks that it owed have been read.
@@ -76,7 +76,10 @@ impl Feed {
         sink.shared.has_trade_files = parts.iter().any(|part| part.is_of_trades);
         sink.shared.may_lack_trades = sink.shared.has_trade_files;
         let is_basket = options.purpose.recipe().is_some_and(|recipe| !recipe.basket().is_empty());
-        let input = if parts.len() > 1 && (options.merge || is_basket || sink.shared.has_trade_files) {
+        // Captures follow one another, and each has all symbols.
+        let has_captures = parts.iter().any(|part| part.starts_from(Origin::Capture));
+        let must_merge = is_basket && !has_captures || sink.shared.has_trade_files;
+        let input = if parts.len() > 1 && (options.merge || must_merge) {
             Input::Merged(Merge::new(parts)?)
         } else {
             sort_by_time(&mut parts, &options, &mut sink.output.account);
@@ -109,7 +112,7 @@ impl Feed {
         let reader = open_simulator(&options).map_err(|problem| FeedError::new(NAME, problem))?;
         let sink = Sink::new(&options.symbols, &options.stop);
         let feed = Self::of_input(Input::InTurn(Sequence::of_reader(NAME, reader)), total, options, sink)?;
-        Ok(Self { owes_tick: false, ..feed })
+        Ok(Self { is_simulated: true, ..feed })
     }
 
     fn of_input(input: Input, total: Option<u64>, options: FeedOptions, mut sink: Sink) -> Result<Self> {
@@ -124,7 +127,8 @@ impl Feed {
             total,
             depth: 1,
             failure: None,
-            owes_tick: true,
+            is_simulated: false,
+            any_tick: false,
             extra,
             trades: TradesCheck::default(),
             is_settled: false,
@@ -149,12 +153,12 @@ impl Feed {
                 Err(failure) => self.failure = Some(failure),
             }
         }
-        self.owes_tick = self.owes_tick && !self.sink.has_tick();
+        self.any_tick = self.any_tick || self.sink.has_tick();
         if self.checks_trades() {
             self.trades.take(&self.sink.output.events);
         }
         if let Some(extra) = &mut self.extra {
-            extra.join(&mut self.sink.output)?;
+            extra.join(&mut self.sink.output).inspect_err(|failure| self.failure = Some(failure.clone()))?;
         }
         self.sink.mark_new_days();
         if let Some(allowed) = &mut self.options.max_ticks {
@@ -187,7 +191,8 @@ impl Feed {
         }
     }
 
-    /// Every file that the feed reads, named or found beside one that was, and then that of its extra columns.
+    /// Every file that the feed reads, named or found beside one that was, and then that of its extra
+    /// columns.
     pub fn files(&self) -> &[PathBuf] {
         &self.paths
     }
@@ -211,7 +216,7 @@ impl Feed {
         if !std::mem::replace(&mut self.is_settled, true) {
             return self.sink.settle().map(|()| true);
         }
-        let is_empty = self.owes_tick;
+        let is_empty = !self.is_simulated && !self.any_tick;
         if let Some(cause) = self.sink.output.account.why_empty.as_ref().filter(|_| is_empty) {
             return Err(cause.clone());
         }
@@ -221,6 +226,7 @@ impl Feed {
             let causes: String = passed_over.collect();
             return Err(self.error(format_args!("expected at least one tick, found none{causes}")));
         }
+        self.check_basket()?;
         if self.checks_trades() {
             let trades = std::mem::take(&mut self.trades);
             trades
@@ -228,6 +234,22 @@ impl Feed {
                 .map_err(|problem| self.error(problem))?;
         }
         Ok(false)
+    }
+
+    /// A basket with a member missing would never give a row.
+    fn check_basket(&self) -> Result<()> {
+        let Some(recipe) = self.options.purpose.recipe().filter(|_| !self.is_simulated) else {
+            return Ok(());
+        };
+        let is_seen = |member: usize| self.symbols().iter().any(|name| recipe.member(name) == Some(member));
+        match (0..recipe.basket().len()).find(|&member| !is_seen(member)) {
+            Some(member) => {
+                let name = &recipe.basket()[member];
+                Err(self
+                    .error(format_args!("expected the basket's symbol {name:?}, found none of that name")))
+            }
+            None => Ok(()),
+        }
     }
 
     fn checks_trades(&self) -> bool {

@@ -29,7 +29,8 @@ macro_rules! formats {
     };
 }
 
-// A file is of the first format that recognises it. Any table is a plain one, so `csv` is the last of the tables.
+// A file is of the first format that recognises it. Any table is a plain one, so `csv` is the last of the
+// tables.
 formats! {
     Dbn          "dbn"           formats::dbn::OPENER;
     Itch         "itch"          formats::itch::OPENER;

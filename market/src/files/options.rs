@@ -14,8 +14,8 @@ pub struct FeedOptions {
     pub format: Option<Format>,
     /// Keeps only these symbols, in any letter case. Empty keeps all.
     pub symbols: Vec<String>,
-    /// Pairs of a table's own name for a column and ours. `{n}` stands for the level, and an empty name of ours
-    /// passes over the column.
+    /// Pairs of a table's own name for a column and ours. `{n}` stands for the level, and an empty name of
+    /// ours passes over the column.
     pub renames: Vec<(String, String)>,
     /// Interleaves the files by time, in place of reading one after another.
     pub merge: bool,

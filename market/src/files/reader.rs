@@ -34,7 +34,8 @@ pub trait Reader: Send {
     /// Whether the next record may have to be waited for.
     fn is_drained(&self) -> bool;
 
-    /// Leaves what the next file needs in the sink's `carried`. What the last records left open may go on there.
+    /// Leaves what the next file needs in the sink's `carried`. What the last records left open may go on
+    /// there.
     fn finish(&mut self, _sink: &mut Sink) -> Result<()> {
         Ok(())
     }

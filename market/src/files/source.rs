@@ -49,7 +49,8 @@ pub struct Source {
     buffer_offset: u64,
 
     ended: bool,
-    /// Given again whenever more is asked for: a decompressor that has failed may go on to report a clean end.
+    /// Given again whenever more is asked for: a decompressor that has failed may go on to report a clean
+    /// end.
     failure: Option<(ErrorKind, String)>,
 }
 

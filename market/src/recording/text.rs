@@ -135,9 +135,8 @@ pub fn binance(simulation: Simulation, file: &mut impl Write) -> Result<()> {
             let data = format!(r#""e":"trade","E":{time_ms},"s":"{symbol}",{what}"#);
             writeln!(file, r#"{time_us} {{"stream":"{stream}@trade","data":{{{data}}}}}"#)?;
         }
-        let data = format!(
-            r#""e":"depthUpdate","E":{time_ms},"s":"{symbol}","U":{number},"u":{number},"b":[{bids}],"a":[{asks}]"#
-        );
+        let changes = format!(r#""U":{number},"u":{number},"b":[{bids}],"a":[{asks}]"#);
+        let data = format!(r#""e":"depthUpdate","E":{time_ms},"s":"{symbol}",{changes}"#);
         writeln!(file, r#"{time_us} {{"stream":"{stream}@depth","data":{{{data}}}}}"#)
     })
 }

@@ -8,7 +8,8 @@ use crate::decode::output::Output;
 use crate::event::{Event, Kind, Side};
 use crate::new_day::is_new_day;
 
-/// Levels kept for one symbol while it waits for a snapshot. The oldest updates go first, as it will cover them.
+/// Levels kept for one symbol while it waits for a snapshot. The oldest updates go first, as it will cover
+/// them.
 const MAX_WAITING_LEVELS: usize = 1 << 18;
 /// The depths of the streams that send the best levels whole. The first is also the least that a snapshot is
 /// cut to.
@@ -58,8 +59,8 @@ fn depth_of(levels: &[PriceLevel]) -> usize {
     prices(levels, Side::Bid).count().max(prices(levels, Side::Ask).count())
 }
 
-/// The deepest price of each side that may have been cut. A snapshot does not say what limit was asked for, so
-/// only a side that is shorter than the other, or than any limit, is sure to be whole.
+/// The deepest price of each side that may have been cut. A snapshot does not say what limit was asked for,
+/// so only a side that is shorter than the other, or than any limit, is sure to be whole.
 fn cuts(levels: &[PriceLevel]) -> impl Iterator<Item = (Side, i64)> {
     let depth = depth_of(levels).max(PARTIAL_DEPTHS[0]);
     let deepest =

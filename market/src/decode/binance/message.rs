@@ -63,8 +63,8 @@ fn check_json(line: &[u8], start: usize) -> Parsed<()> {
 }
 
 impl<'a> Message<'a> {
-    /// `None` for a line with no JSON. Unless `is_binance`, JSON of another shape is foreign, and not damaged.
-    /// The message's lists of levels are left in `levels`.
+    /// `None` for a line with no JSON. Unless `is_binance`, JSON of another shape is foreign, and not
+    /// damaged. The message's lists of levels are left in `levels`.
     #[inline]
     pub fn parse(line: &'a [u8], is_binance: bool, levels: &mut Vec<PriceLevel>) -> Decoded<Option<Self>> {
         let Some(brace) = memchr::memchr(b'{', line).or(line.ends_with(b"[]").then(|| line.len() - 1)) else {
@@ -127,8 +127,8 @@ impl<'a> Message<'a> {
         Ok(DepthUpdate { first, last, previous: self.fields.previous_id })
     }
 
-    /// Futures' `depth5` to `depth20` look like diffs without their names. But they always have that many levels
-    /// a side, best first, where a diff lists its bids from the lowest. Gives that number.
+    /// Futures' `depth5` to `depth20` look like diffs without their names. But they always have that many
+    /// levels a side, best first, where a diff lists its bids from the lowest. Gives that number.
     pub fn disguised_top(&self, levels: &[PriceLevel]) -> Option<usize> {
         let (bids, asks) = levels.split_at(levels.len() / 2);
         let is_top = self.fields.stream.is_none()

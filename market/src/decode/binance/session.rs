@@ -20,8 +20,8 @@ use crate::decode::protocol::{Protocol, StreamProtocol};
 const WHOSE_SNAPSHOT: &str =
     "expected a \"symbol\" field in each snapshot of a feed with several symbols, found one without";
 pub const ANOTHER_VENUE: &str = "expected a known feed format, found JSON lines of another kind; to bring \
-    another venue's data, save it as a table of level updates (time, symbol, side, price, size) or of books, and \
-    name its columns with --rename";
+    another venue's data, save it as a table of level updates (time, symbol, side, price, size) or of \
+    books, and name its columns with --rename";
 /// A feed is refused once it has begun with this many lines that are not Binance's.
 const MAX_FOREIGN_LINES: u64 = 1000;
 /// The deepest snapshot that Binance gives has this many, over both sides.

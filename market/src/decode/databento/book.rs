@@ -164,6 +164,10 @@ impl InstrumentBook {
         events.push(event);
     }
 
+    pub fn is_in_snapshot(&self) -> bool {
+        self.snapshot.is_some_and(|snapshot| !snapshot.has_ended)
+    }
+
     /// Forgets all but a halt.
     pub fn start_afresh(&mut self) {
         self.snapshot = None;
@@ -210,7 +214,7 @@ impl InstrumentBook {
     /// A change of the trading state is a tick, unless the book is in the middle of something.
     pub fn set_halted(&mut self, symbol: u32, time_ns: i64, is_halted: bool, events: &mut Vec<Event>) {
         let changes = std::mem::replace(&mut self.is_halted, is_halted) != is_halted;
-        let is_whole = self.open_event.is_none() && self.snapshot.is_none_or(|snapshot| snapshot.has_ended);
+        let is_whole = self.open_event.is_none() && !self.is_in_snapshot();
         let kind = if is_halted { Kind::Halt } else { Kind::Resume };
         events.push(Event { last: changes && is_whole, ..Event::new(kind, symbol, time_ns) });
     }

@@ -1,7 +1,8 @@
 //! Databento Binary Encoding, versions 1 to 3: a header, and then records that start with their length.
 //!
-//! The records are read here and not by the `dbn` crate, which would bring a CSV writer into every gateway. The
-//! tests write and read with that crate, so that it stays the judge. Numbers beside `field` are byte offsets.
+//! The records are read here and not by the `dbn` crate, which would bring a CSV writer into every gateway.
+//! The tests write and read with that crate, so that it stays the judge. Numbers beside `field` are byte
+//! offsets.
 
 use serde::{Deserialize, Serialize};
 

@@ -8,9 +8,9 @@
 //! C  A  13.40  1  order 7    which loses that size: no cancel
 //! ```
 //!
-//! So what has traded is remembered until the book has lost it: by order in mbo, and by price in mbp, which has
-//! no F. An iceberg order may lose nothing, so all is forgotten when the venue event is over. Nasdaq's records
-//! each carry the last flag, so that is at the first other time after one.
+//! So what has traded is remembered until the book has lost it: by order in mbo, and by price in mbp, which
+//! has no F. An iceberg order may lose nothing, so all is forgotten when the venue event is over. Nasdaq's
+//! records each carry the last flag, so that is at the first other time after one.
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};

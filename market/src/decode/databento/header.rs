@@ -154,7 +154,8 @@ fn read_schema(code: u16) -> Decoded<Option<(&'static str, u8)>> {
     }
 }
 
-/// Each is a symbol as it was asked for, with what it stood for in each span of days. One of the two is an id.
+/// Each is a symbol as it was asked for, with what it stood for in each span of days. One of the two is an
+/// id.
 fn read_mappings(mut rest: Unread<'_>, symbol_bytes: usize, symbologies: [u8; 2]) -> Decoded<Vec<Mapping>> {
     let mut mappings = Vec::new();
     for _ in 0..rest.count()? {

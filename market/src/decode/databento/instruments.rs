@@ -18,7 +18,8 @@ use crate::event::{Event, Kind};
 /// How the current file is to be read.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct FileRules {
-    /// Otherwise it is a live session, which may tell of one instrument in several. The most detailed is used.
+    /// Otherwise it is a live session, which may tell of one instrument in several. The most detailed is
+    /// used.
     pub has_one_schema: bool,
     /// It has only the venue's times.
     pub lacks_receive_times: bool,
@@ -135,8 +136,8 @@ impl Instruments {
         Ok(found.map(|(symbol, book)| book.start_levels(symbol, header, record, &mut output.events)))
     }
 
-    /// Takes a change of trading state, for the publisher's book and the consolidated one. It makes no symbol:
-    /// a book that comes later starts in that state.
+    /// Takes a change of trading state, for the publisher's book and the consolidated one. It makes no
+    /// symbol: a book that comes later starts in that state.
     pub fn status(&mut self, header: Header, is_halted: bool, output: &mut Output) {
         for publisher in [header.publisher, ALL_VENUES] {
             let instrument = self.known.entry(key(publisher, header.instrument)).or_default();
@@ -151,12 +152,15 @@ impl Instruments {
 
     /// The live gateway has dropped records of any instrument.
     pub fn lose_records(&mut self, time_ns: i64, output: &mut Output) {
+        let start = output.events.len();
         for instrument in self.known.values_mut() {
             let Some(symbol) = instrument.slot else { continue };
             let base = Event::new(Kind::Nothing, symbol, time_ns).more();
             let kind = instrument.book.start_gap(base, &mut output.events);
             output.events.push(Event { kind, ..base });
         }
+        // The same bytes must give the same events, whatever the map's order.
+        output.events[start..].sort_unstable_by_key(|event| (event.symbol, event.kind != Kind::Gap));
     }
 
     /// The instruments of this name now have this slot, and a book that starts from their next record.
@@ -165,6 +169,7 @@ impl Instruments {
             instrument.slot = slot;
             instrument.detail = None;
             instrument.has_book = false;
+            instrument.is_in_missed_snapshot |= instrument.book.is_in_snapshot();
             instrument.book.start_afresh();
         }
     }

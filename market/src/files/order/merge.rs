@@ -185,9 +185,11 @@ impl Merge {
         Ok(())
     }
 
-    /// Gives a lane the next file of its family or, failing that, the very next file if its family has no lane.
+    /// Gives a lane the next file of its family or, failing that, the very next file if its family has no
+    /// lane.
     fn find_successor(&mut self, number: usize) -> bool {
         let family = self.lane(number).family;
+        // The ticks that a file of books still owes must not pass for those of a file of trades.
         let is_free = |file: &Waiting| self.family_lanes[file.family].is_empty() && !file.part.is_of_trades;
         let mut today = self.waiting.iter().take_while(|file| file.date == self.date);
         let first_is_free = today.clone().next().is_some_and(is_free);

@@ -1,7 +1,7 @@
 //! Whether one file begins with the records that another ends with.
 //!
-//! Both are skimmed again for this, so that reading itself keeps nothing. The search ends a second past the time
-//! at which the later file starts, which for two days or two symbols is almost at once.
+//! Both are skimmed again for this, so that reading itself keeps nothing. The search ends a second past the
+//! time at which the later file starts, which for two days or two symbols is almost at once.
 
 use super::part::Part;
 use crate::decode::error::Result;

@@ -13,7 +13,8 @@ use crate::files::reader::{Gives, Reader};
 use crate::files::sink::Sink;
 use crate::new_day::is_time_of_day;
 
-/// A file whose first records have no time, such as a live session's symbol mappings, gets this many to show one.
+/// A file whose first records have no time, such as a live session's symbol mappings, gets this many to show
+/// one.
 const MAX_UNTIMED_RECORDS: usize = 1 << 16;
 
 /// What the time of a part's first record counts from.

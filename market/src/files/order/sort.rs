@@ -37,7 +37,8 @@ fn sort_among_themselves<K: Ord>(parts: &mut [Part], key: impl Fn(&Part) -> Opti
     }
 }
 
-/// A time of day orders the parts of one day, but not several days. They are one day if each leads into the next.
+/// A time of day orders the parts of one day, but not several days. They are one day if each leads into the
+/// next.
 fn sort_if_one_day(run: &mut [Part], options: &FeedOptions) {
     if run.is_sorted_by_key(start_ns) {
         return;

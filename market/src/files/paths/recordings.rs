@@ -10,8 +10,8 @@ use super::streams::name_of;
 use crate::decode::account::Account;
 use crate::decode::error::{FeedError, Result};
 
-/// Files and folders as recordings that can each be read alone: a file, or the halves of a LOBSTER pair. A file
-/// that is named twice counts once.
+/// Files and folders as recordings that can each be read alone: a file, or the halves of a LOBSTER pair. A
+/// file that is named twice counts once.
 pub fn recordings(paths: &[impl AsRef<Path>]) -> Result<Vec<Vec<PathBuf>>> {
     let mut recordings: Vec<Vec<PathBuf>> = Vec::new();
     let mut places = HashMap::new();

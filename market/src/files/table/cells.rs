@@ -67,7 +67,8 @@ impl Table {
         }
     }
 
-    /// A size that may be missing. A float64 is the nearest to its own shortest decimal, so it is taken as it is.
+    /// A size that may be missing. A float64 is the nearest to its own shortest decimal, so it is taken as it
+    /// is.
     #[inline(always)]
     pub fn optional_size(&self, column: usize) -> Result<Option<f64>> {
         match self.stored(column) {

@@ -1,8 +1,8 @@
 //! Tables that are stored by column, read a chunk of rows at a time.
 //!
 //! Each cell means what its text would mean in CSV, so one set of rules reads both. A float's text is its
-//! shortest, which is also the right price: 585.33 in float32 is read as 585.33. Most numbers get there without
-//! the text being written.
+//! shortest, which is also the right price: 585.33 in float32 is read as 585.33. Most numbers get there
+//! without the text being written.
 
 use std::cell::OnceCell;
 
@@ -171,8 +171,8 @@ impl Cells {
 
 /// Where chunks come from.
 pub trait ChunkSource: Send {
-    /// Fills the empty cells of each column that is not nested with up to [`CHUNK_ROWS`] rows, and gives their
-    /// count, which is 0 at the end.
+    /// Fills the empty cells of each column that is not nested with up to [`CHUNK_ROWS`] rows, and gives
+    /// their count, which is 0 at the end.
     fn read_chunk(&mut self, columns: &mut [Cells]) -> Decoded<usize>;
 }
 

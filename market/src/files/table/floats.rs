@@ -1,4 +1,5 @@
-//! The decimal that a stored float stands for: the shortest that reads back as it. `None` unless it is finite.
+//! The decimal that a stored float stands for: the shortest that reads back as it. `None` unless it is
+//! finite.
 
 use half::f16;
 

@@ -51,7 +51,8 @@ impl Prices {
         if self.unit.is_none() && self.largest_unsure >= SURELY_CURRENCY {
             return Err(format!(
                 "expected prices that show their unit, found only round ones such as {}, which could be \
-                 billionths; save them with nine decimals, as Databento's pretty_px does, or read the DBN file",
+                 billionths; save them with nine decimals, as Databento's pretty_px does, or read the \
+                 DBN file",
                 self.largest_unsure
             ));
         }

@@ -1,4 +1,5 @@
-//! The frames in a pcap or pcapng file. `pcap-parser` splits the records, and this keeps what their headers say.
+//! The frames in a pcap or pcapng file. `pcap-parser` splits the records, and this keeps what their headers
+//! say.
 
 use pcap_parser::nom::{Err as Failure, IResult, Needed};
 use pcap_parser::traits::PcapNGPacketBlock;
