@@ -43,40 +43,25 @@ impl Number {
     /// Reads the first `length` bytes of `text`. Having eight more after them makes it faster.
     #[inline(always)]
     pub fn parse(text: &[u8], length: usize, point: u8) -> Option<Self> {
-        Self::parse_plain(text, length, point).or_else(|| Self::parse_any(&text[..length], point))
+        match Self::leading(text, length, point) {
+            Some((number, taken)) if taken == length => Some(number),
+            _ => Self::parse_any(&text[..length], point),
+        }
     }
 
-    /// Digits with at most one point, eight at a time.
+    /// The digits, with at most one point, that the first `most` bytes of `text` start with, and their
+    /// length. `None` if there are none or too many, or if `text` does not go on for eight bytes after them.
     #[inline(always)]
-    fn parse_plain(text: &[u8], length: usize, point: u8) -> Option<Self> {
-        let mut digits = 0u64;
-        let mut count = 0;
-        let mut run = |from: usize| {
-            let mut at = from;
-            loop {
-                let (value, taken) = leading_digits(text.get(at..)?.first_chunk()?, length - at);
-                digits = digits.wrapping_mul(POWERS_OF_TEN[taken]).wrapping_add(value);
-                at += taken;
-                if taken < 8 || at >= length {
-                    count += at - from;
-                    return Some(at);
-                }
-            }
-        };
-        let whole_end = run(0)?;
-        let mut exponent = 0;
-        if whole_end != length {
-            if text[whole_end] != point || run(whole_end + 1)? != length {
-                return None;
-            }
-            exponent = -((length - whole_end - 1) as i32);
+    pub fn leading(text: &[u8], most: usize, point: u8) -> Option<(Self, usize)> {
+        let (mut digits, whole_end) = append_digits(0, text, 0, most)?;
+        let mut end = whole_end;
+        let mut decimals = 0;
+        if whole_end < most && text[whole_end] == point {
+            (digits, end) = append_digits(digits, text, whole_end + 1, most)?;
+            decimals = end - whole_end - 1;
         }
-        (1..=MAX_DIGITS).contains(&count).then_some(Self {
-            digits,
-            exponent,
-            negative: false,
-            scientific: false,
-        })
+        let number = Self { digits, exponent: -(decimals as i32), negative: false, scientific: false };
+        (1..=MAX_DIGITS).contains(&(whole_end + decimals)).then_some((number, end))
     }
 
     /// Also takes spaces around, a sign and an exponent. Digits beyond what 64 bits hold are dropped.
@@ -215,6 +200,21 @@ impl Number {
             length += part.len();
         }
         str::from_utf8(&text[..length]).ok().and_then(|text| text.parse().ok()).unwrap_or(f64::NAN)
+    }
+}
+
+/// Appends the run of digits from `start`, eight at a time, and gives where it ends, which is at most
+/// `limit`.
+#[inline(always)]
+fn append_digits(mut digits: u64, text: &[u8], start: usize, limit: usize) -> Option<(u64, usize)> {
+    let mut at = start;
+    loop {
+        let (value, taken) = leading_digits(text.get(at..)?.first_chunk()?, limit - at);
+        digits = digits.wrapping_mul(POWERS_OF_TEN[taken]).wrapping_add(value);
+        at += taken;
+        if taken < 8 || at >= limit {
+            return Some((digits, at));
+        }
     }
 }
 

@@ -7,7 +7,8 @@ use attick_market::{Cells, ColumnType, Feed, FeedError, FeedOptions, MemoryTable
 
 use crate::support::{Seen, replay_files};
 
-/// Each column's name, type and cells. A number with a point is pushed as a float32.
+/// Each column's name, type and cells. A number with an `e` is pushed as a float64, and any other with a
+/// point as a float32.
 pub struct Frame(pub Vec<(&'static str, ColumnType, Vec<String>)>);
 
 impl MemoryTable for Frame {
@@ -30,6 +31,7 @@ impl MemoryTable for Frame {
                 ColumnType::Nested => panic!("a nested column was read"),
                 _ if text.is_empty() => cells.push_null(),
                 ColumnType::Text | ColumnType::RawBytes => cells.push_text(text.as_bytes()),
+                _ if text.contains('e') => cells.push_double(text.parse().unwrap()),
                 _ if text.contains('.') => cells.push_single(text.parse().unwrap()),
                 _ => cells.push_integer(text.parse().unwrap()),
             }
@@ -101,4 +103,33 @@ fn a_bad_cell_a_short_column_and_a_table_with_no_rows_are_refused() {
     assert!(refusal(|frame| frame.0[4].2.truncate(600)).contains("each row in the column \"ask_size\""));
     assert!(refusal(|frame| frame.0[3].1 = ColumnType::RawBytes).contains("found raw bytes"));
     assert!(refusal(|frame| frame.0[0].2.clear()).contains("expected at least one tick"));
+}
+
+#[test]
+fn float64_levels_are_read_or_refused_as_their_text_is() {
+    let names = ["ask_1", "ask_size_1", "bid_1", "bid_size_1", "ask_2", "ask_size_2", "bid_2", "bid_size_2"];
+    let sound = ["0.29e0", "1.5e0", "-37.63e0", "7", "150000.01e0", "2e0", "-38e0", "1e-8"];
+    let odd = ["", "0e0", "-1e0", "0.29e0", "1234567.25e0", "585.3299999999999e0", "1.2e-9", "1e30"];
+    let mut refused = 0;
+    for (column, cell) in (0..names.len()).flat_map(|column| odd.map(|cell| (column, cell))) {
+        let mut row = sound;
+        row[column] = cell;
+        let frame = Frame(
+            names
+                .iter()
+                .zip(row)
+                .map(|(&name, cell)| (name, ColumnType::Numbers, vec![cell.into()]))
+                .collect(),
+        );
+        let text = replay_files(&[("frame.csv", format!("{}\n{}\n", names.join(","), row.join(",")))]);
+        let mut ticks = Vec::new();
+        let end =
+            Feed::of_table(Arc::new(frame), FeedOptions::default()).unwrap().for_each_tick(|symbol, tick| {
+                ticks.push(Seen::new(symbol, tick, 10));
+                Ok::<_, FeedError>(())
+            });
+        assert_eq!((end.is_ok(), ticks), (text.end.is_ok(), text.ticks), "{row:?}");
+        refused += usize::from(end.is_err());
+    }
+    assert!((10..50).contains(&refused), "{refused} refused");
 }

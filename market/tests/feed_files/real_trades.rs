@@ -74,7 +74,7 @@ fn cme_orders_and_trades_are_those_of_the_vendors_decoder() {
     let trades = trades.map(|record| (aggressor(record.side as u8), record.price, record.size.into()));
     assert_has_trades(&events, trades, 2973);
 
-    // The vendor's own rule: a change to an order belongs to a fill of it with the same time at the venue.
+    // By another rule than the decoder's: a change belongs to a fill of its order with the same venue time.
     let mut filled = std::collections::HashSet::new();
     let mut expected = Vec::new();
     for record in &records {
@@ -91,7 +91,7 @@ fn cme_orders_and_trades_are_those_of_the_vendors_decoder() {
         _ => None,
     });
     assert!(found.eq(expected.iter().copied()));
-    assert_eq!(expected.iter().filter(|(_, is_fill)| *is_fill).count(), 1);
+    assert_eq!(expected.iter().filter(|(_, is_fill)| *is_fill).count(), 6307);
 }
 
 #[test]

@@ -140,6 +140,12 @@ impl<'a> SideField<'a> {
         let start = cursor.at;
         let mut bad_number = None;
         let shape = cursor.list(|cursor| {
+            let pair_start = cursor.at;
+            if let Some(level) = read_usual_pair(cursor, is_bid) {
+                levels.push(level);
+                return Ok(());
+            }
+            cursor.at = pair_start;
             let [price, size] = read_pair(cursor)?;
             match (number_in(line, price, Number::price), number_in(line, size, Number::size)) {
                 (Ok(price), Ok(size)) => levels.push(PriceLevel { is_bid, price, size }),
@@ -159,7 +165,17 @@ impl<'a> SideField<'a> {
     }
 }
 
-/// A price and a size. Older recordings have an empty list after them.
+/// A pair as Binance writes it, `["9.5","2"]`, whose digits are looked at only once.
+#[inline(always)]
+fn read_usual_pair(cursor: &mut JsonCursor<'_>, is_bid: bool) -> Option<PriceLevel> {
+    cursor.take(b'[').then_some(())?;
+    let price = cursor.quoted_number()?.price().ok()?;
+    cursor.take(b',').then_some(())?;
+    let size = cursor.quoted_number()?.size().ok()?;
+    cursor.take(b']').then_some(PriceLevel { is_bid, price, size })
+}
+
+/// Any price and size. Older recordings have an empty list after them.
 #[inline(always)]
 fn read_pair<'a>(cursor: &mut JsonCursor<'a>) -> Parsed<[&'a [u8]; 2]> {
     const A_PAIR: Expected = "a price and a size";

@@ -110,13 +110,24 @@ impl<'a> JsonCursor<'a> {
             return self.value()?.map_or(Ok(None), |_| Err(self.flaw_behind("a string")));
         }
         let start = self.at;
-        let raw = self.raw_string()?;
-        let text = if raw.contains(&b'\\') {
+        let (raw, has_escapes) = self.string_and_escapes()?;
+        let text = if has_escapes {
             serde_json::from_slice(&self.line[start..self.at]).ok().map(Cow::Owned)
         } else {
             str::from_utf8(raw).ok().map(Cow::Borrowed)
         };
         text.map(Some).ok_or_else(|| self.flaw_behind("a string of UTF-8"))
+    }
+
+    /// Moves past a string of plain digits if one is next, and gives its number.
+    #[inline(always)]
+    pub fn quoted_number(&mut self) -> Option<Number> {
+        let text = self.line.get(self.at..)?.strip_prefix(b"\"")?;
+        let (number, length) = Number::leading(text, text.len(), b'.')?;
+        (text.get(length) == Some(&b'"')).then(|| {
+            self.at += length + 2;
+            number
+        })
     }
 
     /// A whole number that is not negative. `None` for `null`.
@@ -133,18 +144,28 @@ impl<'a> JsonCursor<'a> {
     /// What lies between a string's quotes.
     #[inline(always)]
     fn raw_string(&mut self) -> Parsed<&'a [u8]> {
+        self.string_and_escapes().map(|(raw, _)| raw)
+    }
+
+    /// The same, and whether it has escapes.
+    #[inline(always)]
+    fn string_and_escapes(&mut self) -> Parsed<(&'a [u8], bool)> {
         self.expect(b'"', "a string")?;
+        let mut has_escapes = false;
         let start = self.at;
         loop {
             self.at += bytes_before_quote_or_backslash(self.line.get(self.at..).unwrap_or_default());
             match self.line.get(self.at) {
                 Some(b'"') => break,
-                Some(_) => self.at = self.line.len().min(self.at + 2),
+                Some(_) => {
+                    has_escapes = true;
+                    self.at = self.line.len().min(self.at + 2);
+                }
                 None => return Err(self.flaw("the end of a string")),
             }
         }
         self.at += 1;
-        Ok(&self.line[start..self.at - 1])
+        Ok((&self.line[start..self.at - 1], has_escapes))
     }
 
     fn skip(&mut self, depth: usize) -> Parsed<()> {

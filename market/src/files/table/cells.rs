@@ -14,8 +14,7 @@ impl Table {
     #[inline(always)]
     fn stored(&self, column: usize) -> Option<Value> {
         let Rows::Chunks(rows) = &self.rows else { return None };
-        let (cells, row) = rows.cell(column);
-        cells.values.get(row).copied().filter(|_| cells.kind == ColumnType::Numbers)
+        rows.number(column)
     }
 
     /// Whether a cell is empty, in any of the ways that tools write that.
@@ -64,16 +63,6 @@ impl Table {
             Some(number) => convert(number).map(Some).map_err(|expected| self.cell_error(column, expected)),
             None if self.is_missing(column) => Ok(None),
             None => Err(self.number_error(column)),
-        }
-    }
-
-    /// A size that may be missing. A float64 is the nearest to its own shortest decimal, so it is taken as it
-    /// is.
-    #[inline(always)]
-    pub fn optional_size(&self, column: usize) -> Result<Option<f64>> {
-        match self.stored(column) {
-            Some(Value::Double(size)) if (0.0..f64::INFINITY).contains(&size) => Ok(Some(size)),
-            _ => self.optional_number(column, Number::size),
         }
     }
 

@@ -229,6 +229,13 @@ impl ChunkedRows {
         (&self.columns[column], self.row_in_chunk)
     }
 
+    /// The current row's cell, if its column holds plain numbers.
+    #[inline(always)]
+    pub fn number(&self, column: usize) -> Option<Value> {
+        let cells = &self.columns[column];
+        cells.values.get(self.row_in_chunk).copied().filter(|_| matches!(cells.kind, ColumnType::Numbers))
+    }
+
     #[inline(never)]
     fn read_chunk(&mut self) -> Decoded<bool> {
         let own = &mut self.columns[..self.names.len()];

@@ -4,6 +4,7 @@
 use half::f16;
 
 use crate::decode::number::Number;
+use crate::event::PRICE_SCALE;
 
 /// No two decimals of up to this many digits read as the same float64, so one that fits is the shortest.
 const DOUBLE_LIMIT: f64 = 1e15;
@@ -26,6 +27,17 @@ pub fn shortest_of_double(value: f64) -> Option<Number> {
     } else {
         printed(value)
     }
+}
+
+/// The price that a float64 stands for, in billionths, unless it has too many digits to tell this quickly.
+#[inline(always)]
+pub fn price_of_double(value: f64) -> Option<i64> {
+    const SCALE: f64 = PRICE_SCALE as f64;
+    /// Adding this leaves a small number's nearest whole one in the low bits, which is quicker than a cast.
+    const ROUNDER: f64 = (3_u64 << 51) as f64;
+    let shifted = value * SCALE + ROUNDER;
+    let is_exact = (shifted - ROUNDER) / SCALE == value && value.abs() < DOUBLE_LIMIT / SCALE;
+    is_exact.then(|| shifted.to_bits().wrapping_sub(ROUNDER.to_bits()) as i64)
 }
 
 #[inline(always)]
@@ -64,9 +76,13 @@ mod tests {
             let digits = random.random::<i64>() >> random.random_range(0..64);
             let value = digits as f64 / 10f64.powi(random.random_range(0..14));
             let single = value as f32;
+            if let Some(price) = price_of_double(value) {
+                assert_eq!(printed(value).map(Number::price), Some(Ok(price)));
+            }
             assert_eq!(shortest_of_double(value).map(meaning), printed(value).map(meaning));
             assert_eq!(shortest_of_single(single).map(meaning), printed(single).map(meaning));
         }
+        assert_eq!(price_of_double(-37.63), Some(-37_630_000_000));
         assert_eq!(shortest_of_single(585.33).map(Number::price), Some(Ok(585_330_000_000)));
         assert_eq!([f64::NAN, f64::INFINITY].map(shortest_of_double), [None; 2]);
     }

@@ -1,9 +1,12 @@
 //! The columns that hold a book's levels, under the names that people give them.
 
 use std::cell::Cell;
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
-use super::cursor::Table;
+use super::chunk::{ChunkedRows, Value};
+use super::cursor::{Rows, Table};
+use super::floats::price_of_double;
 use super::names::{LEVEL_COUNT, LEVEL_MARKS, LEVEL_PRICE, LEVEL_SIDES, LEVEL_SIZE, Names};
 use crate::decode::error::{FeedError, Result};
 use crate::decode::levels::with_order_count;
@@ -139,10 +142,64 @@ impl LevelColumns {
         self.unpriced.take()
     }
 
+    /// As [`read`](Self::read), for prices in currency units.
+    #[inline]
+    pub fn read_in_currency(&self, table: &Table, base: Event, events: &mut Vec<Event>) -> Result<()> {
+        let start = events.len();
+        if let Rows::Chunks(rows) = &table.rows
+            && self.counts.is_empty()
+            && self.read_stored(rows, base, events).is_some()
+        {
+            return Ok(());
+        }
+        events.truncate(start);
+        self.read(table, base, events, |number| number.price().map(Some))
+    }
+
+    /// Reads a row of float64 prices without turning each into a decimal. It gives up at anything but a sound
+    /// level or two empty cells, and leaves the rules and the errors to `read`.
+    #[inline(never)]
+    fn read_stored(&self, rows: &ChunkedRows, base: Event, events: &mut Vec<Event>) -> Option<()> {
+        for (side, first_part, worse) in [(Side::Ask, 0, Ordering::Greater), (Side::Bid, 2, Ordering::Less)] {
+            let mut previous = if side == Side::Ask { i64::MIN } else { i64::MAX };
+            for level in &self.levels {
+                let (price, size) =
+                    match (rows.number(level[first_part])?, rows.number(level[first_part + 1])?) {
+                        (Value::Double(price), Value::Double(size)) => (price, size),
+                        (Value::Double(price), Value::Integer(size)) => (price, size as f64),
+                        (Value::Null, Value::Null) => continue,
+                        _ => return None,
+                    };
+                let price = price_of_double(price)?;
+                if !(size > 0.0 && size.is_finite() && price.cmp(&previous) == worse) {
+                    return None;
+                }
+                previous = price;
+                events.push(Event { kind: Kind::Level, side, price, size, last: false, ..base });
+            }
+        }
+        Some(())
+    }
+
     /// Adds the current row's levels as events like `base`. A level is absent if its size is 0, if it has
     /// neither price nor size, or if `to_price` says so.
     #[inline]
     pub fn read(
+        &self,
+        table: &Table,
+        base: Event,
+        events: &mut Vec<Event>,
+        to_price: impl FnMut(Number) -> std::result::Result<Option<i64>, Expected>,
+    ) -> Result<()> {
+        if self.counts.is_empty() {
+            self.read_cells::<false>(table, base, events, to_price)
+        } else {
+            self.read_cells::<true>(table, base, events, to_price)
+        }
+    }
+
+    #[inline]
+    fn read_cells<const HAS_COUNTS: bool>(
         &self,
         table: &Table,
         base: Event,
@@ -154,7 +211,7 @@ impl LevelColumns {
             for (depth, level) in self.levels.iter().enumerate() {
                 let price_column = level[first_part];
                 let size_column = level[first_part + 1];
-                let size = table.optional_size(size_column);
+                let size = table.optional_number(size_column, Number::size);
                 if matches!(size, Ok(Some(0.0))) {
                     continue;
                 }
@@ -175,11 +232,10 @@ impl LevelColumns {
                 }
                 previous = Some(price);
                 let event = Event { kind: Kind::Level, side, price, size, last: false, ..base };
-                events.push(match self.counts.get(depth) {
-                    Some(counts) => {
-                        with_order_count(event, table.number(counts[first_part / 2], Number::id)?)
-                    }
-                    None => event,
+                events.push(if HAS_COUNTS {
+                    with_order_count(event, table.number(self.counts[depth][first_part / 2], Number::id)?)
+                } else {
+                    event
                 });
             }
         }

@@ -146,7 +146,11 @@ impl Record {
     /// The count without empty cells at the end.
     #[inline]
     pub fn filled_len(&self) -> usize {
-        (0..self.len()).rfind(|&column| !self.cell(column).is_empty()).map_or(0, |last| last + 1)
+        let mut count = self.len();
+        while count > 0 && self.cell(count - 1).is_empty() {
+            count -= 1;
+        }
+        count
     }
 
     /// All text from the start of a cell, and the cell's length.

@@ -68,7 +68,7 @@ impl Books {
         if status == Status::Partial {
             events.push(unknown_depth(symbol, time_ns));
         }
-        self.levels.read(table, base, events, |number| number.price().map(Some))?;
+        self.levels.read_in_currency(table, base, events)?;
         events.push(base);
         Ok(())
     }
