@@ -1,4 +1,4 @@
-//! PairTable products. Where the time axes fall makes one a linear layer, a moving sum or attention.
+//! Matrix products. Where the time axes fall makes one a linear layer, a moving sum or attention.
 
 use super::elements::{Element, Fixed, Rows, intern, one_tick};
 use super::importer::{ABSOLUTE, ACROSS_TIME, Importer, Symbolic};
