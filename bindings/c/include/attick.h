@@ -17,7 +17,7 @@
 #include <stdint.h>
 
 // The release of this header. attick_version() gives that of the library.
-#define ATTICK_VERSION "0.1.1"
+#define ATTICK_VERSION "0.1.2"
 #define ATTICK_VERSION_MAJOR 0
 #define ATTICK_VERSION_MINOR 1
 #define ATTICK_VERSION_PATCH 1
@@ -833,7 +833,7 @@ AttickCode attick_subscriber_output_name(const AttickSubscriber *subscriber,
 
 void attick_subscriber_free(AttickSubscriber *subscriber);
 
-// The release of the library that is running, such as "0.1.1". ATTICK_VERSION is that of the header.
+// The release of the library that is running, such as "0.1.2". ATTICK_VERSION is that of the header.
 const char *attick_version(void);
 
 #ifdef __cplusplus
