@@ -1,4 +1,5 @@
-//! The ring's protocol under loom, which tries the interleavings and stale reads that the memory model allows.
+//! The ring's protocol under loom, which tries the interleavings and stale reads that the memory model
+//! allows.
 
 use std::sync::Arc;
 

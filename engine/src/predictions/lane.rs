@@ -77,6 +77,7 @@ pub fn write_slot(slot: &[AtomicU64], position: u64, record: &[u64]) {
 
 #[inline(always)]
 fn write_words(slot: &[AtomicU64], position: u64, record: &[u64]) {
+    slot.get(LINE_WORDS).into_iter().for_each(start_to_own);
     // This store also starts to fetch the cache line, which hides the time of the checksum.
     slot[0].store(UNSETTLED, Release);
     fence(Release);
@@ -87,6 +88,18 @@ fn write_words(slot: &[AtomicU64], position: u64, record: &[u64]) {
     }
     slot[1].store((record[0] & PAYLOAD_MASK) | checksum.finish(), Relaxed);
     slot[0].store(position + 1, Release);
+}
+
+/// Starts to take a word's cache line from the readers. Stores leave a core in order, so a slot's second line
+/// would otherwise be asked for only once the first had come, which makes a hop between distant cores 100 ns
+/// longer.
+#[inline(always)]
+fn start_to_own(_word: &AtomicU64) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the instruction is only a hint, and an x86-64 processor that lacks it passes over it.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _word, options(nostack, preserves_flags, readonly));
+    }
 }
 
 /// Copies the record at `position` into `record`, if that is what the slot holds from start to end.
