@@ -37,15 +37,22 @@ static void *strategy(void *subscriber) {
             check(attick_subscriber_writer(subscriber, &writer));
         }
     }
-    printf("strategy: %" PRIu64 " predictions, %" PRIu64 " missed, %" PRIu64 " signals\n", predictions, missed, signals);
+    printf("strategy: %" PRIu64 " predictions, %" PRIu64 " missed, %" PRIu64 " signals\n",
+           predictions, missed, signals);
     return NULL;
 }
 
 // Stands in for a venue's decoder: a new size at the best bid or ask.
 static AttickEvent quote(uint32_t symbol, AttickSide side) {
     int64_t cents = side == ATTICK_SIDE_BID ? 9999 : 10000;
-    return (AttickEvent){.symbol = symbol, .time_ns = attick_now_ns(), .kind = ATTICK_KIND_LEVEL, .side = side,
-                         .price = cents * (ATTICK_PRICE_SCALE / 100), .size = 100 * (1 + rand() % 20)};
+    return (AttickEvent){
+        .symbol = symbol,
+        .time_ns = attick_now_ns(),
+        .kind = ATTICK_KIND_LEVEL,
+        .side = side,
+        .price = cents * (ATTICK_PRICE_SCALE / 100),
+        .size = 100 * (1 + rand() % 20),
+    };
 }
 
 int main(int argc, char **argv) {
@@ -69,7 +76,10 @@ int main(int argc, char **argv) {
 
     // A snapshot is one venue event, and so one tick: a clear, then the levels.
     AttickEvent snapshot[] = {
-        {.symbol = symbol, .kind = ATTICK_KIND_CLEAR}, quote(symbol, ATTICK_SIDE_BID), quote(symbol, ATTICK_SIDE_ASK)};
+        {.symbol = symbol, .kind = ATTICK_KIND_CLEAR},
+        quote(symbol, ATTICK_SIDE_BID),
+        quote(symbol, ATTICK_SIDE_ASK),
+    };
     snapshot[0].more = snapshot[1].more = 1;
     for (int index = 0; index < 3; index++) check(attick_engine_on_event(engine, &snapshot[index]));
     for (int tick = 1; tick < TICKS; tick++) {

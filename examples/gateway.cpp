@@ -1,5 +1,5 @@
-// A gateway in C++: orders go through a queue to a pinned worker, and predictions come out on a strategy thread.
-// CMakeLists.txt, beside this file, builds it.
+// A gateway in C++: orders go through a queue to a pinned worker, and predictions come out on a strategy
+// thread. CMakeLists.txt, beside this file, builds it.
 
 #include <attick.h>
 #include <sched.h>
@@ -44,8 +44,8 @@ void strategy(AttickSubscriber *subscriber) {
             break;
         default:
             if (writer != ATTICK_WRITER_RUNNING) {
-                std::cout << "strategy: " << predictions << " predictions, " << missed << " missed, " << signals
-                          << " signals\n";
+                std::cout << "strategy: " << predictions << " predictions, " << missed << " missed, "
+                          << signals << " signals\n";
                 return;
             }
             check(attick_subscriber_writer(subscriber, &writer));
@@ -56,7 +56,9 @@ void strategy(AttickSubscriber *subscriber) {
 // One dropped event would corrupt the book for good, so a full queue hands it back.
 void send(AttickEngine *engine, const AttickEvent &event) {
     AttickCode code;
-    while ((code = attick_engine_on_event(engine, &event)) == ATTICK_ERROR_QUEUE_FULL) std::this_thread::yield();
+    while ((code = attick_engine_on_event(engine, &event)) == ATTICK_ERROR_QUEUE_FULL) {
+        std::this_thread::yield();
+    }
     check(code);
 }
 

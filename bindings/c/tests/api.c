@@ -17,12 +17,14 @@ AT(AttickEvent, price, 24); AT(AttickEvent, size, 32); AT(AttickEvent, symbol, 4
 AT(AttickEvent, kind, 44); AT(AttickEvent, side, 45); AT(AttickEvent, more, 46);
 SIZE(AttickPrediction, 112);
 AT(AttickPrediction, sequence, 0); AT(AttickPrediction, time_ns, 8); AT(AttickPrediction, published_ns, 16);
-AT(AttickPrediction, model_version, 24); AT(AttickPrediction, outputs, 32); AT(AttickPrediction, output_count, 40);
+AT(AttickPrediction, model_version, 24); AT(AttickPrediction, outputs, 32);
+AT(AttickPrediction, output_count, 40);
 AT(AttickPrediction, symbol, 48); AT(AttickPrediction, status, 52); AT(AttickPrediction, received_ns, 56);
 AT(AttickPrediction, tag, 64); AT(AttickPrediction, run, 72); AT(AttickPrediction, bid_price, 80);
 AT(AttickPrediction, bid_size, 88); AT(AttickPrediction, ask_price, 96); AT(AttickPrediction, ask_size, 104);
 SIZE(AttickOptions, 8);
-AT(AttickOptions, threads, 0); AT(AttickOptions, device, 4); AT(AttickOptions, half, 5); AT(AttickOptions, int8, 6);
+AT(AttickOptions, threads, 0); AT(AttickOptions, device, 4); AT(AttickOptions, half, 5);
+AT(AttickOptions, int8, 6);
 SIZE(AttickModelInfo, 56);
 AT(AttickModelInfo, inputs, 0); AT(AttickModelInfo, outputs, 8); AT(AttickModelInfo, statics, 16);
 AT(AttickModelInfo, window, 24); AT(AttickModelInfo, version, 32); AT(AttickModelInfo, warm_up, 40);
@@ -31,16 +33,19 @@ SIZE(AttickConfig, 136);
 AT(AttickConfig, struct_size, 0); AT(AttickConfig, max_symbols, 8); AT(AttickConfig, max_orders, 16);
 AT(AttickConfig, max_levels, 24); AT(AttickConfig, ring_capacity, 32); AT(AttickConfig, publish, 40);
 AT(AttickConfig, worker_cores, 48); AT(AttickConfig, worker_count, 56); AT(AttickConfig, queue_capacity, 64);
-AT(AttickConfig, max_batch, 72); AT(AttickConfig, shadow_pause_ns, 80); AT(AttickConfig, shadow_tolerance, 88);
+AT(AttickConfig, max_batch, 72); AT(AttickConfig, shadow_pause_ns, 80);
+AT(AttickConfig, shadow_tolerance, 88);
 AT(AttickConfig, shadow_core, 96); AT(AttickConfig, options, 100); AT(AttickConfig, shadow, 108);
 AT(AttickConfig, newest_only, 109); AT(AttickConfig, work_ahead, 110); AT(AttickConfig, feed_levels, 112);
 AT(AttickConfig, journal, 120); AT(AttickConfig, prefault, 128);
 SIZE(AttickCounters, 224);
 AT(AttickCounters, ticks, 0); AT(AttickCounters, refused_events, 88); AT(AttickCounters, queue_full, 96);
 AT(AttickCounters, unknown_orders, 104); AT(AttickCounters, duplicate_orders, 112);
-AT(AttickCounters, oversized_reductions, 120); AT(AttickCounters, gaps, 128); AT(AttickCounters, crossed_books, 136);
+AT(AttickCounters, oversized_reductions, 120); AT(AttickCounters, gaps, 128);
+AT(AttickCounters, crossed_books, 136);
 AT(AttickCounters, time_reversals, 144); AT(AttickCounters, shadow_checked, 152);
-AT(AttickCounters, shadow_disagreements, 160); AT(AttickCounters, p50_ns, 168); AT(AttickCounters, p99_ns, 176);
+AT(AttickCounters, shadow_disagreements, 160); AT(AttickCounters, p50_ns, 168);
+AT(AttickCounters, p99_ns, 176);
 AT(AttickCounters, p999_ns, 184); AT(AttickCounters, max_ns, 192); AT(AttickCounters, mid_jumps, 200);
 AT(AttickCounters, journal_lost_records, 208); AT(AttickCounters, journal_write_errors, 216);
 SIZE(AttickLevel, 16); AT(AttickLevel, price, 0); AT(AttickLevel, size, 8);
@@ -66,13 +71,15 @@ static void test_models(void) {
     NULL_REFUSED(attick_model_info(model, NULL));
     NULL_REFUSED(attick_model_output_name(NULL, 0, name, sizeof name));
     NULL_REFUSED(attick_model_output_name(model, 0, NULL, sizeof name));
-    FAILS(ARGUMENT, attick_model_output_name(model, info.outputs, name, sizeof name), "expected an output below");
+    FAILS(ARGUMENT, attick_model_output_name(model, info.outputs, name, sizeof name),
+        "expected an output below");
     OK(attick_model_output_name(model, 0, name, sizeof name));
     FAILS(ARGUMENT, attick_model_output_name(model, 0, name, strlen(name)), "expected room");
     CHECK(!strcmp(attick_status_name(ATTICK_STATUS_ONE_SIDED), "one_sided"));
     CHECK(!strcmp(attick_version(), ATTICK_VERSION));
     OK(attick_model_input_name(model, info.inputs - 1, name, sizeof name));
-    FAILS(ARGUMENT, attick_model_input_name(model, info.inputs, name, sizeof name), "expected an input below");
+    FAILS(ARGUMENT, attick_model_input_name(model, info.inputs, name, sizeof name),
+        "expected an input below");
     char metadata[4096];
     OK(attick_model_metadata(model, metadata, sizeof metadata));
     CHECK(metadata[0] == '{');
@@ -228,7 +235,8 @@ static void test_an_engine_through_a_file(void) {
     CHECK(attick_subscriber_poll(subscriber, &prediction, &missed) == ATTICK_MISSED && missed == 15);
     OK(attick_subscriber_find_symbol(subscriber, "ABC", &found));
     OK(attick_subscriber_newest(subscriber, found, &prediction));
-    CHECK(prediction.sequence == 19 && prediction.output_count == info.outputs && isfinite(prediction.outputs[0]));
+    CHECK(prediction.sequence == 19 && prediction.output_count == info.outputs &&
+        isfinite(prediction.outputs[0]));
     OK(attick_subscriber_symbol_name(subscriber, symbol, name, sizeof name));
     CHECK(!strcmp(name, "ABC"));
     FAILS(ARGUMENT, attick_subscriber_symbol_name(subscriber, symbol, name, 3), "expected room for 4");

@@ -44,7 +44,8 @@ static uint8_t status(Gateway *gateway) {
 
 static AttickEvent add(uint64_t order_id, uint8_t side, int64_t price) {
     return (AttickEvent){
-        .kind = ATTICK_KIND_ADD, .order_id = order_id, .side = side, .price = price * ATTICK_PRICE_SCALE, .size = 5};
+        .kind = ATTICK_KIND_ADD, .order_id = order_id, .side = side, .price = price * ATTICK_PRICE_SCALE,
+            .size = 5};
 }
 
 // A gateway whose one symbol is ok, with order 1 on the bid and order 2 on the ask.
@@ -68,7 +69,8 @@ static Gateway start(size_t workers) {
 }
 
 static void stop(Gateway gateway) {
-    attick_engine_free(gateway.engine), attick_control_free(gateway.control), attick_subscriber_free(gateway.subscriber);
+    attick_engine_free(gateway.engine), attick_control_free(gateway.control),
+        attick_subscriber_free(gateway.subscriber);
 }
 
 static void test_a_kind_with_no_side_ignores_that_byte(size_t workers) {
@@ -81,7 +83,8 @@ static void test_a_kind_with_no_side_ignores_that_byte(size_t workers) {
         {{.kind = ATTICK_KIND_HALT}, ATTICK_STATUS_HALTED},
         {{.kind = ATTICK_KIND_RESUME}, ATTICK_STATUS_OK},
         {{.kind = ATTICK_KIND_REDUCE, .order_id = 1, .size = 1}, ATTICK_STATUS_OK},
-        {{.kind = ATTICK_KIND_REPLACE, .order_id = 2, .new_order_id = 3, .price = 1, .size = 1}, ATTICK_STATUS_CROSSED},
+        {{.kind = ATTICK_KIND_REPLACE, .order_id = 2, .new_order_id = 3, .price = 1, .size = 1},
+            ATTICK_STATUS_CROSSED},
         {{.kind = ATTICK_KIND_DELETE, .order_id = 3}, ATTICK_STATUS_ONE_SIDED},
         {{.kind = ATTICK_KIND_GAP}, ATTICK_STATUS_GAP},
         {{.kind = ATTICK_KIND_CLEAR}, ATTICK_STATUS_ONE_SIDED},

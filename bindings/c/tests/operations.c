@@ -32,14 +32,18 @@ static Gateway start(const char *journal, const char *checkpoint) {
     return gateway;
 }
 
-static void stop(Gateway gateway) { attick_engine_free(gateway.engine), attick_control_free(gateway.control); }
+static void stop(Gateway gateway) {
+    attick_engine_free(gateway.engine);
+    attick_control_free(gateway.control);
+}
 
 // A new size at one of two prices on each side. Ticks count from 0, and each is its own tag.
 static void quote(Gateway gateway, int first, int end) {
     for (int tick = first; tick < end; tick++) {
         int64_t price = (tick % 2 ? 101 + tick % 4 / 2 : 99 - tick % 4 / 2) * ATTICK_PRICE_SCALE;
         AttickEvent event = {
-            .symbol = gateway.symbol, .kind = ATTICK_KIND_LEVEL, .side = tick % 2, .price = price, .size = 1 + tick};
+            .symbol = gateway.symbol, .kind = ATTICK_KIND_LEVEL, .side = tick % 2, .price = price,
+                .size = 1 + tick};
         OK(attick_engine_prefetch(gateway.engine, &event, 1));
         OK(attick_engine_on_event_with(gateway.engine, &event, 1000 + tick, tick));
     }
@@ -77,8 +81,10 @@ static void test_a_prediction_can_be_traded_on(void) {
 
     // Neither an extra column nor a trade changes the book, and only the trade is a tick.
     OK(attick_extra_id("position", &id));
-    AttickEvent extra = {.symbol = gateway.symbol, .kind = ATTICK_KIND_EXTRA, .order_id = id, .size = -3, .more = 1};
-    AttickEvent trade = {.symbol = gateway.symbol, .kind = ATTICK_KIND_TRADE, .price = read.ask_price, .size = 2};
+    AttickEvent extra = {.symbol = gateway.symbol, .kind = ATTICK_KIND_EXTRA, .order_id = id, .size = -3,
+        .more = 1};
+    AttickEvent trade = {.symbol = gateway.symbol, .kind = ATTICK_KIND_TRADE, .price = read.ask_price,
+        .size = 2};
     OK(attick_engine_on_event(gateway.engine, &extra));
     OK(attick_engine_set_extra(gateway.engine, gateway.symbol, 0, "position", 4));
     OK(attick_engine_on_event(gateway.engine, &trade));
@@ -137,7 +143,8 @@ static void test_a_lost_packet_across_a_restart(void) {
     uint8_t request[ATTICK_MOLD_HEADER_BYTES];
     FAILS(ARGUMENT, attick_decoder_new(gateway.control, "fix", &decoder), "expected a wire format");
     OK(attick_decoder_new(gateway.control, "mold", &decoder));
-    FAILS(DECODE, attick_engine_on_bytes(gateway.engine, decoder, (const uint8_t *)"noise", 5, 0), "MoldUDP64");
+    FAILS(DECODE, attick_engine_on_bytes(gateway.engine, decoder, (const uint8_t *)"noise", 5, 0),
+        "MoldUDP64");
     OK(send_order(gateway, decoder, 1));
     CHECK(attick_decoder_missing(decoder, &first, &count) == ATTICK_EMPTY);
     OK(send_order(gateway, decoder, 4));
@@ -194,7 +201,8 @@ static void test_a_restart_changes_no_bit(void) {
 
     const AttickModel *models[] = {other, model};
     OK(attick_config_default(&config, sizeof config));
-    FAILS(MODEL, attick_engine_resume(models, 1, &config, "day.checkpoint", &gateway.engine), "expected the model");
+    FAILS(MODEL, attick_engine_resume(models, 1, &config, "day.checkpoint", &gateway.engine),
+        "expected the model");
     OK(attick_engine_resume(models, 2, &config, "day.checkpoint", &gateway.engine));
     OK(attick_engine_control(gateway.engine, &gateway.control));
     OK(attick_engine_last_tag(gateway.engine, gateway.symbol, &tag));
