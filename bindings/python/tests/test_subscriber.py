@@ -33,6 +33,20 @@ def test_a_late_subscriber_gets_what_the_replay_wrote(tmp_path):
         subscriber.newest("ABSENT")
 
 
+def test_a_prediction_carries_its_quote_its_times_and_its_run(tmp_path):
+    books = tmp_path / "books.csv"
+    books.write_text("time_ns,ask_price_1,ask_size_1,bid_price_1,bid_size_1\n1,2.5,3,2.25,4\n2,2.5,5,,\n")
+    runs = []
+    for _ in range(2):
+        replay(tmp_path / "ring", books)
+        whole, one_sided = attick.Subscriber(tmp_path / "ring", from_start=True)
+        assert (whole.bid_price, whole.bid_size, whole.ask_price, whole.ask_size) == (2.25, 4, 2.5, 3)
+        assert np.isnan([one_sided.bid_price, one_sided.bid_size]).all() and one_sided.ask_size == 5
+        assert whole.run <= whole.received_ns <= whole.published_ns and whole.run == one_sided.run
+        runs.append(whole.run)
+    assert runs[0] < runs[1]
+
+
 def test_what_was_overwritten_is_counted(tmp_path):
     replay(tmp_path / "ring", "--ticks", "70000")
     subscriber = attick.Subscriber(tmp_path / "ring", from_start=True)

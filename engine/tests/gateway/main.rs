@@ -8,6 +8,7 @@ mod child;
 mod files;
 mod fork;
 mod gpu;
+mod journal;
 mod models;
 mod operations;
 mod outdated;
