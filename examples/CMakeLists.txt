@@ -12,3 +12,7 @@ target_link_libraries(gateway_c attick::shared Threads::Threads)
 add_executable(gateway_cpp gateway.cpp)
 target_compile_features(gateway_cpp PRIVATE cxx_std_20)
 target_link_libraries(gateway_cpp attick::static Threads::Threads)
+
+add_executable(mold_gateway mold_gateway.cpp)
+target_compile_features(mold_gateway PRIVATE cxx_std_20)
+target_link_libraries(mold_gateway attick::shared)
