@@ -20,7 +20,7 @@
 #define ATTICK_VERSION "0.1.2"
 #define ATTICK_VERSION_MAJOR 0
 #define ATTICK_VERSION_MINOR 1
-#define ATTICK_VERSION_PATCH 1
+#define ATTICK_VERSION_PATCH 2
 #define ATTICK_ABI 0
 
 // Prices are whole billionths of a currency unit.
