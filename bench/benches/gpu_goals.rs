@@ -1,5 +1,6 @@
-//! A GPU under three loads, host to host: spaced ticks of two LSTMs, a backlog on many symbols, and a long run.
-//! Each is checked against the reference before it is timed. `bench/peers/gpu_loads.py` has PyTorch's times.
+//! A GPU under three loads, host to host: spaced ticks of two LSTMs, a backlog on many symbols, and a long
+//! run. Each is checked against the reference before it is timed. `bench/peers/gpu_loads.py` has PyTorch's
+//! times.
 //!
 //! With `--reduced` the loads are small enough for the stand-in driver.
 

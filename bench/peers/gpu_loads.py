@@ -19,8 +19,8 @@ LSTMS = {"lstm-tiny": (128, 2), "lstm-small": (256, 3)}  # width and layers
 LSTM_OUTPUTS = 32
 SYMBOLS = 500
 RUN_ROWS = 1 << 15
-# A run goes in separate pieces of this many rows, since the mask grows with the square. That flatters PyTorch,
-# whose pieces do not see the ticks before them.
+# A run goes in separate pieces of this many rows, since the mask grows with the square. That flatters
+# PyTorch, whose pieces do not see the ticks before them.
 PIECE_ROWS = 256
 TIMED_CALLS = 300
 

@@ -1,4 +1,5 @@
-//! The main job with `--device cuda`, through the real binary and its own driver code, on the stand-in driver.
+//! The main job with `--device cuda`, through the real binary and its own driver code, on the stand-in
+//! driver.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -104,7 +105,8 @@ fn inspect_names_the_gpu_or_says_why_there_is_none() {
     };
     assert_eq!(
         gpu(Setup::h100()),
-        "Stand-in (sm_90, 132 multiprocessors), driver for CUDA 13.0, NVRTC 13.0; a team of 8 blocks in a cluster"
+        "Stand-in (sm_90, 132 multiprocessors), driver for CUDA 13.0, NVRTC 13.0; \
+         a team of 8 blocks in a cluster"
     );
     assert!(
         gpu(Setup { multiprocessors: 0, ..Setup::default() }).starts_with("none: expected an NVIDIA GPU")

@@ -1,6 +1,6 @@
-// Banded attention over a ring of keys and a ring of values, in three steps: rotate the query and the key, and
-// store the key and the value; let each warp attend over a part of the band; merge the parts. In a tick the
-// first step is the end of the product before it, and the last is the start of the product after it.
+// Banded attention over a ring of keys and a ring of values, in three steps: rotate the query and the key,
+// and store the key and the value; let each warp attend over a part of the band; merge the parts. In a tick
+// the first step is the end of the product before it, and the last is the start of the product after it.
 
 // The nanoseconds in a row's three time columns, which hold 16, 24 and 24 bits.
 DEVICE u64 join_time(const float* pieces) {
@@ -37,8 +37,8 @@ DEVICE void rotate_and_store(const float* query, const float* key, const float* 
   remember<SCOPE, ALIGNED>(values, value);
 }
 
-// The first step, from the registers of a product whose outputs are the queries, the keys and the values. Heads
-// are whole quads, and the other half of a rotated pair is in the same warp.
+// The first step, from the registers of a product whose outputs are the queries, the keys and the values.
+// Heads are whole quads, and the other half of a rotated pair is in the same warp.
 template <int HEADS, bool HAS_ROPE, class Outputs, class Keys, class Values>
 DEVICE void rotate_and_store(const Outputs& sums, const float* rotations, const Keys& keys,
                              const Values& values, float* rotated) {
@@ -68,8 +68,9 @@ struct WholeHeads {
   DEVICE void complete(float*) const {}
 };
 
-// Each of a head's `PARTS` warps leaves a softmax of its share of the band that is not yet normalised: its top
-// score, the sum of its weights, and its weighted values. They lie as [head][tops, totals, [part][values]].
+// Each of a head's `PARTS` warps leaves a softmax of its share of the band that is not yet normalised: its
+// top score, the sum of its weights, and its weighted values. They lie as [head][tops, totals,
+// [part][values]].
 template <int HEADS, int PARTS, int WIDTH>
 struct Softmaxes {
   static constexpr int QUADS = ceil_div(WIDTH, 4);
@@ -124,8 +125,8 @@ struct Softmaxes {
   }
 
  private:
-  // A crew of lanes takes one past tick in each pass, a quad to a lane, so that a warp reads neighbouring bytes.
-  // A round is as many passes as fit the registers. Scores are kept times log2(e), for `exp2f`.
+  // A crew of lanes takes one past tick in each pass, a quad to a lane, so that a warp reads neighbouring
+  // bytes. A round is as many passes as fit the registers. Scores are kept times log2(e), for `exp2f`.
   template <bool HAS_BIAS, class Query, class Keys, class Values, class Sharing>
   DEVICE void weigh(Query query, const Keys& keys, const Values& values, float scale, const float* bias,
                     Sharing sharing, int head, int part) const {

@@ -1,12 +1,12 @@
 // The frame of a batch: rows from any streams, taken through each stage together.
 //
-// A team of the resident kernel takes a whole batch. A burst is a long batch of one stream, with a launched team
-// for each few rows. Both run the same code, in parts: a part ends wherever a block needs another's results.
-// There the resident team meets, and a burst starts its next launch.
+// A team of the resident kernel takes a whole batch. A burst is a long batch of one stream, with a launched
+// team for each few rows. Both run the same code, in parts: a part ends wherever a block needs another's
+// results. There the resident team meets, and a burst starts its next launch.
 //
-// Each worker has a *record* for each row, in global memory: its scratch, two outboxes, and the row's entry for
-// each ring. Entries wait there until the end of the batch, since earlier rows of the stream still need the
-// slots that they replace. A warp takes each row through the stages that have no matrix.
+// Each worker has a *record* for each row, in global memory: its scratch, two outboxes, and the row's entry
+// for each ring. Entries wait there until the end of the batch, since earlier rows of the stream still need
+// the slots that they replace. A warp takes each row through the stages that have no matrix.
 
 constexpr int BATCH_ROW_STRIDE = WORKERS * RECORD_LEN;
 
@@ -45,7 +45,8 @@ struct BatchRing : Shape {
   }
 };
 
-// In the header of a batch's row, the command's place holds how many rows of its stream come before and after.
+// In the header of a batch's row, the command's place holds how many rows of its stream come before and
+// after.
 DEVICE int earlier_rows(const Header& header) { return header.command & 0xffff; }
 DEVICE int later_rows(const Header& header) { return header.command >> 16; }
 
@@ -94,7 +95,8 @@ struct Batch {
   bool is_in_wave = false;
 
   // The request has the box in place of the slot, and the rows in place of the position.
-  DEVICE Batch(const Arguments& arguments, Resident& resident) : states(arguments.states), link(&resident.link) {
+  DEVICE Batch(const Arguments& arguments, Resident& resident)
+      : states(arguments.states), link(&resident.link) {
     const Header header = Header::at(resident.request());
     float* box = aligned<float>(resident.mailbox.words + BATCHES_AT + header.slot * BATCH_STRIDE);
     requests = box;

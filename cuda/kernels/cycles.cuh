@@ -1,7 +1,8 @@
-// Counts the cycles that the first block spends in each stage, where the kernel is built to. Otherwise it is no code.
+// Counts the cycles that the first block spends in each stage, where the kernel is built to. Otherwise it is
+// no code.
 //
-// One thread notes the clock in shared memory between stages. After the answer has gone, the differences are added
-// to the board.
+// One thread notes the clock in shared memory between stages. After the answer has gone, the differences are
+// added to the board.
 
 DEVICE u32* cycle_marks() { return aligned<u32>(shared_memory() + MARKS_AT); }
 DEVICE bool counts_cycles() { return COUNTED_PARTS > 0 && block_index() == 0; }

@@ -2,8 +2,8 @@
 // made them, and gets either the sum over the first `SENDERS` blocks, or all blocks' numbers side by side.
 //
 // Within one cluster, every block sends to every block. A team of several clusters sums in two steps, so that
-// few words go through L2: each block adds up one slice of the columns for its cluster and leaves it in L2, and
-// then all add up the clusters' sums. Every block adds in the same order, so they agree to the bit.
+// few words go through L2: each block adds up one slice of the columns for its cluster and leaves it in L2,
+// and then all add up the clusters' sums. Every block adds in the same order, so they agree to the bit.
 
 enum class Combine { sum, side_by_side };
 
@@ -109,10 +109,10 @@ struct Exchange {
   }
 };
 
-// Where a model has fewer heads than the team has blocks, `SHARERS` neighbouring blocks of a cluster share each
-// head. Each keeps some of its columns for the whole band, so its keys and values fit on chip, and its queries,
-// keys, values and outputs need no exchange. Only the scores are added up. One inbox is enough for them, since
-// an exchange follows. `meanwhile` is called while they travel.
+// Where a model has fewer heads than the team has blocks, `SHARERS` neighbouring blocks of a cluster share
+// each head. Each keeps some of its columns for the whole band, so its keys and values fit on chip, and its
+// queries, keys, values and outputs need no exchange. Only the scores are added up. One inbox is enough for
+// them, since an exchange follows. `meanwhile` is called while they travel.
 template <int SHARERS, class Meanwhile>
 struct SharedHead {
   const Link& link;

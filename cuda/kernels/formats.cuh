@@ -38,8 +38,9 @@ struct Bf16 : TwoBytes {
   }
 };
 
-// Whole numbers from -128 to 127, stored plus 128, with a scale for each column of the matrix. A byte is widened
-// by making it the last digits of the float 2^23, since a conversion runs at a fraction of an addition's rate.
+// Whole numbers from -128 to 127, stored plus 128, with a scale for each column of the matrix. A byte is
+// widened by making it the last digits of the float 2^23, since a conversion runs at a fraction of an
+// addition's rate.
 struct I8 {
   using Bits = u32;
   static constexpr int QUADS = 4;

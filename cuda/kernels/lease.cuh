@@ -1,8 +1,8 @@
 // The start and the end of one launch of the resident kernel.
 //
 // The next launch starts only when every team has left this one, and until then a team that has left answers
-// nothing. So the teams leave together, and choose a moment at which none is in the middle of a tick. They agree
-// on it through the board: a few words in global memory, laid out in board.rs.
+// nothing. So the teams leave together, and choose a moment at which none is in the middle of a tick. They
+// agree on it through the board: a few words in global memory, laid out in board.rs.
 
 // As `Arguments` in protocol.rs.
 struct Arguments {
@@ -50,8 +50,8 @@ struct Lease {
     if (block_index() % WORKERS == 0) store_word(roll(number + 1), 0);
   }
 
-  // Waits for the whole team to arrive, or closes the roll once the lease is over. A roll is closed only while it
-  // is short, and in one step, so every block of the team comes to the same answer.
+  // Waits for the whole team to arrive, or closes the roll once the lease is over. A roll is closed only
+  // while it is short, and in one step, so every block of the team comes to the same answer.
   DEVICE bool await_roll() const {
     for (int turns = 0;; turns++, polled()) {
       const u64 arrived = load_word(roll(number));

@@ -1,10 +1,12 @@
 // One row times a matrix, by a whole block.
 
 // How a block shares out a matrix. A *crew* is `LANES` neighbouring lanes, which divide the inputs among them
-// and make `COLUMNS` outputs. All crews together make a panel of outputs. A thread holds `STEPS` packs of each
-// of its columns in registers at a time, which is one load; packs lie as [panel][load][step][column][thread].
+// and make `COLUMNS` outputs. All crews together make a panel of outputs. A thread holds `STEPS` packs of
+// each of its columns in registers at a time, which is one load; packs lie as
+// [panel][load][step][column][thread].
 //
-// For example, 128 inputs and 32 outputs in float32 can be 32 crews of 8 lanes, with one column and four steps.
+// For example, 128 inputs and 32 outputs in float32 can be 32 crews of 8 lanes, with one column and four
+// steps.
 template <class Format_, int INS_, int OUTS_, int LANES_, int COLUMNS_, int STEPS_>
 struct Layout {
   using Format = Format_;
@@ -88,8 +90,8 @@ struct Linear {
     if (Layout::PANELS * Layout::LOADS > 1) fetch(weights, first_list);
   }
 
-  // `input(quad)` gives the row, and zeros past its end. `finish(sums)` is called for each panel by all lanes.
-  // The sums include the bias and `residual(column)`.
+  // `input(quad)` gives the row, and zeros past its end. `finish(sums)` is called for each panel by all
+  // lanes. The sums include the bias and `residual(column)`.
   template <class Input, class Residual, class Finish>
   DEVICE void run(Input input, Residual residual, Finish finish) {
 #pragma unroll 1
@@ -151,9 +153,10 @@ struct Linear {
 //
 // With d = x - p for any pivot p, and m the mean of d, the product of the normed row is
 //     ((d gain) W - m (gain W)) / spread + (shift W + bias),
-// whose two brackets of constants are worked out when the weights are packed. Every crew sees the whole row, so
-// it finds m and the spread in the same shuffles as its sums. The pivot is the middle one of the first three
-// numbers. It takes away what they all share, which would cost the digits of prices, and is no lone outlier.
+// whose two brackets of constants are worked out when the weights are packed. Every crew sees the whole row,
+// so it finds m and the spread in the same shuffles as its sums. The pivot is the middle one of the first
+// three numbers. It takes away what they all share, which would cost the digits of prices, and is no lone
+// outlier.
 template <class Layout, bool CENTERED, bool KEEPS_NORM>
 struct NormedLinear : Linear<Layout> {
   using Base = Linear<Layout>;
@@ -174,7 +177,8 @@ struct NormedLinear : Linear<Layout> {
     Base::fetch(weights, first_list, Layout::NORM_LISTS_AT);
     const uint4* own_gains = aligned<uint4>(this->lists + GAINS_AT) + Base::quad_of(0);
 #pragma unroll
-    for (int i = 0; i < Layout::QUADS; i++) gains[i] = F32::widen(load_weights(own_gains + i * Layout::LANES));
+    for (int i = 0; i < Layout::QUADS; i++)
+      gains[i] = F32::widen(load_weights(own_gains + i * Layout::LANES));
     if (CENTERED) gain_sum = load_weight(this->lists + GAIN_SUMS_AT + typename Base::Outputs{}.column());
 #pragma unroll
     for (int i = 0; i < KEPT * KEEPS_NORM; i++) {
@@ -215,7 +219,8 @@ struct NormedLinear : Linear<Layout> {
 #pragma unroll
     for (int i = 0; i < KEPT * KEEPS_NORM; i++)
       if (i * THREADS + thread_index() < INS)
-        normed[kept_column(i)] = (kept[i] - mean) * kept_gains[i] * scale + (kept_shifts[i] + nan_on_overflow);
+        normed[kept_column(i)] =
+            (kept[i] - mean) * kept_gains[i] * scale + (kept_shifts[i] + nan_on_overflow);
   }
 
  private:

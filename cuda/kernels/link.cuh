@@ -1,13 +1,14 @@
 // How the blocks of a team talk. The first passes on each request, and all meet at exchanges (exchange.cuh).
 //
-// Blocks of one cluster write into each other's shared memory, and each counts the bytes that reach it with an
-// arrival barrier. Other blocks leave stamped words in L2, and poll for each other's. A team is one cluster, or
-// several, or blocks with no cluster.
+// Blocks of one cluster write into each other's shared memory, and each counts the bytes that reach it with
+// an arrival barrier. Other blocks leave stamped words in L2, and poll for each other's. A team is one
+// cluster, or several, or blocks with no cluster.
 //
-// Every block sends in every exchange, if only a token, and passes a block barrier between one exchange and the
-// next. So whoever has received exchange n + 1 knows that all have finished reading exchange n, and two inboxes
-// used in turn are enough. One place for the request is enough too, since the blocks meet after each. A block
-// may still be reading the inputs after the last exchange, but only the first block's results are used then.
+// Every block sends in every exchange, if only a token, and passes a block barrier between one exchange and
+// the next. So whoever has received exchange n + 1 knows that all have finished reading exchange n, and two
+// inboxes used in turn are enough. One place for the request is enough too, since the blocks meet after each.
+// A block may still be reading the inputs after the last exchange, but only the first block's results are
+// used then.
 
 constexpr bool IS_ONE_CLUSTER = WORKERS > 1 && WORKERS == CLUSTER;
 
@@ -97,10 +98,15 @@ struct Link {
   // By one warp of the first block.
   DEVICE void announce(float* request) const {
     constexpr int QUADS = REQUEST_LEN / 4;
+    // Lanes that have the same quad share out the other blocks.
+    constexpr int COPIES = most(1, least(32 / QUADS, WORKERS - 1));
     if constexpr (IS_ONE_CLUSTER)
-      each<QUADS * (WORKERS - 1), 32>(lane_index(), [&](int i) {
-        float* quad = request + i % QUADS * 4;
-        send_quad(quad, quad_at(quad, 0), arrival(REQUEST_ARRIVAL), 1 + i / QUADS);
+      each<QUADS * COPIES, 32>(lane_index(), [&](int i) {
+        float* place = request + i % QUADS * 4;
+        const float4 quad = quad_at(place, 0);
+        each<WORKERS - 1, COPIES>(i / QUADS, [&](int other) {
+          send_quad(place, quad, arrival(REQUEST_ARRIVAL), 1 + other);
+        });
       });
     else if constexpr (WORKERS > 1)
       each<REQUEST_LEN, 32>(lane_index(),

@@ -28,8 +28,8 @@ struct Mailbox {
   // The answers themselves say how far the last lease got, so no tick is lost or taken twice.
   DEVICE void open() { served = stamp_of(load_word(answer_words(lane_index() % BOXES))); }
 
-  // Copies the next request to `request`, or returns false when it is time to leave. Box 0 is read whole at each
-  // look. Another is read only once its flag shows a new request, and they take turns.
+  // Copies the next request to `request`, or returns false when it is time to leave. Box 0 is read whole at
+  // each look. Another is read only once its flag shows a new request, and they take turns.
   DEVICE bool take(float* request, Lease& lease) {
     const int lane = lane_index();
     lease.set_busy(false);

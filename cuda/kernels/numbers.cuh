@@ -75,9 +75,10 @@ DEVICE float sum_lanes(float value) {
   return value;
 }
 
-// As `sum_lanes` for each of `N` values, with half as many shuffles at each level as at the last: a lane gives
-// away half of its values, and adds to the other half. The lanes are left in `N` equal runs, of which run i has
-// the total of value i. `beside(bit)` is called at each level, so that other shuffles can share its wait.
+// As `sum_lanes` for each of `N` values, with half as many shuffles at each level as at the last: a lane
+// gives away half of its values, and adds to the other half. The lanes are left in `N` equal runs, of which
+// run i has the total of value i. `beside(bit)` is called at each level, so that other shuffles can share its
+// wait.
 template <int N, int FIRST, int END, class Beside>
 DEVICE float sum_each(const float* values, Beside beside) {
   if constexpr (FIRST == END) {

@@ -24,7 +24,8 @@ template <class T>
 DEVICE T* aligned(const void* address) {
   return static_cast<T*>(const_cast<void*>(address));
 }
-// Hides how an address was made, so that loads near it share its registers and need no arithmetic of their own.
+// Hides how an address was made, so that loads near it share its registers and need no arithmetic of their
+// own.
 template <class T>
 DEVICE const T* as_one_address(const T* address) {
   asm("" : "+l"(address));
@@ -56,9 +57,9 @@ DEVICE float quick_divide(float a, float b) { return __fdividef(a, b); }
 // Never fused with an addition.
 DEVICE float rounded_product(float a, float b) { return __fmul_rn(a, b); }
 
-// The warp adds a 16 x 8 matrix times an 8 x 8 one to `sums`, on tensor cores, which read the top 19 bits of each
-// number. Lane 4g + t has rows g and g + 8 of `left` in columns t and then t + 4; rows t and t + 4 of `right` in
-// column g; and columns 2t and 2t + 1 of `sums` in rows g and then g + 8.
+// The warp adds a 16 x 8 matrix times an 8 x 8 one to `sums`, on tensor cores, which read the top 19 bits of
+// each number. Lane 4g + t has rows g and g + 8 of `left` in columns t and then t + 4; rows t and t + 4 of
+// `right` in column g; and columns 2t and 2t + 1 of `sums` in rows g and then g + 8.
 DEVICE void multiply_add_tiles(float4 left, float right_low, float right_high, float4& sums) {
   asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
                "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"

@@ -105,8 +105,8 @@ DEVICE void recall(const Rows& ring, bool restarts, float* state) {
   each_in<SCOPE, Rows::WIDTH>([&](int i) { state[i] = ring.position && !restarts ? ring.get(i) : 0; });
 }
 
-// The gates, in PyTorch's order, from the input's and the state's products. `keep(index, value)` takes the next
-// state.
+// The gates, in PyTorch's order, from the input's and the state's products. `keep(index, value)` takes the
+// next state.
 template <int SCOPE, int WIDTH, class Keep>
 DEVICE void lstm(const float* from_input, const float* from_state, const float* state, float* output,
                  Keep keep) {

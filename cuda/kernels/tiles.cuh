@@ -1,8 +1,8 @@
 // A batch's rows times a matrix, which is read from the same packs as in a tick.
 //
-// A warp makes a tile of 16 outputs for 8 rows. Lane 4g + t loads the weights of outputs g and g + 8, for every
-// fourth pack from t on, and is left with those outputs of rows 2t and 2t + 1. Neighbouring warps take other rows
-// of the same outputs at the same time, so that a weight comes from L2 once.
+// A warp makes a tile of 16 outputs for 8 rows. Lane 4g + t loads the weights of outputs g and g + 8, for
+// every fourth pack from t on, and is left with those outputs of rows 2t and 2t + 1. Neighbouring warps take
+// other rows of the same outputs at the same time, so that a weight comes from L2 once.
 
 constexpr int TILE_OUTPUTS = 16;
 constexpr int TILE_ROWS = 8;

@@ -76,9 +76,9 @@ DEVICE void fold_columns(Term term, float neutral, Combine combine, float scale,
   }
 }
 
-// Attention for one query over a whole window, in four passes with a barrier after each: a thread for each head
-// and key scores it; a warp for each head turns the scores into weights; `PARTS` threads for each quad of the
-// output each sum a share of the values; and the shares are added. Scores and shares are in `spare`.
+// Attention for one query over a whole window, in four passes with a barrier after each: a thread for each
+// head and key scores it; a warp for each head turns the scores into weights; `PARTS` threads for each quad
+// of the output each sum a share of the values; and the shares are added. Scores and shares are in `spare`.
 template <int HEADS, int KEY_HEADS, int KEY_WIDTH, int VALUE_WIDTH, int MOST_SEEN, bool ALIGNED>
 struct FullAttention {
   static constexpr int GROUP = HEADS / KEY_HEADS;

@@ -68,8 +68,8 @@ pub struct Cycles {
     pub cold_requests: u64,
     /// From a request's arrival to the first stage, with any work ahead that had not been done.
     pub taking_in: u64,
-    /// For each statement of a tick: the first of the plan's stages that it has a part in, and its cycles with
-    /// its waits for other blocks.
+    /// For each statement of a tick: the first of the plan's stages that it has a part in, and its cycles
+    /// with its waits for other blocks.
     pub stages: Vec<(usize, u64)>,
 }
 

@@ -24,7 +24,8 @@ impl Card {
         self.multiprocessors.saturating_sub(SPARE_MULTIPROCESSORS)
     }
 
-    /// The most teams of this size that one runner can come to have, since it leaves as much free as it holds.
+    /// The most teams of this size that one runner can come to have, since it leaves as much free as it
+    /// holds.
     pub fn most_teams(&self, blocks: usize) -> usize {
         (self.resident_blocks() / 2 / blocks).max(1)
     }

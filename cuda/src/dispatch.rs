@@ -1,7 +1,7 @@
 //! Hands rows of many streams to their teams, and collects the answers.
 //!
-//! Every team gets its request before any is waited for, so they all work at once. A team with more rows than a
-//! request holds gets the rest in further rounds.
+//! Every team gets its request before any is waited for, so they all work at once. A team with more rows than
+//! a request holds gets the rest in further rounds.
 
 use std::ops::Range;
 
@@ -26,7 +26,8 @@ pub(crate) struct Ticket {
     pub late_box: Option<usize>,
 }
 
-/// Sorts the tickets, and fills in the answer to each one's row. It does not allocate, lock or call the driver.
+/// Sorts the tickets, and fills in the answer to each one's row. It does not allocate, lock or call the
+/// driver.
 pub(crate) fn dispatch(
     session: &Session,
     tickets: &mut [Ticket],

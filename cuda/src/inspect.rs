@@ -21,8 +21,8 @@ pub fn source_with(graph: &Graph, options: &Options) -> Result<String, Error> {
     Ok(Program::choose(graph, options, Card::H100, |program| Ok(program.source()))?.1)
 }
 
-/// The card, the driver, the compiler and the team that a runner for `graph` would use, or why there can be none.
-/// It compiles nothing, and takes no memory on the card.
+/// The card, the driver, the compiler and the team that a runner for `graph` would use, or why there can be
+/// none. It compiles nothing, and takes no memory on the card.
 pub fn describe(graph: &Graph, accuracy: Accuracy) -> Result<String, Error> {
     let gpu = Gpu::find()?;
     let on_gpu = |error| Error::Unavailable(format!("on {gpu}: {error}"));

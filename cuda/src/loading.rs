@@ -29,15 +29,16 @@ pub(crate) fn load(
     let mut reservation = Reservation::new(program.blocks.count, gpu.card.resident_blocks())?;
     let image = nvrtc.compile_cached(&program.source(), gpu.card.architecture)?;
     // SAFETY: the image is NVRTC's, and the cache has checked that it is whole.
-    let module = unsafe { Module::load(context, &image) }.map_err(|error| match nvrtc.version > gpu.driver {
-        true => Error::Unavailable(format!(
-            "expected NVRTC {driver} or older, or a newer driver: the driver for CUDA {driver} refused a kernel \
-             from NVRTC {} ({error})",
-            nvrtc.version,
-            driver = gpu.driver
-        )),
-        false => error,
-    })?;
+    let module =
+        unsafe { Module::load(context, &image) }.map_err(|error| match nvrtc.version > gpu.driver {
+            true => Error::Unavailable(format!(
+                "expected NVRTC {driver} or older, or a newer driver: the driver for CUDA {driver} refused \
+             a kernel from NVRTC {} ({error})",
+                nvrtc.version,
+                driver = gpu.driver
+            )),
+            false => error,
+        })?;
     // With more than half of the shared memory, each block has a multiprocessor to itself.
     let exclusive_bytes = (gpu.card.shared_bytes / 2 + RESERVED_SHARED_BYTES).min(gpu.card.shared_bytes);
     let mut resident = Kernel::new(&module, c"resident", program.layout.shared_bytes.max(exclusive_bytes))?;

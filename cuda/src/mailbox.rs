@@ -2,7 +2,8 @@
 //!
 //! Each team has a few boxes. A thread claims any free one for the length of a call, so a paused thread holds
 //! up no other. A box's requests are numbered one after another, and none is written until the last has been
-//! answered. Each word carries that number, so a reader needs no flag or fence to know that it has all of them.
+//! answered. Each word carries that number, so a reader needs no flag or fence to know that it has all of
+//! them.
 
 use crate::driver::Mapped;
 use crate::error::Fault;
@@ -16,7 +17,8 @@ use std::fmt;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
 
-/// A stream's place on the card. Its rings pass through its team's caches, so it is flushed there before it moves.
+/// A stream's place on the card. Its rings pass through its team's caches, so it is flushed there before it
+/// moves.
 #[derive(Clone, Copy)]
 pub(crate) struct Slot {
     pub index: u32,
@@ -168,7 +170,8 @@ impl ClaimedBox<'_> {
             [..self.layout.batch_stride]
     }
 
-    /// As [`Self::post`] for up to `batch_rows` rows. Their words have no stamps: the request vouches for them.
+    /// As [`Self::post`] for up to `batch_rows` rows. Their words have no stamps: the request vouches for
+    /// them.
     pub fn post_batch<'r>(&mut self, rows: impl Iterator<Item = (Header, &'r [f32])>) {
         let mut count = 0;
         for (words, (header, row)) in self.batch().chunks(self.layout.request_len / 2).zip(rows) {

@@ -13,8 +13,8 @@ pub struct Options {
     pub max_streams: usize,
     /// `None` chooses by the model's size and the card.
     pub team: Option<Team>,
-    /// Builds the kernel to count each stage's cycles, for [`Stream::cycles`](crate::Stream::cycles). That slows it
-    /// a little.
+    /// Builds the kernel to count each stage's cycles, for [`Stream::cycles`](crate::Stream::cycles). That
+    /// slows it a little.
     pub counts_cycles: bool,
     /// How long the resident kernel stays at a time, up to [`Options::MAX_LEASE`]. Other users of CUDA in the
     /// process may have to wait for two.

@@ -47,8 +47,8 @@ pub(crate) enum Command {
     SkipRest,
     /// Makes the rings safe to read or change from outside the resident kernel.
     Flush,
-    /// Runs the rows in a box's batch, and then flushes. The box takes the slot's place in the header, and the
-    /// number of rows the position's.
+    /// Runs the rows in a box's batch, and then flushes. The box takes the slot's place in the header, and
+    /// the number of rows the position's.
     Batch,
     /// Only the first block gives this command, to the others.
     Leave,
@@ -80,7 +80,8 @@ pub(crate) fn request_bits(header: Header, row: &[f32]) -> impl Iterator<Item = 
     header.into_iter().chain(row.iter().map(|value| value.to_bits())).chain(std::iter::repeat(0))
 }
 
-/// In words of 8 bytes. A word of a request or an answer is one stamped number; one of a batch is two numbers.
+/// In words of 8 bytes. A word of a request or an answer is one stamped number; one of a batch is two
+/// numbers.
 #[derive(Clone, Copy)]
 pub(crate) struct MailboxLayout {
     pub request_len: usize,

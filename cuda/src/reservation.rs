@@ -1,8 +1,8 @@
 //! The multiprocessors that this process's resident kernels hold.
 //!
-//! A runner starts with one team and adds others as its streams come. It adds one only while as much stays free as
-//! it then holds, and at least any runner's team. So the next model of a swap gets the team that the last one had,
-//! and grows into its place once it has gone.
+//! A runner starts with one team and adds others as its streams come. It adds one only while as much stays
+//! free as it then holds, and at least any runner's team. So the next model of a swap gets the team that the
+//! last one had, and grows into its place once it has gone.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

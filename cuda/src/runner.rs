@@ -43,7 +43,8 @@ impl Runner {
         Stream::new(self.0.clone())
     }
 
-    /// Room for this many rows of a stream model, from any of the runner's streams. A window model has no batches.
+    /// Room for this many rows of a stream model, from any of the runner's streams. A window model has no
+    /// batches.
     pub fn batch(&self, capacity: usize) -> Option<Batch> {
         self.plan().window.is_none().then(|| Batch::new(self.0.clone(), capacity))
     }
@@ -64,7 +65,8 @@ impl Runner {
         &self.0.session().plan
     }
 
-    /// The teams that share the streams now. A new one joins a few leases after the stream that called for it.
+    /// The teams that share the streams now. A new one joins a few leases after the stream that called for
+    /// it.
     pub fn teams(&self) -> usize {
         self.0.session().slots.serving_teams()
     }

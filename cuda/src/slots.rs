@@ -1,7 +1,7 @@
 //! Which slots are in use, and which team serves each.
 //!
-//! Slot i belongs to team i modulo the teams that are serving. That number grows as slots are taken and room comes
-//! free, and a stream moves to its new team by itself, on its next tick.
+//! Slot i belongs to team i modulo the teams that are serving. That number grows as slots are taken and room
+//! comes free, and a stream moves to its new team by itself, on its next tick.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -20,8 +20,8 @@ const MIN_BURST_ROWS: usize = 24;
 /// The position lives on the host and travels with each tick. Kernels never use a ring's slots from before
 /// position 0, so a reset has nothing to clear.
 ///
-/// After a fault all answers are NaN and the position has not moved. A missed deadline lasts until the stream is
-/// reset or restored. Rows and answers of the wrong length are a panic.
+/// After a fault all answers are NaN and the position has not moved. A missed deadline lasts until the stream
+/// is reset or restored. Rows and answers of the wrong length are a panic.
 pub struct Stream {
     supervisor: Arc<Supervisor>,
     slot: Slot,
@@ -89,7 +89,8 @@ impl DeviceStream for Stream {
         })
     }
 
-    /// It starts the card on a window's work and returns at once. For a stream model the card needs no telling.
+    /// It starts the card on a window's work and returns at once. For a stream model the card needs no
+    /// telling.
     fn work_ahead(&mut self) -> Result<(), Fault> {
         self.attempt(0, |this| {
             match this.window.as_mut().is_some_and(|recent| recent.starts_ahead(this.position)) {

@@ -1,11 +1,11 @@
 //! The threads that keep a resident kernel on the card, one lease after another.
 //!
-//! Loading a module, freeing memory and synchronising all wait for running kernels, whoever in the process asks.
-//! A kernel that leaves at the end of its lease bounds that wait.
+//! Loading a module, freeing memory and synchronising all wait for running kernels, whoever in the process
+//! asks. A kernel that leaves at the end of its lease bounds that wait.
 //!
-//! The next lease is queued as soon as the last has started, so nothing depends on the host's timing. Any call to
-//! the driver may block: a query behind a lock, or a launch until its kernel has ended, as under a profiler. So there
-//! are two threads, and whichever is free makes the next launch.
+//! The next lease is queued as soon as the last has started, so nothing depends on the host's timing. Any
+//! call to the driver may block: a query behind a lock, or a launch until its kernel has ended, as under a
+//! profiler. So there are two threads, and whichever is free makes the next launch.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -31,7 +31,8 @@ pub(crate) struct Supervisor {
 struct Shared {
     session: Session,
     is_stopping: AtomicBool,
-    /// The last lease that a thread has taken it upon itself to launch. The mailbox starts as if lease 0 had run.
+    /// The last lease that a thread has taken it upon itself to launch. The mailbox starts as if lease 0 had
+    /// run.
     last_lease: AtomicU32,
     threads_in_driver: AtomicUsize,
     threads_at_work: AtomicUsize,
@@ -78,7 +79,8 @@ impl Shared {
             let last = self.last_lease.load(SeqCst);
             let next = last.wrapping_add(1);
             if mailboxes.started_lease() != last {
-                // The card may be busy for any time. Ticks have their own deadlines, and work again once it is back.
+                // The card may be busy for any time. Ticks have their own deadlines, and work again once it
+                // is back.
                 self.look_for_loss()?;
                 thread::park_timeout(POLL);
             } else if self.last_lease.compare_exchange(last, next, SeqCst, SeqCst).is_ok() {

@@ -13,8 +13,8 @@ const WINDOW_DIVISORS: [usize; 4] = [1, 2, 8, MAX_WINDOW_BLOCKS];
 /// The largest cluster that every card with clusters takes.
 const PORTABLE_CLUSTER: usize = 8;
 
-/// The teams for a stream model, each with the bytes of matrices and rings from which it is worth trying. More
-/// blocks read a tick's bytes sooner, but take longer to meet.
+/// The teams for a stream model, each with the bytes of matrices and rings from which it is worth trying.
+/// More blocks read a tick's bytes sooner, but take longer to meet.
 const TEAMS: [(usize, Team); 6] = [
     (64 << 20, Team::new(64, Link::Clusters(PORTABLE_CLUSTER))),
     (64 << 20, Team::new(64, Link::L2)),
@@ -23,8 +23,8 @@ const TEAMS: [(usize, Team); 6] = [
     (256 << 10, Team::new(PORTABLE_CLUSTER, Link::Cluster)),
     (256 << 10, Team::new(PORTABLE_CLUSTER, Link::L2)),
 ];
-/// Blocks that only put columns side by side get no more bytes as they grow in number, so for them the largest
-/// cluster pays once a portable one cannot hold the tick's weights in its registers.
+/// Blocks that only put columns side by side get no more bytes as they grow in number, so for them the
+/// largest cluster pays once a portable one cannot hold the tick's weights in its registers.
 const WIDE_CLUSTER: (usize, Team) = (2 << 20, Team::new(2 * PORTABLE_CLUSTER, Link::Cluster));
 
 /// The blocks that work on one tick.

@@ -26,7 +26,8 @@ impl Transfer {
     }
 
     fn copy(&mut self, watchdog: &Watchdog, to: Address, from: Address, bytes: usize) -> Result<(), Error> {
-        // SAFETY: one range is the staging memory and the other the session's; this waits until the copy is done.
+        // SAFETY: one range is the staging memory and the other the session's; this waits until the copy is
+        // done.
         let queued = unsafe { self.queue.copy(to, from, bytes) };
         let is_done = || self.queue.is_idle().map(|is_idle| is_idle.then_some(())).transpose();
         watchdog.lose_on_error(queued.and_then(|()| watchdog.queue_wait().until(is_done)?))

@@ -49,8 +49,8 @@ impl Gpu {
     pub fn find() -> Result<Self, Error> {
         if is_forked() {
             return Err(Error::Unavailable(
-                "expected a process that can use CUDA, found the forked child of one that has used it: start a new \
-                 process instead, as multiprocessing's \"spawn\" does"
+                "expected a process that can use CUDA, found the forked child of one that has used it: \
+                 start a new process instead, as multiprocessing's \"spawn\" does"
                     .into(),
             ));
         }

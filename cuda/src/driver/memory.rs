@@ -24,10 +24,10 @@ impl Allocation {
         let mut address = 0;
         // SAFETY: the pointer is to a local.
         context.enter(|| match unsafe { sys::cuMemAlloc_v2(&mut address, bytes) } {
-            CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
-                Err(Error::Limit(format!("the GPU has no room for {bytes} bytes of weights and streams: free some, or set memory aside for fewer \
-                     streams (max_symbols in an engine, --max-symbols in a replay)")))
-            }
+            CUresult::CUDA_ERROR_OUT_OF_MEMORY => Err(Error::Limit(format!(
+                "the GPU has no room for {bytes} bytes of weights and streams: free some, or set memory \
+                     aside for fewer streams (max_symbols in an engine, --max-symbols in a replay)"
+            ))),
             code => checked("cuMemAlloc", code),
         })?;
         Ok(Self { address, context: context.clone() })

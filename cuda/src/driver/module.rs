@@ -187,7 +187,8 @@ pub(crate) struct LaunchGraph {
     module: Arc<Module>,
 }
 
-// SAFETY: the handle belongs to the context, not to a thread. It is not `Sync`: a graph's calls are not thread-safe.
+// SAFETY: the handle belongs to the context, not to a thread. It is not `Sync`: a graph's calls are not
+// thread-safe.
 unsafe impl Send for LaunchGraph {}
 
 impl LaunchGraph {

@@ -1,4 +1,5 @@
-//! A CUDA stream, here called a queue because a stream is one symbol's state. Work is only queued: nothing waits.
+//! A CUDA stream, here called a queue because a stream is one symbol's state. Work is only queued: nothing
+//! waits.
 
 use std::ptr::null_mut;
 use std::sync::Arc;

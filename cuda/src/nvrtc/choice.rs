@@ -32,7 +32,8 @@ pub fn compile(source: &str, architecture: u32) -> Result<super::library::Cubin,
     choose(None, Some(architecture))?.compile(source, architecture)
 }
 
-/// The version of the NVRTC that suits this machine's driver, or of the first that is found if there is no driver.
+/// The version of the NVRTC that suits this machine's driver, or of the first that is found if there is no
+/// driver.
 pub fn version() -> Result<Version, Error> {
     Ok(choose(driver_version().ok(), None)?.version)
 }
@@ -48,8 +49,8 @@ fn in_folder(folder: &Path) -> impl Iterator<Item = Nvrtc> {
     NAMES.into_iter().filter_map(|name| Nvrtc::load(&folder.join(name)))
 }
 
-/// A driver takes no cubin of a later major version. It should take one of a later minor version, but an NVRTC
-/// that is no newer than the driver is the safer choice.
+/// A driver takes no cubin of a later major version. It should take one of a later minor version, but an
+/// NVRTC that is no newer than the driver is the safer choice.
 pub(crate) fn choose(driver: Option<Version>, architecture: Option<u32>) -> Result<&'static Nvrtc, Error> {
     let suits_driver = |nvrtc: &&Nvrtc| driver.is_none_or(|driver| nvrtc.version.major <= driver.major);
     let suits_card = |nvrtc: &&Nvrtc| architecture.is_none_or(|wanted| nvrtc.architectures.contains(&wanted));
@@ -72,7 +73,7 @@ fn refusal(driver: Option<Version>, architecture: Option<u32>) -> String {
     let versions: Vec<_> = INSTALLED.iter().map(|nvrtc| nvrtc.version.to_string()).collect();
     let found = if versions.is_empty() { "none".into() } else { versions.join(" and ") };
     format!(
-        "expected {wanted}{target}, found {found}: it comes with the CUDA toolkit, with PyTorch and with PyPI's \
-         {package}; add its folder to LD_LIBRARY_PATH"
+        "expected {wanted}{target}, found {found}: it comes with the CUDA toolkit, with PyTorch and \
+         with PyPI's {package}; add its folder to LD_LIBRARY_PATH"
     )
 }

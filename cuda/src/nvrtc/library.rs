@@ -1,4 +1,5 @@
-//! One loaded NVRTC. cudarc's bindings would hold only the first that it finds, which may not suit the driver.
+//! One loaded NVRTC. cudarc's bindings would hold only the first that it finds, which may not suit the
+//! driver.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::path::Path;

@@ -125,7 +125,8 @@ const float* const vectors = arguments.vectors + worker * VECTORS_LEN;",
         let tile = if self.may_use_tensor_cores && is_narrow { "TensorTile" } else { "PlainTile" };
         let sum = product.residual.map_or("sum".into(), |residual| format!("sum + {}", number(residual)));
         format!(
-            "block_sync();\nmultiply_rows<{}, {tile}, {}>(batch, {}, {}, [&](float* row, int i, float sum) {{\n\
+            "block_sync();\nmultiply_rows<{}, {tile}, {}>(batch, {}, {}, \
+             [&](float* row, int i, float sum) {{\n\
              {} = {};\n}});\nblock_sync();",
             packed.layout,
             is_aligned(&[product.input], &[]),

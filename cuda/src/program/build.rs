@@ -26,7 +26,8 @@ use crate::log::log;
 use crate::options::Options;
 use crate::team::{Blocks, Team};
 
-/// Each stage that is not like another is code of its own, and the time to compile grows faster than their number.
+/// Each stage that is not like another is code of its own, and the time to compile grows faster than their
+/// number.
 const MAX_STAGES: usize = 1024;
 
 const TEMPLATES: [&str; 17] = [

@@ -1,7 +1,8 @@
 //! The statement of a step cell's fused arithmetic.
 //!
-//! A thread takes one lane of one group through all of its terms, so its sums stay in registers, and neighbouring
-//! threads touch neighbouring numbers. Each formula becomes one line. `e = 0.9 * e + x` is, at each point:
+//! A thread takes one lane of one group through all of its terms, so its sums stay in registers, and
+//! neighbouring threads touch neighbouring numbers. Each formula becomes one line. `e = 0.9 * e + x` is, at
+//! each point:
 //!
 //! ```text
 //! const float f0 = tick.position ? memory.get(0 + point) : 0;

@@ -10,7 +10,8 @@ use super::text::varying;
 
 pub(super) struct Data {
     pub weights: Vec<u8>,
-    /// Gains, rates and other lists that are no part of a product: one run for each worker, all of one length.
+    /// Gains, rates and other lists that are no part of a product: one run for each worker, all of one
+    /// length.
     pub vectors: Vec<Vec<f32>>,
     /// Entries of the vectors that name a place in scratch, as a worker, an index and a step's offset.
     places: Vec<(usize, usize, usize)>,

@@ -1,8 +1,8 @@
 //! Finds like layers in a list of statements, so that the kernel has their code once.
 //!
-//! Two statements are alike if they differ only in their marked numbers. A run of statements is a loop if each
-//! is like the one a period later, and each marked number grows by a fixed amount from period to period. The
-//! loop then does exactly what the statements did, whatever they mean.
+//! Two statements are alike if they differ only in their marked numbers. A run of statements is a loop if
+//! each is like the one a period later, and each marked number grows by a fixed amount from period to period.
+//! The loop then does exactly what the statements did, whatever they mean.
 
 use std::collections::HashMap;
 use std::ops::Range;

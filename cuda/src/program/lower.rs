@@ -180,8 +180,8 @@ fn drop_unread_copies(steps: &mut Steps) {
     steps.list.retain(|step| !matches!(step.op, Op::Copy(_)) || is_read(step.output));
 }
 
-/// Where a product of the input adds the result just before it, as a first layer's embedding does, it goes first
-/// and the other adds it. It then needs no barrier of its own, and leaves that layer like the rest.
+/// Where a product of the input adds the result just before it, as a first layer's embedding does, it goes
+/// first and the other adds it. It then needs no barrier of its own, and leaves that layer like the rest.
 fn start_with_input_products(steps: &mut Steps) {
     let readers = steps.readers();
     for index in 1..steps.list.len() {

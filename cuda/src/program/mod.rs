@@ -1,7 +1,8 @@
 //! Turns a plan into what a GPU needs: the source of two kernels, packed weights, and the layout of memory.
 //!
-//! `lower` cuts the plan's stages into steps, `spread` shares more of them out among a team's blocks, and `fuse`
-//! joins those that need no barrier between them. `tick`, `batch` and `window` then write the kernels' code.
+//! `lower` cuts the plan's stages into steps, `spread` shares more of them out among a team's blocks, and
+//! `fuse` joins those that need no barrier between them. `tick`, `batch` and `window` then write the kernels'
+//! code.
 
 mod batch;
 mod build;

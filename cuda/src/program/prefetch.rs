@@ -1,9 +1,9 @@
 //! Writes a tick's statements, and decides where each product's weights start on their way.
 //!
-//! A statement is quicker than a load from L2, so weights are fetched into registers well ahead, in the order of
-//! their use and as far as the registers allow. The first are fetched before the tick comes. In a cluster, the
-//! rest are fetched while blocks wait for each other, since loads would otherwise hold up shared memory. No
-//! weights are queued just before a poll of L2, which would have to wait behind them.
+//! A statement is quicker than a load from L2, so weights are fetched into registers well ahead, in the order
+//! of their use and as far as the registers allow. The first are fetched before the tick comes. In a cluster,
+//! the rest are fetched while blocks wait for each other, since loads would otherwise hold up shared memory.
+//! No weights are queued just before a poll of L2, which would have to wait behind them.
 //!
 //! In a loop over layers, the first products of each layer are fetched during the layer before.
 
@@ -138,7 +138,8 @@ impl Writer<'_> {
                 let count = self.statements.len();
                 let next_wait =
                     (index + 1..count).find(|&later| self.fetches_in_wait(later)).unwrap_or(count);
-                // What follows the next wait is needed too soon after it to be fetched there, unless that is long.
+                // What follows the next wait is needed too soon after it to be fetched there, unless that is
+                // long.
                 let is_long = wait.is_exchange && self.blocks.meet_through_l2();
                 self.wanted = next_wait + if is_long { 1 } else { 2 };
                 if is_long {

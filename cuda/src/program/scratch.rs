@@ -1,8 +1,8 @@
 //! Gives each buffer its place in a row's scratch.
 //!
-//! Buffers that are never needed together share a place. The plan has done that for its stages, but fused steps
-//! need their buffers for longer, and like layers need like buffers in the same place to be one loop. The input
-//! and whatever is made ahead share with nothing.
+//! Buffers that are never needed together share a place. The plan has done that for its stages, but fused
+//! steps need their buffers for longer, and like layers need like buffers in the same place to be one loop.
+//! The input and whatever is made ahead share with nothing.
 
 use std::ops::{Range, RangeInclusive};
 

@@ -1,7 +1,8 @@
 //! Shares out work that the planner leaves to a few blocks, or has every block repeat.
 //!
-//! The planner's split suits cores, which are few and meet slowly. A team has many blocks, each of which reads
-//! slowly, so two more splits pay here: a head's columns among several blocks, and a matrix's among all.
+//! The planner's split suits cores, which are few and meet slowly. A team has many blocks, each of which
+//! reads slowly, so two more splits pay here: a head's columns among several blocks, and a matrix's among
+//! all.
 
 use std::mem::replace;
 
@@ -11,8 +12,8 @@ use super::steps::{Combine, Exchange, Heads, Op, Step, Steps, Store, buffer_of};
 use crate::protocol::WARPS;
 use crate::team::{Blocks, Team};
 
-/// The scores that a crew holds at once, and so can send in one go. As `MAX_LOADS` in attention.cuh, for a key
-/// and a value each.
+/// The scores that a crew holds at once, and so can send in one go. As `MAX_LOADS` in attention.cuh, for a
+/// key and a value each.
 const MAX_SHARED_PASSES: usize = 8;
 
 pub(super) fn spread(steps: &mut Steps, team: Team) -> Blocks {

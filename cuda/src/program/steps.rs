@@ -1,7 +1,7 @@
 //! Steps: a plan's stages in the pieces that the kernels have.
 //!
-//! Until `scratch` gives them places, each result has a buffer of its own, whose number is the upper half of a
-//! span's offset. A window keeps the plan's scratch, which is all of buffer 0.
+//! Until `scratch` gives them places, each result has a buffer of its own, whose number is the upper half of
+//! a span's offset. A window keeps the plan's scratch, which is all of buffer 0.
 
 use attick_models::graph::{Cell, Unary};
 use attick_models::plan::{Kind, Span};

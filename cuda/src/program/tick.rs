@@ -173,8 +173,8 @@ impl TickWriter<'_> {
         }
     }
 
-    /// Whether each statement has to wait for the whole block: because it touches what another thread may still
-    /// be writing, or writes what one may still be reading, or sends. See link.cuh for the last.
+    /// Whether each statement has to wait for the whole block: because it touches what another thread may
+    /// still be writing, or writes what one may still be reading, or sends. See link.cuh for the last.
     fn barriers(&self, groups: &[Group], statements: &[Statement], scratch: &Scratch) -> Vec<bool> {
         let overlap = |own: &[Range<usize>], others: &[Range<usize>]| {
             own.iter().any(|own| others.iter().any(|other| own.start < other.end && other.start < own.end))

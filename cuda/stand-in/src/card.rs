@@ -80,8 +80,8 @@ pub fn wait_until(mut is_done: impl FnMut() -> bool) {
 pub struct Hold(pub usize);
 
 impl Hold {
-    /// Waits until at least `group` are free, and takes up to `wanted` in whole groups. A kernel that gets too few
-    /// runs its blocks in turns, as on a card.
+    /// Waits until at least `group` are free, and takes up to `wanted` in whole groups. A kernel that gets
+    /// too few runs its blocks in turns, as on a card.
     pub fn take(wanted: usize, group: usize) -> Self {
         let share = |resident: usize| {
             let free = SETUP.multiprocessors.saturating_sub(resident + OCCUPIED.load(SeqCst));

@@ -23,7 +23,8 @@ struct alignas(8) uint2 { u32 x, y; };
 struct Arguments;
 
 namespace emulation {
-constexpr int STACK_BYTES = 64 << 10, GUARD_BYTES = 4096;
+constexpr int STACK_BYTES = 64 << 10;
+constexpr int GUARD_BYTES = 4096;
 
 // As `Condition` and `Switch` in card.rs.
 enum Condition : u32 { WORKING, STALLED, LOST };
@@ -33,7 +34,8 @@ struct Gate { u32 opened, waiting; };
 struct Fiber {
   const u32* gate;  // it can run once this differs from `seen`
   u32 seen;
-  bool is_started, is_finished;
+  bool is_started;
+  bool is_finished;
   jmp_buf registers;
 };
 struct Warp {
@@ -42,30 +44,41 @@ struct Warp {
   Fiber lanes[32];
 };
 struct Block {
-  int index, running;
-  Gate gate, cluster;  // a cluster uses its first block's
+  int index;
+  int running;
+  Gate gate;
+  Gate cluster;  // a cluster uses its first block's
   char* shared;
   Warp warps[THREADS / 32];
 };
 struct Machine {
   void (*kernel)(Arguments*);
   Arguments* arguments;
-  Block *blocks, *block;
+  Block* blocks;
+  Block* block;
   Fiber* fiber;
   char* stacks;
   int thread;
-  u32 round, progress;
+  u32 round;
+  u32 progress;
   u64 random;
   const char* fault;
   jmp_buf scheduler;
 };
 static thread_local Machine* machine;
 
-inline u32 random() { return (machine->random = machine->random * 6364136223846793005 + 1442695040888963407) >> 33; }
+// The linear congruential generator of Knuth's MMIX, whose upper bits are the good ones.
+inline u32 random() {
+  constexpr u64 MULTIPLIER = 6364136223846793005;
+  constexpr u64 INCREMENT = 1442695040888963407;
+  machine->random = machine->random * MULTIPLIER + INCREMENT;
+  return machine->random >> 33;
+}
 
 static void wait_while(const u32* gate, u32 seen) {
   Machine& m = *machine;
-  m.fiber->gate = gate, m.fiber->seen = seen;
+  m.fiber->gate = gate;
+  m.fiber->seen = seen;
   if (!_setjmp(m.fiber->registers)) _longjmp(m.scheduler, 1);
 }
 [[noreturn]] static void fail(const char* fault) {
@@ -89,7 +102,8 @@ static const u32* all_lanes(u32 value) {
 static void run_fiber() {
   for (;;) {
     machine->kernel(machine->arguments);
-    machine->fiber->is_finished = true, machine->block->running--;
+    machine->fiber->is_finished = true;
+    machine->block->running--;
     wait_while(&machine->round, machine->round - 1);
   }
 }
@@ -111,7 +125,9 @@ template <int COUNT, class Step>
 bool exhaust(Step step) {
   for (bool has_moved = false;; has_moved = true) {
     bool moves = false;
-    for (u32 i = 0, start = random(), stride = random() | 1; i < COUNT; i++) moves |= step((start + i * stride) % COUNT);
+    const u32 start = random();
+    const u32 stride = random() | 1;
+    for (u32 i = 0; i < COUNT; i++) moves |= step((start + i * stride) % COUNT);
     if (!moves) return has_moved;
   }
 }
@@ -121,7 +137,8 @@ static bool run_block(Machine& m, Block& block) {
     return exhaust<32>([&](int lane) {
       Fiber& fiber = block.warps[warp].lanes[lane];
       if (m.fault || fiber.is_finished || (fiber.gate && *fiber.gate == fiber.seen)) return false;
-      m.fiber = &fiber, m.thread = warp * 32 + lane;
+      m.fiber = &fiber;
+      m.thread = warp * 32 + lane;
       resume(m);
       return true;
     });
@@ -142,7 +159,8 @@ static void begin_round(Machine& m, Switch* card) {
 static void run_blocks(Machine& m, int first, int count, int shared_bytes, Switch* card) {
   for (int i = 0; i < count; i++) {
     Block& block = m.blocks[i];
-    block.index = first + i, block.running = THREADS;
+    block.index = first + i;
+    block.running = THREADS;
     memset(block.shared, 0xff, shared_bytes + GUARD_BYTES);
     for (Warp& warp : block.warps)
       for (Fiber& fiber : warp.lanes) fiber.is_finished = false;
@@ -150,7 +168,8 @@ static void run_blocks(Machine& m, int first, int count, int shared_bytes, Switc
   for (int running = count, idle_rounds = 0; running && !m.fault; m.round++) {
     begin_round(m, card);
     const u32 progress = m.progress;
-    bool has_moved = false, has_skipped = false;
+    bool has_moved = false;
+    bool has_skipped = false;
     running = 0;
     for (u32 i = 0, start = random() % count; i < u32(count); i++) {
       Block& block = m.blocks[(start + i) % count];
@@ -159,24 +178,28 @@ static void run_blocks(Machine& m, int first, int count, int shared_bytes, Switc
       running += block.running > 0;
     }
     __atomic_fetch_sub(&card->rounds_under_way, 1, __ATOMIC_SEQ_CST);
-    if (running && !has_moved && !has_skipped && !m.fault) m.fault = "threads wait at a barrier that the rest never reach";
+    if (running && !has_moved && !has_skipped && !m.fault)
+      m.fault = "threads wait at a barrier that the rest never reach";
     idle_rounds = m.progress == progress ? idle_rounds + 1 : 0;
     if (idle_rounds > 3) usleep(100);
   }
   for (int i = 0; i < count; i++)
     for (int at = 0; at < GUARD_BYTES; at += 4)
-      if (m.blocks[i].shared[shared_bytes + at] != char(0xff)) m.fault = "a write past the end of shared memory";
+      if (m.blocks[i].shared[shared_bytes + at] != char(0xff))
+        m.fault = "a write past the end of shared memory";
 }
 }  // namespace emulation
 
 // Runs a grid, `together` blocks at a time. Returns what went wrong, or null.
-extern "C" const char* emulate(void (*kernel)(Arguments*), Arguments* arguments, int blocks, int together, int shared_bytes,
-                               u64 seed, emulation::Switch* card) {
+extern "C" const char* emulate(void (*kernel)(Arguments*), Arguments* arguments, int blocks, int together,
+                               int shared_bytes, u64 seed, emulation::Switch* card) {
   using namespace emulation;
   Machine m = {kernel, arguments, static_cast<Block*>(calloc(together, sizeof(Block)))};
-  m.stacks = static_cast<char*>(malloc(size_t(together) * THREADS * STACK_BYTES)), m.random = seed;
+  m.stacks = static_cast<char*>(malloc(size_t(together) * THREADS * STACK_BYTES));
+  m.random = seed;
   machine = &m;
-  for (int i = 0; i < together; i++) m.blocks[i].shared = static_cast<char*>(malloc(shared_bytes + GUARD_BYTES));
+  for (int i = 0; i < together; i++)
+    m.blocks[i].shared = static_cast<char*>(malloc(shared_bytes + GUARD_BYTES));
   // A card starts blocks in the order of their numbers, but does not promise to.
   const bool is_reversed = together == 1 && emulation::random() % 2;
   for (int done = 0; done < blocks && !m.fault; done += together) {
@@ -184,7 +207,8 @@ extern "C" const char* emulate(void (*kernel)(Arguments*), Arguments* arguments,
     run_blocks(m, is_reversed ? blocks - done - count : done, count, shared_bytes, card);
   }
   for (int i = 0; i < together; i++) free(m.blocks[i].shared);
-  free(m.blocks), free(m.stacks);
+  free(m.blocks);
+  free(m.stacks);
   return m.fault;
 }
 
@@ -207,10 +231,15 @@ inline float quick_divide(float a, float b) { return a / b; }
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline void sincospif(float x, float* sine, float* cosine) { *sine = sin(x * M_PI), *cosine = cos(x * M_PI); }
 
-inline void block_sync() { emulation::machine->progress++, emulation::meet(emulation::machine->block->gate, THREADS); }
+inline void block_sync() {
+  emulation::machine->progress++;
+  emulation::meet(emulation::machine->block->gate, THREADS);
+}
 inline void warp_sync() { emulation::all_lanes(0); }
 inline u32 from_lane(u32 value, int lane) { return emulation::all_lanes(value)[lane]; }
-inline float swap(float value, int bit) { return as_float(from_lane(as_bits(value), thread_index() % 32 ^ bit)); }
+inline float swap(float value, int bit) {
+  return as_float(from_lane(as_bits(value), thread_index() % 32 ^ bit));
+}
 inline u32 ballot(bool vote) {
   const u32* votes = emulation::all_lanes(vote);
   u32 bits = 0;
@@ -234,7 +263,8 @@ inline void multiply_add_tiles(float4 left, float right_low, float right_high, f
   constexpr u32 TF32_BITS = 0xffffe000;
   const float own[6] = {left.x, left.y, left.z, left.w, right_low, right_high};
   float all[6][32];
-  for (int i = 0; i < 6; i++) memcpy(all[i], emulation::all_lanes(as_bits(own[i]) & TF32_BITS), sizeof all[i]);
+  for (int i = 0; i < 6; i++)
+    memcpy(all[i], emulation::all_lanes(as_bits(own[i]) & TF32_BITS), sizeof all[i]);
   const int lane = thread_index() % 32;
   float* const results[4] = {&sums.x, &sums.y, &sums.z, &sums.w};
   for (int i = 0; i < 4; i++) {
@@ -253,11 +283,17 @@ template <class Bits>
 Bits load_state(const Bits* at) { return *aligned<Bits>(at); }
 inline u64 load_word(const u64* at) { return __atomic_load_n(aligned<u64>(at), __ATOMIC_RELAXED); }
 inline void load_words(const u64* at, u64& first, u64& second) {
-  aligned<uint4>(at), first = load_word(at), second = load_word(at + 1);
+  aligned<uint4>(at);
+  first = load_word(at);
+  second = load_word(at + 1);
 }
 inline void store_word(u64* at, u64 word) { __atomic_store_n(aligned<u64>(at), word, __ATOMIC_RELAXED); }
-inline u64 add_to_word(u64* at, u64 amount) { return __atomic_fetch_add(aligned<u64>(at), amount, __ATOMIC_RELAXED); }
-inline u64 replace_word(u64* at, u64 expected, u64 word) { return __sync_val_compare_and_swap(aligned<u64>(at), expected, word); }
+inline u64 add_to_word(u64* at, u64 amount) {
+  return __atomic_fetch_add(aligned<u64>(at), amount, __ATOMIC_RELAXED);
+}
+inline u64 replace_word(u64* at, u64 expected, u64 word) {
+  return __sync_val_compare_and_swap(aligned<u64>(at), expected, word);
+}
 inline void fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 inline void card_fence() {}
 
@@ -295,7 +331,8 @@ inline void barrier_init(u64* barrier) { *aligned<emulation::Barrier>(barrier) =
 inline void barrier_expect(u64* address, u32 bytes) {
   emulation::Barrier& barrier = *aligned<emulation::Barrier>(address);
   if (barrier.is_expecting) emulation::fail("two arrivals in one phase of a barrier");
-  barrier.is_expecting = 1, barrier.count(bytes);
+  barrier.is_expecting = 1;
+  barrier.count(bytes);
 }
 inline bool barrier_passed(u64* address, u32 parity) {
   const u32& phase = aligned<emulation::Barrier>(address)->phase;

@@ -25,7 +25,8 @@ pub struct Setup {
     pub memory_bytes: usize,
     /// A launch returns only when its kernel has ended, as with `CUDA_LAUNCH_BLOCKING=1` or under a profiler.
     pub blocks_on_launches: bool,
-    /// A call that waits for the whole card, such as loading a module, keeps out launches and queries meanwhile.
+    /// A call that waits for the whole card, such as loading a module, keeps out launches and queries
+    /// meanwhile.
     pub holds_context_lock: bool,
     /// Where g++'s builds of the kernels are kept from run to run.
     pub built_kernels: PathBuf,

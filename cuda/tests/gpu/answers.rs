@@ -106,13 +106,14 @@ fn the_tested_models_have_every_kind_of_stage() {
     };
     assert!(plans(CLUSTER).contains("exchange") && plans(L2).contains("exchange"));
     let all = TEAMS.map(plans).concat() + &Plan::new(&mixed_graph(), L2.split).unwrap().to_string();
-    let kinds = "layer norm|rms norm|rope|rope by time|bias by age|lstm|gru|conv|depthwise|where|gather|lookup|softmax| f16| bf16";
+    let kinds = "layer norm|rms norm|rope|rope by time|bias by age|lstm|gru|conv|depthwise|\
+                 where|gather|lookup|softmax| f16| bf16";
     let missing: Vec<_> = kinds.split('|').filter(|kind| !all.contains(kind)).collect();
     assert!(missing.is_empty(), "{missing:?}");
 }
 
-/// Each file in the folder `ATTICK_TEST_MODELS`, against PyTorch's answer in it, on each kind of team in turn.
-/// Without a folder, the model that the engine embeds.
+/// Each file in the folder `ATTICK_TEST_MODELS`, against PyTorch's answer in it, on each kind of team in
+/// turn. Without a folder, the model that the engine embeds.
 fn exported_models(device: &Device) {
     let embedded = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../engine");
     let folder = std::env::var_os("ATTICK_TEST_MODELS").map_or(embedded, PathBuf::from);
@@ -134,7 +135,8 @@ fn exported_models(device: &Device) {
     }
 }
 
-/// Past what one pass of a block covers: inputs, outputs, heads, a head's width, and a matrix's rows and columns.
+/// Past what one pass of a block covers: inputs, outputs, heads, a head's width, and a matrix's rows and
+/// columns.
 fn wide_models(device: &Device) {
     let wide =
         Transformer { inputs: 301, outputs: 70, head_width: 134, ..Transformer::new(262, 2, 1, 530, 40) };
@@ -150,14 +152,14 @@ fn wide_models(device: &Device) {
 
 #[test]
 fn rings_and_vectors_that_do_not_fit_shared_memory_stay_in_l2() {
-    Setup { shared_bytes: 5 << 10, ..Setup::default() }.run(|card| {
+    Setup { shared_bytes: 7 << 10, ..Setup::default() }.run(|card| {
         let graph = Transformer::new(64, 2, 2, 64, 50).graph(3);
         for team in [Team::ONE_BLOCK, CLUSTER] {
             check(&graph, &mut Device::StandIn(card).stream(&graph, team), &format!("{team:?}"));
         }
         let too_wide = Transformer::new(512, 2, 1, 64, 50).graph(3);
         let refusal = Runner::new(&too_wide, Exact, 1).err().unwrap().to_string();
-        assert!(refusal.ends_with("bytes of shared memory, and the card has 5120 for a block"), "{refusal}");
+        assert!(refusal.ends_with("bytes of shared memory, and the card has 7168 for a block"), "{refusal}");
     });
 }
 
@@ -205,7 +207,8 @@ fn an_index_outside_a_table_gives_nan(device: &Device) {
 fn a_norm_that_overflows_gives_nan(device: &Device) {
     let mut builder = Builder::new(0, 2);
     builder.norm(0, true);
-    let (mut stream, mut out) = (device.stream(&builder.graph, Team::ONE_BLOCK), [0.0; 2]);
+    let mut stream = device.stream(&builder.graph, Team::ONE_BLOCK);
+    let mut out = [0.0; 2];
     for (size, overflows) in [(1e15, false), (1e25, true)] {
         stream.step(&[size, -size], &mut out).unwrap();
         assert_eq!(out.map(f32::is_nan), [overflows; 2]);

@@ -46,7 +46,8 @@ fn a_new_card_gets_a_compiler_that_knows_it() {
 fn a_compiler_of_a_later_major_version_is_refused() {
     assert_refused(
         with([12, 4], &[[13, 2]]),
-        "expected NVRTC 12 (libnvrtc.so.12), as the driver is for CUDA 12.4, of a version that knows sm_90, found 13.2",
+        "expected NVRTC 12 (libnvrtc.so.12), as the driver is for CUDA 12.4, \
+         of a version that knows sm_90, found 13.2",
     );
 }
 

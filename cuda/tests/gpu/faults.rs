@@ -1,4 +1,5 @@
-//! A card that stalls or is lost gives an error, never a hang or an old answer. Only the stand-in can be made to.
+//! A card that stalls or is lost gives an error, never a hang or an old answer. Only the stand-in can be made
+//! to.
 
 use crate::support::{CLUSTER, Case, L2, TEAMS, mixed_graph, options, run_batch, wait_for_teams};
 use attick_cuda::{Error, Fault, Options, Runner, Stream, Team};
@@ -33,9 +34,11 @@ impl Bench {
         })
     }
 
-    /// The fault from a step or a run of some ticks, which must leave no number that could pass for an answer.
+    /// The fault from a step or a run of some ticks, which must leave no number that could pass for an
+    /// answer.
     fn fault(&self, stream: &mut Stream, ticks: usize) -> Fault {
-        let (position, mut out) = (stream.position(), vec![1.0; ticks * self.case.outputs]);
+        let position = stream.position();
+        let mut out = vec![1.0; ticks * self.case.outputs];
         let take = if ticks == 1 { Stream::step } else { Stream::run };
         let fault = take(stream, self.case.rows(30 - ticks..30), &mut out).unwrap_err();
         assert!(out.iter().all(|value| value.is_nan()));

@@ -15,7 +15,8 @@ on_both!(
 
 /// With no lease at all the kernel leaves after each look at the mailbox, so every tick races its exit.
 fn a_tick_that_races_the_end_of_a_lease_is_taken_once(device: &Device) {
-    let (graph, ticks) = (mixed_graph(), 40);
+    let graph = mixed_graph();
+    let ticks = 40;
     let launches = || if let Device::StandIn(card) = device { Some(card.tally().leases) } else { None };
     for team in TEAMS {
         for lease in [Duration::ZERO, Duration::from_millis(4)] {

@@ -1,7 +1,9 @@
-//! The GPU runner against the float64 reference. Tests named `stand_in` run on the stand-in driver, each in a process
-//! of its own; those named `card` are the same tests on a GPU, and say that they were skipped where there is none.
+//! The GPU runner against the float64 reference. Tests named `stand_in` run on the stand-in driver, each in a
+//! process of its own; those named `card` are the same tests on a GPU, and say that they were skipped where
+//! there is none.
 
-/// Makes both tests out of each function of a [`support::Device`]. `test on setup` chooses the stand-in's card.
+/// Makes both tests out of each function of a [`support::Device`]. `test on setup` chooses the stand-in's
+/// card.
 macro_rules! on_both {
     ($($test:ident $(on $setup:expr)?),+ $(,)?) => {
         mod stand_in {

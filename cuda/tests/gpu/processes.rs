@@ -1,4 +1,5 @@
-//! A process that ends with its kernel running ends promptly, and leaves the card usable. A forked child gets errors.
+//! A process that ends with its kernel running ends promptly, and leaves the card usable. A forked child gets
+//! errors.
 
 use crate::support::{CLUSTER, Case, Device, mixed_graph};
 use attick_cuda::{Fault, Runner};
@@ -17,7 +18,8 @@ const READY: &str = "the child is ticking";
 fn ticking_child(device: &Device) -> Option<Child> {
     if std::env::var_os(CHILD).is_some() {
         let graph = mixed_graph();
-        let (case, mut stream) = (Case::new(&graph, 0, 10), device.stream(&graph, CLUSTER));
+        let case = Case::new(&graph, 0, 10);
+        let mut stream = device.stream(&graph, CLUSTER);
         case.check_steps(&mut stream, 0..10);
         // Its steps fail once the process has begun to exit.
         std::thread::spawn(

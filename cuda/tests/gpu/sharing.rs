@@ -15,7 +15,8 @@ fn streams(runner: &Runner, count: usize) -> Vec<Stream> {
 
 /// On a card, making and dropping a runner waits for every other's kernel: only the leases let it finish.
 fn two_runners_come_and_go(device: &Device) {
-    let (graph, other_graph) = (mixed_graph(), TINY.graph(6));
+    let graph = mixed_graph();
+    let other_graph = TINY.graph(6);
     let case = Case::new(&graph, 6, 20);
     let mut stream = device.stream(&graph, CLUSTER);
     std::thread::scope(|scope| {

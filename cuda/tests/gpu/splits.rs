@@ -1,4 +1,5 @@
-//! What is particular to a GPU's code: shared heads, matrices cut by columns, loops, and norms inside products.
+//! What is particular to a GPU's code: shared heads, matrices cut by columns, loops, and norms inside
+//! products.
 
 use crate::answers::check;
 use crate::support::{CLUSTER, CLUSTERS, Case, Device, L2, SHARED_HEADS, TINY, eager, options};

@@ -61,7 +61,8 @@ fn a_state_moves_between_teams(device: &Device) {
 /// Positions are relative, so once the band holds only new ticks the answers are those from position 0.
 fn answers_hold_at_far_positions(device: &Device) {
     let graph = TINY.graph(4);
-    let (case, settled) = (Case::new(&graph, 4, 30), TINY.band - 1);
+    let case = Case::new(&graph, 4, 30);
+    let settled = TINY.band - 1;
     let mut stream = device.stream(&graph, CLUSTER);
     for position in [1_000_000_000, (1 << 32) - 15, 1 << 60] {
         for take in [Case::steps, Case::run] {
@@ -74,7 +75,8 @@ fn answers_hold_at_far_positions(device: &Device) {
 }
 
 fn streams_share_a_team_and_slots_are_reused(device: &Device) {
-    let (graph, count) = (mixed_graph(), if matches!(device, Device::Card) { 40 } else { 4 });
+    let graph = mixed_graph();
+    let count = if matches!(device, Device::Card) { 40 } else { 4 };
     let cases: Vec<_> = (0..count).map(|seed| Case::new(&graph, seed as u64, 9)).collect();
     for team in TEAMS {
         let runner = device.runner(&graph, &options(team, count));
@@ -93,13 +95,15 @@ fn streams_share_a_team_and_slots_are_reused(device: &Device) {
 
 fn more_threads_than_boxes(device: &Device) {
     // A team has 8 boxes. A card has up to 16 teams, and the stand-in 2.
-    let (graph, count) = (TINY.graph(5), if matches!(device, Device::Card) { 160 } else { 20 });
+    let graph = TINY.graph(5);
+    let count = if matches!(device, Device::Card) { 160 } else { 20 };
     let runner = device.runner(&graph, &options(L2, count));
     let start = std::sync::Barrier::new(count);
     std::thread::scope(|scope| {
         for seed in 0..count {
-            let (case, mut stream, start) =
-                (Case::new(&graph, seed as u64, 34), runner.stream().unwrap(), &start);
+            let case = Case::new(&graph, seed as u64, 34);
+            let mut stream = runner.stream().unwrap();
+            let start = &start;
             scope.spawn(move || {
                 start.wait();
                 case.check_steps(&mut stream, 0..8);

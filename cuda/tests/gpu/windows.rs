@@ -17,8 +17,10 @@ fn random_windows(device: &Device) {
     let teams = [L2, eager(2, Link::L2), Team::ONE_BLOCK, eager(5, Link::L2)];
     for (seed, team) in SEEDS.into_iter().chain(1000..1000 + more).zip(teams.into_iter().cycle()) {
         let graph = random_window(seed);
-        let (plan, filling) = (Plan::new(&graph, Split::NONE).unwrap(), graph.unanswered());
-        let (rows, outputs) = (plan.random_rows(seed, filling + 9), plan.output.len);
+        let plan = Plan::new(&graph, Split::NONE).unwrap();
+        let filling = graph.unanswered();
+        let rows = plan.random_rows(seed, filling + 9);
+        let outputs = plan.output.len;
         let all = reference::answers(&graph, &rows).unwrap();
         let mut stream = device.stream(&graph, team);
         stream.skip(&plan.random_rows(seed + 1, 1)).unwrap();

@@ -30,7 +30,8 @@ impl Setup {
         Installed { folder, setup: serde_json::to_string(self).expect("plain data") }
     }
 
-    /// Runs the calling test again in a process of its own, since a process has one driver. There, it runs `test`.
+    /// Runs the calling test again in a process of its own, since a process has one driver. There, it runs
+    /// `test`.
     pub fn run(&self, test: impl FnOnce(Controls)) {
         if env::var_os(VARIABLE).is_some() {
             return test(Controls::load());
