@@ -162,7 +162,7 @@ fn a_journal_names_what_it_needs_and_verify_finds_a_wrong_prediction() {
     assert!(folder.run("replay day.journal --model model --out p.csv --served 1").contains("unwritten  30"));
     assert_eq!(rows(&folder.read("p.csv")).len(), 30);
     assert!(folder.refusal("replay day.journal --model model --out q.csv --served 2").contains("found none"));
-    assert!(folder.refusal("replay day.journal --model model --out day.journal").contains("input"));
+    assert!(folder.refusal("replay day.journal --model model --out day.journal").contains("would overwrite"));
     let (code, message) = folder.outcome("attick replay day.journal --half");
     assert!(code == Some(2) && message.contains("--half"), "{message}");
 
