@@ -1,7 +1,8 @@
 //! Runs the stages of a loop, each of which needs the last of them to have finished the stream's row before.
 //!
-//! Rows of different streams do not wait for each other. So a loop takes a *wave* at a time: neighbouring rows,
-//! no two of one stream. An opening on many symbols is a few waves, and a burst on one is a wave for each row.
+//! Rows of different streams do not wait for each other. So a loop takes a *wave* at a time: neighbouring
+//! rows, no two of one stream. An opening on many symbols is a few waves, and a burst on one is a wave for
+//! each row.
 
 use super::frame::{BURST_ROWS, Run};
 

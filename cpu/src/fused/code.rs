@@ -32,7 +32,8 @@ pub struct Instruction {
 
 #[derive(Default)]
 pub struct Code {
-    /// These run on one line before the first term of a tile's lanes, and after the last: they start and end sums.
+    /// These run on one line before the first term of a tile's lanes, and after the last: they start and end
+    /// sums.
     pub before_terms: Vec<Instruction>,
     pub after_terms: Vec<Instruction>,
     pub on_tile: Vec<Instruction>,
@@ -168,12 +169,13 @@ impl Compiler<'_> {
         if action == Action::Splat {
             return self.temporary([0, self.vector_lanes, 0]);
         }
-        let updates = self.stage.state.iter().flat_map(|state| &state.updates);
-        if let (Action::Recur | Action::Decay, Some(part)) =
-            (action, updates.into_iter().position(|&each| each == id))
+        let updates = self.stage.state.as_ref().map_or(&[][..], |state| &state.updates);
+        if matches!(action, Action::Recur | Action::Decay)
+            && let Some(part) = updates.iter().position(|&update| update == id)
         {
-            let old = |(_, formula): &(usize, &Formula)| matches!(formula, Formula::State { part: its } if *its == part);
-            if !self.stage.formulas.iter().enumerate().filter(old).any(|(old, _)| is_read(old, later)) {
+            let is_old = |formula: &Formula| matches!(formula, Formula::State { part: its } if *its == part);
+            let mut formulas = self.stage.formulas.iter().enumerate();
+            if !formulas.any(|(old, formula)| is_old(formula) && is_read(old, later)) {
                 return self.state(part);
             }
         }

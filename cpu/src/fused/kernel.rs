@@ -251,8 +251,8 @@ fn without_denormals<T: Target>(x: Vector<T>) -> Vector<T> {
     x.map(|x| if x.abs() < f32::MIN_POSITIVE { 0.0 } else { x })
 }
 
-/// `exp` as the factor of a state, in half of the library's steps. Near 1, where a slow decay needs it, it is
-/// right to the last bit. It stops at 2^-80, which leaves nothing of a state that float32 could show.
+/// `exp` as the factor of a state, in about half of the library's steps. It is within 3e-7 of the result, and
+/// far nearer around 1, where a slow decay needs that. It stops at 2^-80, so 1e-24 of the old state stays.
 #[inline(always)]
 fn decay<T: Target>(target: T, exponent: Vector<T>) -> Vector<T> {
     const LARGEST_POWER: f32 = 127.0;

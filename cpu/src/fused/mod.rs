@@ -1,4 +1,5 @@
-//! The fused stage: elementwise formulas over a grid, with broadcasting, sums, and a state that changes in place.
+//! The fused stage: elementwise formulas over a grid, with broadcasting, sums, and a state that changes in
+//! place.
 //!
 //! The formulas come from the model, so they are interpreted. The grid is cut into tiles that fit the nearest
 //! cache, and each instruction passes over one whole tile, which spreads the cost of choosing it over about a

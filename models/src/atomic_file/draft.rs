@@ -27,7 +27,8 @@ pub fn hidden_beside(path: &Path, ending: &str) -> PathBuf {
 }
 
 impl Target {
-    /// Starts the file. While another thread or process is writing it, this gives [`ErrorKind::ResourceBusy`].
+    /// Starts the file. While another thread or process is writing it, this gives
+    /// [`ErrorKind::ResourceBusy`].
     pub fn claim(self) -> io::Result<Draft> {
         Draft::claim(self, false)
     }

@@ -66,9 +66,9 @@ pub enum Op {
     History {
         taps: usize,
     },
-    /// `(first)`, a constant, to `[T, ...]`. Row 0 is `first`, and row t is row t - 1 of the node `next`, which
-    /// has the same shape and may come later. Operations on the loop that this closes must each work within
-    /// one tick. Only a stream has it.
+    /// `(first)`, a constant, to `[T, ...]`. Row 0 is `first`, and row t is row t - 1 of the node `next`,
+    /// which has the same shape and may come later. Operations on the loop that this closes must each work
+    /// within one tick. Only a stream has it.
     State {
         next: usize,
     },

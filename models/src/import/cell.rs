@@ -1,4 +1,5 @@
-//! Imports a step cell: the trace of one call that takes a tick and a state, and returns an answer and a state.
+//! Imports a step cell: the trace of one call that takes a tick and a state, and returns an answer and a
+//! state.
 //!
 //! Such a trace has no time axis. It gets one, in front of every tensor that is no constant, and is then the
 //! trace of a stream like any other. For example a `[16, 4]` sum along axis 1 becomes a `[T, 16, 4]` sum

@@ -1,8 +1,8 @@
 //! Turns a trace of a PyTorch module into a graph that the planner takes.
 //!
 //! A trace is a [`Graph`](crate::Graph) of one call, with masks and position tables baked in for its length.
-//! One pass simplifies it for both modes. Then `window/` fuses its attention, or `stream/` finds the rule that
-//! holds at any length. A step cell is given a time axis first, and is then a stream.
+//! One pass simplifies it for both modes. Then `window/` fuses its attention, or `stream/` finds the rule
+//! that holds at any length. A step cell is given a time axis first, and is then a stream.
 
 mod builder;
 mod cell;

@@ -1,4 +1,5 @@
-//! The steps of attention that is written out: what each operation between its two products does to the scores.
+//! The steps of attention that is written out: what each operation between its two products does to the
+//! scores.
 //!
 //! Both modes read an operation here. A window then turns the steps into a bias for each pair of rows, and a
 //! stream into a band.

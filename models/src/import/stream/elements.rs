@@ -99,7 +99,8 @@ pub(super) struct Timing {
     pub rows: usize,
     /// Rows from here on have read padding at the end, and must be cut off before the output.
     pub true_rows: usize,
-    /// Row r holds the elements of tick `r - delay`, or zeros before the first. Below zero it sees the future.
+    /// Row r holds the elements of tick `r - delay`, or zeros before the first. Below zero it sees the
+    /// future.
     pub delay: isize,
     /// The rows before the first tick repeat it, in place of zeros. Never set unless there are such rows.
     pub repeats_first: bool,

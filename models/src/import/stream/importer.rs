@@ -10,8 +10,8 @@ use crate::tensor::Tensor;
 
 pub(super) const ABSOLUTE: &str = "uses absolute positions: a table that differs at every tick, which an \
     endless stream would run out of. Use relative ones: RoPE on queries and keys, or a bias by distance";
-pub(super) const ACROSS_TIME: &str = "takes in all ticks, later ones too. Work along the columns of each tick \
-    and return every row; for a moving mean, pad the start of the time axis and use avg_pool1d; \
+pub(super) const ACROSS_TIME: &str = "takes in all ticks, later ones too. Work along the columns of each \
+    tick and return every row; for a moving mean, pad the start of the time axis and use avg_pool1d; \
     for a scan, export its one step with state=";
 
 /// A traced tensor, as seen from one tick.

@@ -81,7 +81,8 @@ impl Importer<'_> {
         let outputs = weights.shape[side.rank - 2].max(weights.shape[side.rank - 1]);
         let matrices = weights.data.len() / (outputs * inner);
         if self.has_state && matrices > 1 && (outputs == 1 || inner == 1) {
-            // Each row of a state meets its own weights. As a sum that is one stage, and not one for each row.
+            // Each row of a state meets its own weights. As a sum that is one stage, and not one for each
+            // row.
             let terms = [&tick[..], &[inner]].concat();
             let read = self.columns(&elements.broadcast(&terms).data)?;
             let node = self.stream.weighted_sums(read, weights.broadcast(&terms).data, inner);

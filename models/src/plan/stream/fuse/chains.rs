@@ -1,5 +1,5 @@
-//! Fuses the elementwise arithmetic that is left once the states have their stages: the gates of a cell, or the
-//! weighted sum of a convolution's kept ticks.
+//! Fuses the elementwise arithmetic that is left once the states have their stages: the gates of a cell, or
+//! the weighted sum of a convolution's kept ticks.
 
 use super::expression::{Expression, Replacement, is_elementwise};
 use super::layout::VECTOR_LANES;

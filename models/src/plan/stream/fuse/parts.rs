@@ -38,8 +38,8 @@ impl Parts {
     }
 }
 
-/// Sorts a state's columns by the value that each next one comes from. A complex state falls into its real and
-/// its imaginary part, and a convolution's kept ticks into a part for each age.
+/// Sorts a state's columns by the value that each next one comes from. A complex state falls into its real
+/// and its imaginary part, and a convolution's kept ticks into a part for each age.
 fn by_source(state: usize, next: &[ColumnId]) -> Vec<Strip> {
     let mut parts: BTreeMap<_, Strip> = BTreeMap::new();
     for old in columns_of(state, next.len()) {
@@ -89,7 +89,8 @@ pub fn separate_pieces(values: &mut Values) {
     }
 }
 
-/// One column of each part stands for it. Any way of cutting is right, so a link that this misses only costs time.
+/// One column of each part stands for it. Any way of cutting is right, so a link that this misses only costs
+/// time.
 fn pieces(values: &Values, state: usize, next: &[ColumnId]) -> Vec<Strip> {
     let parts = by_source(state, next);
     let mut part_of = vec![0; next.len()];

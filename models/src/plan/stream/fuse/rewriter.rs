@@ -79,7 +79,8 @@ impl<'a> Rewriter<'a> {
         self.values.list.push(value);
     }
 
-    /// Puts the values in order again, without those that nothing needs, and without outputs that nothing reads.
+    /// Puts the values in order again, without those that nothing needs, and without outputs that nothing
+    /// reads.
     pub fn finish(self) {
         let values = self.values;
         let in_order = loops_in_order(&predecessors(values)).concat();
@@ -130,7 +131,8 @@ fn keep_only(values: &mut Values, ids: &[usize]) {
     values.all_reads().for_each(|column| column.value = renamed[column.value]);
 }
 
-/// A fused value starts with an output for all that it could replace, such as its whole state before and after.
+/// A fused value starts with an output for all that it could replace, such as its whole state before and
+/// after.
 fn drop_unread_outputs(values: &mut Values) {
     let mut is_read: Vec<_> = values.list.iter().map(|value| vec![false; value.width]).collect();
     values.all_reads().for_each(|column| is_read[column.value][column.column] = true);

@@ -131,8 +131,8 @@ impl Site<'_> {
     /// `None` if the stage would need, as an operand, something that is computed from its own results.
     fn draft(&self, form: Form, parts: &Parts, sums: &[usize]) -> Option<Draft> {
         let values = &*self.rewriter.values;
-        // What is read again elsewhere is computed twice if it is taken in. That is worth it for arithmetic on
-        // the state, and for a product that broadcasts.
+        // What is read again elsewhere is computed twice if it is taken in. That is worth it for arithmetic
+        // on the state, and for a product that broadcasts.
         let inlines = |strip: &[ColumnId]| {
             let id = strip[0].value;
             self.is_downstream[id]
