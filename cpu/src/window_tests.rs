@@ -191,18 +191,18 @@ fn random_images_equal_the_reference() {
                 let reach = (taps - 1) * dilation;
                 KernelAxis { stride: pick(&[1, 1, 2]), dilation, padding: [reach / 2, reach - reach / 2] }
             };
-            let mut sweeps: Vec<_> = kernel.iter().map(axis).collect();
+            let mut axes: Vec<_> = kernel.iter().map(axis).collect();
             x = if pick(&[0, 0, 1]) == 1 {
-                for (axis, taps) in sweeps.iter_mut().zip(&kernel) {
+                for (axis, taps) in axes.iter_mut().zip(&kernel) {
                     *axis = KernelAxis { dilation: 1, padding: [taps / 2, (taps - 1) / 2], ..*axis };
                 }
                 let function = [Reduce::Max, Reduce::Mean][pick(&[0, 1])];
-                builder.graph.push(Op::Pool { function, kernel, sweeps }, &[x])
+                builder.graph.push(Op::Pool { function, kernel, axes }, &[x])
             } else {
                 let groups = pick(&[1, 2 - shape[2] % 2, shape[2]]);
                 let weights =
                     builder.weights(&[kernel[0], kernel[1], shape[2] / groups, groups * pick(&[1, 2, 3])]);
-                let convolved = builder.graph.push(Op::Conv { sweeps, groups }, &[x, weights]);
+                let convolved = builder.graph.push(Op::Conv { axes, groups }, &[x, weights]);
                 builder.unary(Unary::Tanh, convolved)
             };
             shape.copy_from_slice(&builder.graph.shapes(builder.graph.unanswered() + 1).unwrap()[x]);

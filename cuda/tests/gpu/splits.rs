@@ -6,7 +6,7 @@ use crate::support::{CLUSTER, CLUSTERS, Case, Device, L2, SHARED_HEADS, TINY, ea
 use attick_cuda::{Blocks, Link, Options, Team, source_with};
 use attick_models::Graph;
 use attick_models::device::DeviceStream;
-use attick_models::graph::{Cell, Op, Sweep, Unary};
+use attick_models::graph::{Cell, KernelAxis, Op, Unary};
 use attick_models::testing::{Builder, Positions, Transformer};
 
 on_both!(
@@ -64,7 +64,7 @@ fn more_layers_add_no_code_and_a_layer_has_five_barriers() {
 fn recurrent_graph() -> Graph {
     let mut builder = Builder::new(0, 9);
     let inputs = [0, builder.weights(&[4, 9, 21])];
-    let convolved = builder.graph.push(Op::Conv { sweeps: vec![Sweep::causal(4, 2)], groups: 1 }, &inputs);
+    let convolved = builder.graph.push(Op::Conv { axes: vec![KernelAxis::causal(4, 2)], groups: 1 }, &inputs);
     let mut x = builder.unary(Unary::Tanh, convolved);
     for (cell, width) in [(Cell::Lstm, 11), (Cell::Gru, 7)] {
         let gates = cell.gates() * width;

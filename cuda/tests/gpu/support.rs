@@ -2,7 +2,7 @@
 
 use attick_cuda::{Batch, Error, Fault, Link, Options, Runner, Stream, Team};
 use attick_models::device::{DeviceBatch, DeviceStream, Run};
-use attick_models::graph::{Cell, Op, Sweep};
+use attick_models::graph::{Cell, KernelAxis, Op};
 use attick_models::plan::Accuracy::Exact;
 use attick_models::testing::{Builder, Transformer};
 use attick_models::{Comparison, Graph, ModelFile, Plan, Split, compare, reference};
@@ -100,9 +100,9 @@ pub fn mixed_graph() -> Graph {
     let mut builder = Builder::new(1, TINY.inputs);
     builder.graph = Transformer { outputs: 6, ..TINY }.graph(1);
     let inputs = [builder.graph.nodes.len() - 1, builder.weights(&[3, 6, 5])];
-    let convolved = builder.graph.push(Op::Conv { sweeps: vec![Sweep::causal(3, 2)], groups: 1 }, &inputs);
+    let convolved = builder.graph.push(Op::Conv { axes: vec![KernelAxis::causal(3, 2)], groups: 1 }, &inputs);
     let inputs = [convolved, builder.weights(&[2, 1, 5])];
-    let convolved = builder.graph.push(Op::Conv { sweeps: vec![Sweep::causal(2, 1)], groups: 5 }, &inputs);
+    let convolved = builder.graph.push(Op::Conv { axes: vec![KernelAxis::causal(2, 1)], groups: 5 }, &inputs);
     let inputs =
         [builder.linear(convolved, 20), builder.weights(&[5, 20]), builder.constant(&[20], 0.5, 0.5)];
     builder.graph.push(Op::Rnn { cell: Cell::Lstm }, &inputs);

@@ -43,8 +43,8 @@ impl Graph {
     fn knows_other_ticks(&self, node: NodeId, shapes: &[Vec<usize>]) -> bool {
         let node = &self.nodes[node];
         match &node.op {
-            Op::Conv { sweeps, .. } => {
-                shapes[node.inputs[1]][0] > 1 || sweeps.first() != Some(&KernelAxis::causal(1, 1))
+            Op::Conv { axes, .. } => {
+                shapes[node.inputs[1]][0] > 1 || axes.first() != Some(&KernelAxis::causal(1, 1))
             }
             Op::Pool { .. }
             | Op::History { .. }

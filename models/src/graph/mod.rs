@@ -13,5 +13,5 @@ mod op;
 mod shapes;
 
 pub use nodes::{Graph, Mode, Node, NodeId};
-pub use op::{Binary, Cell, KernelAxis, KernelAxis as Sweep, Op, Reduce, Unary};
+pub use op::{Binary, Cell, KernelAxis, Op, Reduce, Unary};
 pub use shapes::broadcast;

@@ -52,14 +52,16 @@ pub enum Op {
     Matmul,
     /// `([places..., channels], [kernel..., channels / groups, outputs])`, padded with zeros.
     Conv {
-        sweeps: Vec<KernelAxis>,
+        #[serde(rename = "sweeps")]
+        axes: Vec<KernelAxis>,
         groups: usize,
     },
     /// `[places..., channels]`. Padding counts as zero in a sum or mean, and never wins a maximum or minimum.
     Pool {
         function: Reduce,
         kernel: Vec<usize>,
-        sweeps: Vec<KernelAxis>,
+        #[serde(rename = "sweeps")]
+        axes: Vec<KernelAxis>,
     },
     /// `[T, channels]` to `[T, taps, channels]`: the last `taps` ticks, oldest first, with zeros before the
     /// first tick. Only a stream has it.

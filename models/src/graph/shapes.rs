@@ -126,13 +126,13 @@ fn output(op: &Op, inputs: &[&[usize]], ticks: usize) -> Option<Shape> {
         (Op::Matmul, [[a @ .., rows, inner], [b @ .., shared, columns]]) if inner == shared => {
             Some([broadcast(a, b)?, vec![*rows, *columns]].concat())
         }
-        (Op::Conv { sweeps, groups }, [[places @ .., channels], [kernel @ .., reads, outputs]])
+        (Op::Conv { axes, groups }, [[places @ .., channels], [kernel @ .., reads, outputs]])
             if reads.checked_mul(*groups)? == *channels && outputs.is_multiple_of(*groups) =>
         {
-            kernel_stops(places, kernel, sweeps, *outputs)
+            kernel_stops(places, kernel, axes, *outputs)
         }
-        (Op::Pool { kernel, sweeps, .. }, [[places @ .., channels]]) => {
-            kernel_stops(places, kernel, sweeps, *channels)
+        (Op::Pool { kernel, axes, .. }, [[places @ .., channels]]) => {
+            kernel_stops(places, kernel, axes, *channels)
         }
         (
             &Op::Attention { band, .. },

@@ -96,12 +96,12 @@ fn with_time_axis(
             }
             op
         }
-        Op::Conv { sweeps, groups } => {
+        Op::Conv { axes, groups } => {
             inputs[1] = nodes.reshape(inputs[1], &after(1, &nodes.shapes[inputs[1]]));
-            Op::Conv { sweeps: after(along_time, &sweeps), groups }
+            Op::Conv { axes: after(along_time, &axes), groups }
         }
-        Op::Pool { function, kernel, sweeps } => {
-            Op::Pool { function, kernel: after(1, &kernel), sweeps: after(along_time, &sweeps) }
+        Op::Pool { function, kernel, axes } => {
+            Op::Pool { function, kernel: after(1, &kernel), axes: after(along_time, &axes) }
         }
         op => op,
     };

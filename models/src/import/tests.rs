@@ -196,7 +196,7 @@ fn a_convolution_that_is_padded_at_both_ends_and_trimmed_streams() {
     let module = |b: &mut Builder, ticks| {
         let weights = b.weights(&[3, WIDTH, 4]);
         let along_time = KernelAxis { stride: 1, dilation: 2, padding: [4, 4] };
-        let convolved = b.graph.push(Op::Conv { sweeps: vec![along_time], groups: 1 }, &[0, weights]);
+        let convolved = b.graph.push(Op::Conv { axes: vec![along_time], groups: 1 }, &[0, weights]);
         b.graph.push(Op::Slice { axis: 0, start: 0, end: ticks, step: 1 }, &[convolved])
     };
     imported(&module, Mode::Stream);

@@ -48,8 +48,8 @@ pub(crate) fn apply(op: &Op, inputs: &[&Tensor<f64>], shape: &[usize]) -> Vec<f6
             x.permute(&axis_last).rows().map(|row| scalar::reduce(function, row)).collect()
         }
         Op::Matmul => matmul(x, inputs[1], shape),
-        Op::Conv { sweeps, groups } => convolution::conv(x, inputs[1], sweeps, *groups, shape),
-        Op::Pool { function, kernel, sweeps } => convolution::pool(x, *function, kernel, sweeps, shape),
+        Op::Conv { axes, groups } => convolution::conv(x, inputs[1], axes, *groups, shape),
+        Op::Pool { function, kernel, axes } => convolution::pool(x, *function, kernel, axes, shape),
         &Op::History { taps } => sequence::history(x, taps),
         Op::Softmax => x.rows().flat_map(scalar::softmax).collect(),
         &Op::Norm { centered, epsilon } => {

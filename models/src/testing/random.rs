@@ -86,7 +86,7 @@ fn conv(b: &mut Builder, x: NodeId) -> NodeId {
     let writes = b.size(24usize.div_ceil(groups));
     let inputs = [b.linear(x, groups * reads), b.weights(&[taps, reads, groups * writes])];
     let convolved =
-        b.graph.push(Op::Conv { sweeps: vec![KernelAxis::causal(taps, dilation)], groups }, &inputs);
+        b.graph.push(Op::Conv { axes: vec![KernelAxis::causal(taps, dilation)], groups }, &inputs);
     let shifted = b.with_constant(Binary::Sub, convolved, 0.0, 0.5);
     let scaled = b.with_constant(Binary::Div, shifted, 1.0, 0.3);
     let activation = b.one_of(&ACTIVATIONS);

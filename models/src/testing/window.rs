@@ -92,7 +92,7 @@ impl Builder {
                 let groups = self.one_of(&[1, 1, width, 2 - width % 2]);
                 let outputs = if groups == width && groups > 1 { width } else { groups * outputs };
                 let weights = self.weights(&[taps, width / groups, outputs]);
-                self.graph.push(Op::Conv { sweeps: vec![axis], groups }, &[x, weights])
+                self.graph.push(Op::Conv { axes: vec![axis], groups }, &[x, weights])
             }
             3 if width <= 40 => {
                 let [(time_taps, in_time), (taps, across)] =
@@ -100,14 +100,14 @@ impl Builder {
                 let image = self.shaped(x, &[rows, width, 1]);
                 let weights = self.weights(&[time_taps, taps, 1, 3]);
                 let y =
-                    self.graph.push(Op::Conv { sweeps: vec![in_time, across], groups: 1 }, &[image, weights]);
+                    self.graph.push(Op::Conv { axes: vec![in_time, across], groups: 1 }, &[image, weights]);
                 self.shaped(y, &self.sizes(y))
             }
             4 => {
                 let taps = self.one_of(&[2, 3]);
                 let function = self.one_of(&[Reduce::Max, Reduce::Min, Reduce::Mean]);
                 let axis = KernelAxis { stride: 1, dilation: 1, padding: [1, taps - 2] };
-                self.graph.push(Op::Pool { function, kernel: vec![taps], sweeps: vec![axis] }, &[x])
+                self.graph.push(Op::Pool { function, kernel: vec![taps], axes: vec![axis] }, &[x])
             }
             5 if width > 4 => {
                 let centered = self.random.random();

@@ -79,7 +79,7 @@ impl StreamBuilder {
         let taps = weights.shape[0];
         let width = self.width(node);
         let weights = self.floats(&weights.reshape([taps, 1, width]));
-        let conv = Op::Conv { sweeps: vec![KernelAxis::causal(taps, dilation)], groups: width };
+        let conv = Op::Conv { axes: vec![KernelAxis::causal(taps, dilation)], groups: width };
         self.push(conv, &[node, weights])
     }
 

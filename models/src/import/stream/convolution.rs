@@ -64,7 +64,7 @@ impl Importer<'_> {
             let tiled =
                 self.stream.nodes.constant(weights.store(&tiled.reshape([taps, reads, stops * outputs])));
             let axes = vec![KernelAxis::causal(taps, dilation)];
-            self.stream.push(Op::Conv { sweeps: axes, groups: stops * groups }, &[input, tiled])
+            self.stream.push(Op::Conv { axes, groups: stops * groups }, &[input, tiled])
         };
         Ok(self.rows(node, x.axis, timing))
     }

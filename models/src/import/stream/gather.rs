@@ -27,7 +27,7 @@ impl StreamBuilder {
         let ones = self.ones();
         let ones = self.gather(&[ones]);
         let changes = self.floats(&changes);
-        let conv = Op::Conv { sweeps: vec![KernelAxis::causal(rows, 1)], groups: 1 };
+        let conv = Op::Conv { axes: vec![KernelAxis::causal(rows, 1)], groups: 1 };
         let node = self.push(conv, &[ones, changes]);
         (0..width).map(|at| Element::new(Source::Column { node, column: picks[at] })).collect()
     }

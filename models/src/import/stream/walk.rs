@@ -69,11 +69,11 @@ impl Importer<'_> {
             (op @ (Op::Unary { .. } | Op::Binary { .. } | Op::Where), _) => self.pointwise(op, &inputs)?,
             (&Op::Reduce { function, axis }, [Symbolic::Rows(x)]) => self.reduce(function, axis, x)?,
             (op @ (Op::Softmax | Op::Norm { .. }), [Symbolic::Rows(x)]) => self.along_last_axis(op, x)?,
-            (Op::Conv { sweeps, groups }, [Symbolic::Rows(x), Symbolic::Fixed(weights)]) => {
-                self.conv(x, weights, sweeps, *groups)?
+            (Op::Conv { axes, groups }, [Symbolic::Rows(x), Symbolic::Fixed(weights)]) => {
+                self.conv(x, weights, axes, *groups)?
             }
-            (Op::Pool { function, kernel, sweeps }, [Symbolic::Rows(x)]) => {
-                self.pool(x, *function, kernel, sweeps)?
+            (Op::Pool { function, kernel, axes }, [Symbolic::Rows(x)]) => {
+                self.pool(x, *function, kernel, axes)?
             }
             (
                 op @ Op::Rnn { .. },

@@ -1,4 +1,4 @@
-use crate::graph::{Binary, Cell, Op, Sweep, Unary};
+use crate::graph::{Binary, Cell, KernelAxis, Op, Unary};
 use crate::plan::{Accuracy, Ahead, Encoding, Kind, Plan, Split};
 use crate::testing::{Builder, Transformer};
 use crate::{Constant, Precision, Tensor};
@@ -56,7 +56,7 @@ fn a_convolution_leaves_only_its_newest_tap_for_the_tick() {
     for groups in [1, 2] {
         let mut builder = Builder::new(0, 32);
         let weights = builder.weights(&[8, 32 / groups, 32]);
-        let conv = Op::Conv { sweeps: vec![Sweep::causal(8, 3)], groups };
+        let conv = Op::Conv { axes: vec![KernelAxis::causal(8, 3)], groups };
         let convolved = builder.graph.push(conv, &[0, weights]);
         let active = builder.unary(Unary::Relu, convolved);
         builder.binary(Binary::Add, active, 0);
@@ -124,8 +124,8 @@ fn what_cannot_stream_is_refused_by_name() {
     let heads = |builder: &mut Builder| vec![builder.reshape(0, &[2, 2]); 3];
     assert!(refusal(Op::Attention { scale: 1.0, band: None }, heads).contains("(attention): it has no band"));
     assert!(refusal(Op::Attention { scale: 1.0, band: Some(1 << 40) }, heads).contains("expected up to"));
-    let ahead = Op::Conv { sweeps: vec![Sweep { stride: 1, dilation: 1, padding: [1, 1] }], groups: 1 };
-    assert!(refusal(ahead, |builder| vec![0, builder.weights(&[3, 4, 4])]).contains("one causal sweep"));
+    let ahead = Op::Conv { axes: vec![KernelAxis { stride: 1, dilation: 1, padding: [1, 1] }], groups: 1 };
+    assert!(refusal(ahead, |builder| vec![0, builder.weights(&[3, 4, 4])]).contains("one causal kernel"));
     assert!(refusal(Op::Permute { axes: vec![1, 0] }, |_| vec![0]).contains("ticks on axis 0"));
     assert!(refusal(Op::Softmax, |_| vec![7]).contains("expected earlier inputs"));
 }

@@ -2,7 +2,7 @@
 
 use super::values::{Attention, ColumnId, KeptColumns, Rule, Turn, Value, Values, columns_of};
 use crate::error::require;
-use crate::graph::{self, NodeId, Op, Sweep};
+use crate::graph::{self, KernelAxis, NodeId, Op};
 use crate::plan::limits::{require_few_operations, require_few_weights};
 use crate::plan::matrix::row_len;
 use crate::plan::ring::Owner;
@@ -94,7 +94,7 @@ impl<'a> Walk<'a> {
                 let rule = Rule::Product { weights: weights.clone(), first: 0 };
                 x.rows().flat_map(|row| self.push(rule.clone(), vec![row.to_vec()], group)).collect()
             }
-            Op::Conv { sweeps, groups } => self.conv(node, sweeps, *groups)?,
+            Op::Conv { axes, groups } => self.conv(node, axes, *groups)?,
             &Op::History { taps } => {
                 let x = self.flat(inputs[0])?;
                 let owner = self.owner(node, 0, taps, x.len())?;
@@ -223,16 +223,16 @@ impl<'a> Walk<'a> {
         Ok(x.gather(axis, &indices.map(|&index| index as usize)).data)
     }
 
-    fn conv(&mut self, node: NodeId, sweeps: &[Sweep], groups: usize) -> Result<Vec<ColumnId>, String> {
+    fn conv(&mut self, node: NodeId, axes: &[KernelAxis], groups: usize) -> Result<Vec<ColumnId>, String> {
         let inputs = &self.graph.nodes[node].inputs;
         let x = self.flat(inputs[0])?;
         let weights = self.weights(inputs[1], 1)?;
         let taps = weights.shape()[0];
         let outputs = row_len(weights);
-        let dilation = sweeps.first().map_or(1, |sweep| sweep.dilation);
+        let dilation = axes.first().map_or(1, |axis| axis.dilation);
         require!(
-            sweeps == [Sweep::causal(taps, dilation)],
-            "expected one causal sweep along time, found {sweeps:?}"
+            axes == [KernelAxis::causal(taps, dilation)],
+            "expected one causal kernel along time, found {axes:?}"
         );
         let owner = self.owner(node, 0, (taps - 1) * dilation + 1, x.len())?;
         let reads = x.len() / groups;

@@ -113,11 +113,11 @@ impl Lowering {
             Op::Where => Ok(elementwise::choose(tables, [0, 1, 2].map(stretched).each_ref())?.data),
             &Op::Reduce { function, axis } => reductions::reduce(tables, function, &x(), axis),
             Op::Matmul => products::matmul(tables, inputs[0], inputs[1], shape),
-            Op::Conv { sweeps, groups } => {
-                convolution::convolve(tables, &x(), inputs[1].constant("the kernel")?, sweeps, *groups, shape)
+            Op::Conv { axes, groups } => {
+                convolution::convolve(tables, &x(), inputs[1].constant("the kernel")?, axes, *groups, shape)
             }
-            Op::Pool { function, kernel, sweeps } => {
-                convolution::pool(tables, *function, &x(), kernel, sweeps, shape)
+            Op::Pool { function, kernel, axes } => {
+                convolution::pool(tables, *function, &x(), kernel, axes, shape)
             }
             Op::Softmax => reductions::softmax(tables, &x()),
             &Op::Norm { centered, epsilon } => reductions::norm(tables, &x(), centered, epsilon),

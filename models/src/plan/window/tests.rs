@@ -30,8 +30,8 @@ fn a_convolution_computes_only_its_new_row_and_its_padded_edges() {
     for (padding, computed, urgent) in [([0, 0], 1, 1), ([2, 0], 3, 1), ([1, 1], 3, 2)] {
         let mut builder = Builder::of_window(0, TICKS, 4);
         let weights = builder.weights(&[3, 4, 5]);
-        let sweep = KernelAxis { stride: 1, dilation: 1, padding };
-        builder.graph.push(Op::Conv { sweeps: vec![sweep], groups: 1 }, &[0, weights]);
+        let axis = KernelAxis { stride: 1, dilation: 1, padding };
+        builder.graph.push(Op::Conv { axes: vec![axis], groups: 1 }, &[0, weights]);
         let rows = (TICKS - 2 + padding[0] + padding[1]) as u64;
         assert_eq!(work(&builder), [rows, rows, computed, urgent].map(|rows| rows * 60), "{padding:?}");
     }
@@ -41,17 +41,15 @@ fn a_convolution_computes_only_its_new_row_and_its_padded_edges() {
 fn rows_are_kept_though_the_graph_holds_time_last() {
     let mut builder = Builder::of_window(0, TICKS, 4);
     let weights = builder.weights(&[3, 4, 5]);
-    let sweep = KernelAxis { stride: 1, dilation: 2, padding: [4, 4] };
-    let convolved = builder.graph.push(Op::Conv { sweeps: vec![sweep], groups: 1 }, &[0, weights]);
+    let axis = KernelAxis { stride: 1, dilation: 2, padding: [4, 4] };
+    let convolved = builder.graph.push(Op::Conv { axes: vec![axis], groups: 1 }, &[0, weights]);
     let cropped = builder.graph.push(Op::Slice { axis: 0, start: 0, end: TICKS, step: 1 }, &[convolved]);
     let both = builder.graph.push(Op::Concat { axis: 1 }, &[cropped, 0]);
     let time_last = builder.permuted(both, &[1, 0]);
     let activated = builder.unary(Unary::Relu, time_last);
     let time_first = builder.permuted(activated, &[1, 0]);
     let weights = builder.weights(&[2, 9, 2]);
-    builder
-        .graph
-        .push(Op::Conv { sweeps: vec![KernelAxis::causal(2, 3)], groups: 1 }, &[time_first, weights]);
+    builder.graph.push(Op::Conv { axes: vec![KernelAxis::causal(2, 3)], groups: 1 }, &[time_first, weights]);
     // The new row and, at the padded edge, rows 1 and 3 and then rows 1, 2, 3, 4 and 6.
     assert_eq!(work(&builder)[2], 3 * 60 + 6 * 36);
 }
