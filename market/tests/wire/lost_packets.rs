@@ -51,7 +51,8 @@ fn what_both_lines_lose_is_asked_for_and_handed_in() {
 
 /// One add, whose order's id is its sequence number.
 fn packet(sequence: u64, time_ns: i64) -> Vec<u8> {
-    let (side, price): (&[u8], u32) = if sequence % 2 == 0 { (b"B", 990_000) } else { (b"S", 1_010_000) };
+    let (side, price): (&[u8], u32) =
+        if sequence.is_multiple_of(2) { (b"B", 990_000) } else { (b"S", 1_010_000) };
     let parts = [&sequence.to_be_bytes()[..], side, &1u32.to_be_bytes(), b"AAPL    ", &price.to_be_bytes()];
     mold_packet(sequence, &[itch_message(b'A', 1, time_ns, &parts)])
 }
