@@ -32,6 +32,7 @@ fn the_benchmark_models_compile_with_no_spill_or_stack_frame() {
     let builds = [
         (Transformer::SMALL, None, 80),
         (Transformer::SMALL, None, 90),
+        (Transformer::SMALL, None, 100),
         (Transformer::MEDIUM, before_hopper(8), 80),
         (Transformer::MEDIUM, None, 90),
         (Transformer::MEDIUM, None, 100),

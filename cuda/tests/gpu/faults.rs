@@ -177,7 +177,7 @@ fn a_card_that_is_lost_in_a_step() {
 }
 
 #[test]
-fn a_card_that_is_lost_in_a_burst() {
+fn a_card_that_is_lost_in_a_batch() {
     a_lost_card_fails_everything_at_once_and_for_good(CLUSTER, 30);
 }
 
