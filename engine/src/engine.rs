@@ -37,12 +37,14 @@ enum Front {
 
 /// Takes market events for many symbols, and publishes a [`Prediction`](crate::Prediction) for every tick.
 ///
-/// Handing in an event allocates nothing, takes no lock and makes no system call. Symbols, subscribers and all
-/// else that does are the business of its [`Control`].
+/// Handing in an event allocates nothing, takes no lock and makes no system call. Symbols, subscribers and
+/// all else that does are the business of its [`Control`].
 ///
-/// Dropping the engine publishes the ticks that it still holds, finishes any checkpoint, and closes its rings.
+/// Dropping the engine publishes the ticks that it still holds, finishes any checkpoint, and closes its
+/// rings.
 ///
-/// An engine belongs to the process that made it. In a forked child its calls fail, and dropping it does nothing.
+/// An engine belongs to the process that made it. In a forked child its calls fail, and dropping it does
+/// nothing.
 pub struct Engine {
     front: Front,
     /// Records each input that has been accepted, if there is a journal.
@@ -70,8 +72,9 @@ impl Engine {
         Self::start(assembly, recorders)
     }
 
-    /// An engine that goes on from a checkpoint, with the same symbols, ids, books, sequences and swaps. `models`
-    /// must hold those that it [names](Checkpoint::model_versions). The device and the workers may be others.
+    /// An engine that goes on from a checkpoint, with the same symbols, ids, books, sequences and swaps.
+    /// `models` must hold those that it [names](Checkpoint::model_versions). The device and the workers may
+    /// be others.
     pub fn resume(models: &[Model], config: Config, checkpoint: &Checkpoint) -> Result<Self, EngineError> {
         let shards = config.shards();
         let assembly = checkpoint::load(checkpoint, models, config, shards, true)?;
@@ -155,8 +158,8 @@ impl Engine {
         &self.control
     }
 
-    /// In a resumed engine, the tag of the symbol's last event or row before the restart: its feed goes on after
-    /// that one. `None` if it had had none, and in a new engine.
+    /// In a resumed engine, the tag of the symbol's last event or row before the restart: its feed goes on
+    /// after that one. `None` if it had had none, and in a new engine.
     pub fn last_tag(&self, symbol: u32) -> Option<u64> {
         let index = self.resumed_tags.binary_search_by_key(&symbol, |&(id, _)| id).ok()?;
         Some(self.resumed_tags[index].1)
@@ -175,8 +178,8 @@ impl Engine {
         self.publish_waiting()
     }
 
-    /// Like [`on_event`](Self::on_event), but the tick may wait for [`flush`](Self::flush), so that a backlog is
-    /// worked off as one batch.
+    /// Like [`on_event`](Self::on_event), but the tick may wait for [`flush`](Self::flush), so that a backlog
+    /// is worked off as one batch.
     #[inline]
     pub fn push_event(&mut self, event: &Event) -> Result<(), TickError> {
         self.push_event_with(event, Receipt::default())
@@ -191,15 +194,16 @@ impl Engine {
         self.push(event, None, receipt)
     }
 
-    /// Sets one of the gateway's own numbers for a symbol. Every model whose recipe has `name` among its `extra`
-    /// columns reads it from the symbol's next tick on.
+    /// Sets one of the gateway's own numbers for a symbol. Every model whose recipe has `name` among its
+    /// `extra` columns reads it from the symbol's next tick on.
     #[inline]
     pub fn set_extra(&mut self, symbol: u32, time_ns: i64, name: &str, value: f64) -> Result<(), TickError> {
         self.push_event(&Event::extra(symbol, time_ns, name, value))
     }
 
-    /// Starts to load the books that the events a little way into `upcoming` will touch. With thousands of symbols
-    /// and a backlog in hand, call it before each [`push_event`](Self::push_event). It changes nothing.
+    /// Starts to load the books that the events a little way into `upcoming` will touch. With thousands of
+    /// symbols and a backlog in hand, call it before each [`push_event`](Self::push_event). It changes
+    /// nothing.
     #[inline]
     pub fn prefetch(&self, upcoming: &[Event]) {
         if let Some(shard) = self.own_shard() {
@@ -207,8 +211,8 @@ impl Engine {
         }
     }
 
-    /// With [`Config::grow_books`] and no workers, gives the books now the memory that `upcoming` may need, so that
-    /// none of those events waits for it.
+    /// With [`Config::grow_books`] and no workers, gives the books now the memory that `upcoming` may need,
+    /// so that none of those events waits for it.
     pub fn make_room(&mut self, upcoming: &[Event]) -> Result<(), TickError> {
         self.check_process()?;
         if let Front::CallersThread(shard) = &mut self.front {
@@ -244,7 +248,8 @@ impl Engine {
         self.push_ready_row(ReadyRow { symbol, time_ns, status: Status::Ok, values: row }, receipt)
     }
 
-    /// Like [`push_row`](Self::push_row), for a row from a book that may lack orders. Its tick is at best `partial`.
+    /// Like [`push_row`](Self::push_row), for a row from a book that may lack orders. Its tick is at best
+    /// `partial`.
     #[inline]
     pub fn push_partial_row(&mut self, symbol: u32, time_ns: i64, row: &[f32]) -> Result<(), TickError> {
         self.push_ready_row(
@@ -347,8 +352,8 @@ impl Engine {
         outcome
     }
 
-    /// The first model's newest prediction, of any symbol, and the row from which it was made. `None` before the
-    /// first tick, once it has been outdated, and with workers.
+    /// The first model's newest prediction, of any symbol, and the row from which it was made. `None` before
+    /// the first tick, once it has been outdated, and with workers.
     #[inline]
     pub fn answer(&self) -> Option<Answer<'_>> {
         self.answer_of(&self.control)
@@ -376,15 +381,17 @@ impl Engine {
         Some(if is_taken_in { tables.market.book(slot as u32) } else { Book::default() })
     }
 
-    /// Does one piece of the work that needs no new tick, such as the start of one symbol's next answer, and tells
-    /// whether there was any. Only an engine with no workers and with [`Config::work_ahead`] off leaves any to do.
+    /// Does one piece of the work that needs no new tick, such as the start of one symbol's next answer, and
+    /// tells whether there was any. Only an engine with no workers and with [`Config::work_ahead`] off leaves
+    /// any to do.
     #[inline]
     pub fn work_ahead(&mut self) -> bool {
         self.own_shard_mut().is_some_and(Shard::work_ahead)
     }
 
-    /// Spends about a microsecond on keeping the models' code, weights and busiest streams in this core's caches,
-    /// or on a checkpoint that is being copied. Call it whenever there is no event. Workers do it unasked.
+    /// Spends about a microsecond on keeping the models' code, weights and busiest streams in this core's
+    /// caches, or on a checkpoint that is being copied. Call it whenever there is no event. Workers do it
+    /// unasked.
     #[inline]
     pub fn keep_warm(&mut self) {
         if let Some(shard) = self.own_shard_mut() {
@@ -396,8 +403,8 @@ impl Engine {
         }
     }
 
-    /// A copy of a symbol's state under the first model, after all the events so far. Its thread copies it between
-    /// two ticks, and this call allocates; [write](SavedState::write) the state from another thread.
+    /// A copy of a symbol's state under the first model, after all the events so far. Its thread copies it
+    /// between two ticks, and this call allocates; [write](SavedState::write) the state from another thread.
     pub fn save(&mut self, symbol: u32) -> Result<SavedState, EngineError> {
         self.save_of(&self.control.clone(), symbol)
     }
@@ -417,8 +424,8 @@ impl Engine {
         }
     }
 
-    /// Takes a [checkpoint](Control::checkpoint), and returns once it is on the disk. For the end of a day: no
-    /// event can be handed in meanwhile.
+    /// Takes a [checkpoint](Control::checkpoint), and returns once it is on the disk. For the end of a day:
+    /// no event can be handed in meanwhile.
     pub fn checkpoint(&mut self, path: impl AsRef<Path>) -> Result<(), EngineError> {
         let pending = self.control.checkpoint(path)?;
         while !pending.is_done() {
@@ -428,7 +435,8 @@ impl Engine {
         pending.wait()
     }
 
-    /// For a call that waits on the shards: does what this thread's can do, or makes sure that the workers live.
+    /// For a call that waits on the shards: does what this thread's can do, or makes sure that the workers
+    /// live.
     fn hasten_shards(&mut self) -> Result<(), EngineError> {
         match &mut self.front {
             Front::CallersThread(shard) => {

@@ -1,4 +1,5 @@
-//! Running an engine's recorded steps again, on one thread, to check its predictions or to take up where it stopped.
+//! Running an engine's recorded steps again, on one thread, to check its predictions or to take up where it
+//! stopped.
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
@@ -25,7 +26,7 @@ pub struct Rerun {
     models: Vec<Model>,
     /// For each shard, the commands that it has yet to carry out. One shard's records may be read long before
     /// another's, so there may be more than an inbox holds.
-    pending: Vec<VecDeque<Envelope>>,
+    pending: Vec<VecDeque<Box<Envelope>>>,
     clock: Clock,
 }
 
@@ -103,7 +104,8 @@ impl Rerun {
         }
     }
 
-    /// Has a worker's shard take its next step. `published` gets each prediction that follows, with its topic.
+    /// Has a worker's shard take its next step. `published` gets each prediction that follows, with its
+    /// topic.
     pub fn take(
         &mut self,
         worker: usize,
@@ -152,14 +154,15 @@ impl Rerun {
         Ok(())
     }
 
-    /// Goes live, with `recorders` as its journal. Every batch has been ended, and every operation carried out.
+    /// Goes live, with `recorders` as its journal. Every batch has been ended, and every operation carried
+    /// out.
     pub fn into_engine(self, recorders: Option<Recorders>) -> Result<Engine, EngineError> {
         let Self { mut assembly, pending, .. } = self;
         let is_settled = pending.iter().all(VecDeque::is_empty);
         if !is_settled || assembly.shards.iter().any(|shard| shard.has_waiting_ticks()) {
             return Err(EngineError::Inconsistent("it stops in the middle of a batch or an operation"));
         }
-        let limit = command::capacity(assembly.registry.facts.ids.slots_per_shard());
+        let limit = command::capacity(assembly.registry.facts.shape.max_symbols);
         assembly.registry.outboxes.iter_mut().for_each(|outbox| outbox.limit = limit);
         Engine::start(assembly, recorders)
     }

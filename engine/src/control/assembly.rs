@@ -1,6 +1,7 @@
 //! An engine's parts before they start: shards that no worker has taken yet, and their registry.
 //!
-//! A new engine starts them at once. One that is resumed is first loaded from a checkpoint, or run through a journal.
+//! A new engine starts them at once. One that is resumed is first loaded from a checkpoint, or run through a
+//! journal.
 
 use std::sync::Arc;
 
@@ -29,7 +30,8 @@ pub struct Assembly {
 }
 
 impl Assembly {
-    /// `shards` is that of `config`, unless a journal is only being replayed. Then no ring gets a file either.
+    /// `shards` is that of `config`, unless a journal is only being replayed. Then no ring gets a file
+    /// either.
     pub fn new(model: &Model, config: Config, shards: usize, goes_live: bool) -> Result<Self, EngineError> {
         config.check()?;
         let worker_cores = config.worker_cores.iter().copied().map(Spinner::on).collect();
@@ -60,7 +62,7 @@ impl Assembly {
         });
         let config = &facts.config;
         let prepared = facts.prepare(model)?;
-        let (outboxes, inboxes): (Vec<_>, Vec<_>) = (0..shards).map(|_| Outbox::connect(slots)).unzip();
+        let (outboxes, inboxes): (Vec<_>, Vec<_>) = (0..shards).map(|_| Outbox::connect(max_symbols)).unzip();
         let start_checker = |settings| ShadowChecker::start(settings, facts.findings.clone());
         let mut registry = Registry {
             facts: facts.clone(),

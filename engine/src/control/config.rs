@@ -24,7 +24,8 @@ pub struct Config {
     pub options: Options,
     /// By default as many as fit in 4 GiB, up to 1,024. A stream's memory is taken when its symbol is added.
     pub max_symbols: Option<usize>,
-    /// Resting orders, and slots for price levels, in each worker's books. By default [`Limits::for_symbols`].
+    /// Resting orders, and slots for price levels, in each worker's books. By default
+    /// [`Limits::for_symbols`].
     pub max_orders: Option<usize>,
     pub max_levels: Option<usize>,
     /// The levels on each side that the feed carries, if it does not carry the whole book. A model that
@@ -119,7 +120,8 @@ impl Config {
 pub struct Shadow {
     /// The rest between two samples.
     pub pause: Duration,
-    /// The error allowed, as a share of an output's root mean square. Half precision needs more than the default.
+    /// The error allowed, as a share of an output's root mean square. Half precision needs more than the
+    /// default.
     pub tolerance: f64,
     /// Without one, it keeps off the workers' cores, and that to which the engine's maker is pinned.
     pub core: Option<usize>,

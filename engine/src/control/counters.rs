@@ -81,8 +81,8 @@ impl Counters {
         Self { latencies: later.collect(), ..*self }
     }
 
-    /// The time from handing in an event to publishing its prediction that `share` of the ticks stayed within:
-    /// 0.99 gives the 99th percentile, at most 3% too high.
+    /// The time from handing in an event to publishing its prediction that `share` of the ticks stayed
+    /// within: 0.99 gives the 99th percentile, at most 3% too high.
     pub fn latency_ns(&self, share: f64) -> u64 {
         let wanted = (share * self.latencies.iter().sum::<u64>() as f64).ceil().max(1.0) as u64;
         let mut seen = 0;

@@ -72,7 +72,8 @@ pub enum EngineError {
     #[error("expected a state saved from model {expected:016x}, found one from model {found:016x}")]
     OtherModel { expected: u64, found: u64 },
     #[error(
-        "expected a state saved from {expected:?}, found one from {found:?}; rename the state if that is meant"
+        "expected a state saved from {expected:?}, found one from {found:?}; \
+         rename the state if that is meant"
     )]
     OtherSymbol { expected: String, found: String },
     #[error("expected the {needed} levels that the model's features need, found a feed of {found}")]

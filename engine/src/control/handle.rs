@@ -16,8 +16,8 @@ use crate::tick::counts::TickCounts;
 
 /// A handle on an [`Engine`](crate::Engine), for any thread.
 ///
-/// Its methods allocate and may wait for each other, but never hold up a tick on another thread. A change takes
-/// effect after the events that were handed in before the call, and before those handed in after it.
+/// Its methods allocate and may wait for each other, but never hold up a tick on another thread. A change
+/// takes effect after the events that were handed in before the call, and before those handed in after it.
 ///
 /// Each handle is also for one of the engine's models. Its subscribers, counters, swaps and restores are that
 /// model's, while symbols and checkpoints are the whole engine's.
@@ -63,16 +63,17 @@ impl Control {
         self.shared.with_registry(|registry| Ok(registry.symbol(symbol)?.name.clone())).ok()
     }
 
-    /// Gives a symbol a state that was saved under this handle's newest model, from a symbol of the same name or
-    /// from a bare stream. Its book and its sequence go on.
+    /// Gives a symbol a state that was saved under this handle's newest model, from a symbol of the same name
+    /// or from a bare stream. Its book and its sequence go on.
     pub fn restore(&self, symbol: u32, saved: &SavedState) -> Result<(), EngineError> {
         self.shared.with_registry(|registry| registry.restore(self.topic, symbol, saved))
     }
 
-    /// Serves one more model from the same books, and gives the handle for it. It has a ring of its own, in the
-    /// file `publish` if there is one. Models answer each tick in the order in which they were added.
+    /// Serves one more model from the same books, and gives the handle for it. It has a ring of its own, in
+    /// the file `publish` if there is one. Models answer each tick in the order in which they were added.
     ///
-    /// It takes the first model's static inputs or none. Its recipe may differ unless rows are given directly.
+    /// It takes the first model's static inputs or none. Its recipe may differ unless rows are given
+    /// directly.
     pub fn add_model(&self, model: &Model, publish: Option<&Path>) -> Result<Self, EngineError> {
         // A stopped engine, or a forked child, should not pack the weights first.
         self.shared.with_registry(|_| Ok(()))?;
@@ -102,17 +103,17 @@ impl Control {
 
     /// Starts a change of model, and returns once the new one is prepared.
     ///
-    /// It is given each tick's row once the old model's answer has gone out, and takes a symbol over at the first
-    /// tick for which it is warm. The outputs must have the same names, the static inputs be as many, and a
-    /// basket be the same. The recipe may differ unless rows are given directly; if it is the same, the feature
-    /// state carries over. Swapping the model for itself changes nothing.
+    /// It is given each tick's row once the old model's answer has gone out, and takes a symbol over at the
+    /// first tick for which it is warm. The outputs must have the same names, the static inputs be as many,
+    /// and a basket be the same. The recipe may differ unless rows are given directly; if it is the same, the
+    /// feature state carries over. Swapping the model for itself changes nothing.
     pub fn swap(&self, model: &Model) -> Result<(), EngineError> {
         self.begin_swap(model, SwapPurpose::Replace)
     }
 
     /// Like [`swap`](Self::swap), but the old model goes on taking every row until
-    /// [`confirm_swap`](Self::confirm_swap). Until then, [`roll_back`](Self::roll_back) restores it at once, with
-    /// the answers that it would have given had it never left.
+    /// [`confirm_swap`](Self::confirm_swap). Until then, [`roll_back`](Self::roll_back) restores it at once,
+    /// with the answers that it would have given had it never left.
     pub fn swap_on_trial(&self, model: &Model) -> Result<(), EngineError> {
         self.begin_swap(model, SwapPurpose::Trial)
     }
@@ -123,7 +124,8 @@ impl Control {
             registry.require_no_swap(self.topic)?;
             Ok(registry.topic(self.topic)?.wanted.profile.version == model.version())
         })?;
-        // Its streams are as warm as they can be, and a recurrent model's new ones would never quite equal them.
+        // Its streams are as warm as they can be, and a recurrent model's new ones would never quite equal
+        // them.
         if is_served {
             return Ok(());
         }
@@ -141,8 +143,9 @@ impl Control {
         self.shared.with_registry(|registry| registry.confirm_swap(self.topic))
     }
 
-    /// Turns a swap round while it is under way or on trial. Symbols that have not changed over go on as if it had
-    /// never begun. The others return to the old model: at once on trial, and otherwise when it is warm again.
+    /// Turns a swap round while it is under way or on trial. Symbols that have not changed over go on as if
+    /// it had never begun. The others return to the old model: at once on trial, and otherwise when it is
+    /// warm again.
     pub fn cancel_swap(&self) -> Result<(), EngineError> {
         self.shared.with_registry(|registry| registry.cancel_swap(self.topic))
     }
@@ -167,8 +170,8 @@ impl Control {
         self.shared.with_registry(remaining).ok()?
     }
 
-    /// Starts a checkpoint of the whole engine, as it is after the events handed in so far, and returns once there
-    /// is room for the copy. Ticks go on meanwhile, and another thread writes the file.
+    /// Starts a checkpoint of the whole engine, as it is after the events handed in so far, and returns once
+    /// there is room for the copy. Ticks go on meanwhile, and another thread writes the file.
     ///
     /// With no workers, the copy moves on only in the engine's own calls: its ticks, and `keep_warm`.
     pub fn checkpoint(&self, path: impl AsRef<Path>) -> Result<PendingCheckpoint, EngineError> {

@@ -1,8 +1,9 @@
-//! All of an engine that may allocate, lock or wait. It builds what `tick/` needs, and sends it there in commands.
+//! All of an engine that may allocate, lock or wait. It builds what `tick/` needs, and sends it there in
+//! commands.
 //!
-//! The [`Registry`](registry::Registry) is the control's picture of the engine, kept under one lock. Each change to
-//! it is an [`Operation`](operation::Operation), which is numbered, journalled, and becomes one command for each
-//! shard. A [`Control`](handle::Control) is the handle through which users ask for them.
+//! The [`Registry`](registry::Registry) is the control's picture of the engine, kept under one lock. Each
+//! change to it is an [`Operation`](operation::Operation), which is numbered, journalled, and becomes one
+//! command for each shard. A [`Control`](handle::Control) is the handle through which users ask for them.
 
 pub mod assembly;
 pub mod checkpoint;

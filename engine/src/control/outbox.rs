@@ -14,8 +14,8 @@ use crate::tick::queue::touched_queue;
 pub struct Outbox {
     /// First, so that it is dropped before the queues.
     _footprint: Footprint,
-    commands: Producer<Envelope>,
-    returns: Consumer<Envelope>,
+    commands: Producer<Box<Envelope>>,
+    returns: Consumer<Box<Envelope>>,
     /// Commands sent and not yet back.
     pub in_flight: usize,
     /// The most that may be. Both queues can hold them all, so the shard's push never fails.
@@ -27,11 +27,11 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    pub fn connect(slots: usize) -> (Self, Inbox) {
-        let limit = command::capacity(slots);
+    pub fn connect(max_symbols: usize) -> (Self, Inbox) {
+        let limit = command::capacity(max_symbols);
         let mut spans = Spans::default();
-        let commands = touched_queue(limit, || Envelope::new(Command::Nothing), &mut spans);
-        let returns = touched_queue(limit, || Envelope::new(Command::Nothing), &mut spans);
+        let commands = touched_queue(limit, || Box::new(Envelope::new(Command::Nothing)), &mut spans);
+        let returns = touched_queue(limit, || Box::new(Envelope::new(Command::Nothing)), &mut spans);
         let outbox = Self {
             // SAFETY: the outbox holds an end of each queue, and no forked child uses or drops an engine.
             _footprint: unsafe { Footprint::new(spans) },
@@ -47,7 +47,8 @@ impl Outbox {
 
     /// Frees what has come back, or passes it to whoever waits for it.
     pub fn collect(&mut self) {
-        while let Ok(Envelope { command, operation, reply, .. }) = self.returns.pop() {
+        while let Ok(envelope) = self.returns.pop() {
+            let Envelope { command, operation, reply, .. } = *envelope;
             self.in_flight -= 1;
             self.last_carried_out = self.last_carried_out.max(operation);
             if let Some(reply) = reply {
@@ -63,7 +64,7 @@ impl Outbox {
 
     /// Sends a command for which room has been made. It takes effect after the events handed in so far.
     pub fn send(&mut self, envelope: Envelope) {
-        let envelope = Envelope { after_events: self.events_queued.get(), ..envelope };
+        let envelope = Box::new(Envelope { after_events: self.events_queued.get(), ..envelope });
         assert!(self.commands.push(envelope).is_ok(), "room was made");
         self.in_flight += 1;
     }

@@ -127,7 +127,8 @@ pub struct Registry {
     pub is_reaper_running: bool,
     pub shadow: Option<ShadowChecker>,
     pub journal: Option<Journal>,
-    /// Each ends once the registry is gone. They come after the outboxes, from which they may await a checkpoint.
+    /// Each ends once the registry is gone. They come after the outboxes, from which they may await a
+    /// checkpoint.
     pub threads: Vec<Thread>,
 }
 

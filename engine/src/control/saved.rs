@@ -50,8 +50,8 @@ impl SavedState {
         Ok(Self { symbol: None, last_tick_ns: None, model_version: model.version(), stream, features: None })
     }
 
-    /// The only symbol to which an engine will give the state. `None`, which fits any, for a bare stream's state
-    /// and one from a file of format 1.
+    /// The only symbol to which an engine will give the state. `None`, which fits any, for a bare stream's
+    /// state and one from a file of format 1.
     pub fn symbol(&self) -> Option<&str> {
         self.symbol.as_deref()
     }

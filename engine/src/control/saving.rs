@@ -110,8 +110,8 @@ impl Registry {
     }
 }
 
-/// Makes sure that a shard can restore these features, and gives the rows that will be `warming` after it has. A
-/// stream that was given ready rows is warm, but the features that will now make its rows are not.
+/// Makes sure that a shard can restore these features, and gives the rows that will be `warming` after it
+/// has. A stream that was given ready rows is warm, but the features that will now make its rows are not.
 fn try_features(model: &PreparedModel, name: &str, state: Option<&FeatureState>) -> Result<u64, EngineError> {
     let Some(recipe) = &model.recipe else { return Ok(0) };
     if let Some(state) = state {

@@ -86,8 +86,8 @@ impl Registry {
         Ok(())
     }
 
-    /// Commits an operation that outdates a symbol's newest prediction, in one topic or in all. In a basket it
-    /// outdates those of all members.
+    /// Commits an operation that outdates a symbol's newest prediction, in one topic or in all. In a basket
+    /// it outdates those of all members.
     pub(super) fn commit_change(
         &mut self,
         symbol: u32,

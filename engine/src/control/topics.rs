@@ -122,7 +122,8 @@ impl Registry {
         Ok(Monitor::start(board, &model.model, read)?)
     }
 
-    /// Gives a model its serial, and makes each shard's served model of it, with streams for the present symbols.
+    /// Gives a model its serial, and makes each shard's served model of it, with streams for the present
+    /// symbols.
     #[expect(clippy::vec_box, reason = "a shard takes its served model as it is")]
     pub(super) fn serve(
         &mut self,
@@ -163,8 +164,8 @@ impl Registry {
         model.serve(shard, row_maker, StreamTable(streams), config.max_batch)
     }
 
-    /// A new model may have another recipe than a served one, unless the gateway gives ready rows. From then on
-    /// it cannot.
+    /// A new model may have another recipe than a served one, unless the gateway gives ready rows. From then
+    /// on it cannot.
     pub(super) fn admit_inputs(
         &self,
         served: &PreparedModel,

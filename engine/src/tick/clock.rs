@@ -10,7 +10,8 @@ const MAX_ANCHOR_AGE_NS: u64 = 1_000_000;
 /// A reading of the system's clock that takes longer than this was interrupted.
 const MAX_READING_NS: u64 = 200;
 
-/// A reading of the processor's time-stamp counter, or of the system's monotonic clock where that is unusable.
+/// A reading of the processor's time-stamp counter, or of the system's monotonic clock where that is
+/// unusable.
 #[derive(Clone, Copy, Default)]
 pub struct Moment(u64);
 

@@ -40,7 +40,7 @@ pub struct Restoration {
 pub struct SaveRequest {
     /// For each of the topic's served models. Only that of the one which answers is filled.
     pub copies: Vec<StreamCopy>,
-    /// The symbol's next usable tick will throw its history away.
+    /// The next usable tick of the symbol, or of a member of its basket, will throw the history away.
     pub will_restart: bool,
     pub last_tick_ns: Option<i64>,
 }
@@ -95,7 +95,8 @@ pub struct Envelope {
     pub operation: Option<u64>,
     /// How many events a worker must have handled before it.
     pub after_events: u64,
-    /// By topic and symbol, newest predictions that are erased once the ticks before the command are published.
+    /// By topic and symbol, newest predictions that are erased once the ticks before the command are
+    /// published.
     pub withdrawals: Vec<(u32, u32, Withdrawal)>,
     /// Who wants the command once it is back with the control.
     pub reply: Option<Sender<Command>>,
@@ -103,16 +104,25 @@ pub struct Envelope {
 
 /// The shard's end of the two queues.
 pub struct Inbox {
-    pub commands: Consumer<Envelope>,
-    pub returns: Producer<Envelope>,
+    pub commands: Consumer<Box<Envelope>>,
+    pub returns: Producer<Box<Envelope>>,
 }
 
 /// The commands that may be out with a shard: enough to add and restore every symbol before the first event.
-pub const fn capacity(slots: usize) -> usize {
-    4 * slots + 64
+/// Each shard hears of every operation, so this goes by the whole engine's symbols.
+pub const fn capacity(max_symbols: usize) -> usize {
+    4 * max_symbols + 64
 }
 
 impl Envelope {
+    #[inline]
+    pub fn snapshot(&mut self) -> &mut Snapshot {
+        let Command::Checkpoint(snapshot) = &mut self.command else {
+            unreachable!("only a checkpoint's command stays")
+        };
+        snapshot
+    }
+
     pub fn new(command: Command) -> Self {
         Self { command, operation: None, after_events: 0, withdrawals: Vec::new(), reply: None }
     }
@@ -125,7 +135,7 @@ impl Inbox {
         self.commands.peek().ok().map(|envelope| envelope.after_events)
     }
 
-    pub fn send_back(&mut self, envelope: Envelope) {
+    pub fn send_back(&mut self, envelope: Box<Envelope>) {
         assert!(self.returns.push(envelope).is_ok(), "both queues can hold every command that is out");
     }
 }
@@ -211,10 +221,13 @@ fn restore(tables: &mut Tables, topic: u32, slot: usize, restoration: &mut Resto
 }
 
 fn save(tables: &mut Tables, topic: u32, slot: usize, request: &mut SaveRequest) {
-    request.will_restart = tables.market.will_restart(slot as u32);
-    request.last_tick_ns = tables.market.last_tick_ns(slot as u32);
-    let topic = tables.topic(topic);
+    let Tables { market, symbols, topics } = tables;
+    let topic = topics.iter_mut().find(|each| each.id == topic).expect("the control knows the topics");
     let key = topic.key_of(slot).expect("the control saves only symbols that the model serves");
+    let candidates = if topic.wanted.profile.is_basket { 0..symbols.len() } else { slot..slot + 1 };
+    let mut members = candidates.filter(|&other| topic.key_of(other) == Some(key));
+    request.will_restart = members.any(|member| market.will_restart(member as u32));
+    request.last_tick_ns = market.last_tick_ns(slot as u32);
     let answering = match &topic.swap {
         Some(swap) if !swap.is_taken_over(key) => swap.leaving.profile.serial,
         _ => topic.wanted.profile.serial,

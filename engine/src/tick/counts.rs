@@ -44,7 +44,8 @@ impl Count {
     }
 }
 
-/// One topic's ticks on one shard. Another thread can read hdrhistogram only under a lock, hence these buckets.
+/// One topic's ticks on one shard. Another thread can read hdrhistogram only under a lock, hence these
+/// buckets.
 #[repr(align(128))]
 pub struct TickCounts {
     pub by_status: [Count; Status::ALL.len()],

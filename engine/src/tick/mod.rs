@@ -1,4 +1,5 @@
-//! All that runs on a tick's thread. Once it is built, none of it allocates, frees, locks or makes a system call.
+//! All that runs on a tick's thread. Once it is built, none of it allocates, frees, locks or makes a system
+//! call.
 //!
 //! A [`Shard`](shard::Shard) is one thread's share of an engine: some symbols' books, and a list of
 //! [topics](topic::Topic). A topic is a ring and the [served model](served_model::ServedModel) that publishes

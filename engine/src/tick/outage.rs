@@ -1,5 +1,5 @@
-//! Resting a device that keeps failing. Otherwise every tick would wait out a deadline, and the thread would all
-//! but hang.
+//! Resting a device that keeps failing. Otherwise every tick would wait out a deadline, and the thread would
+//! all but hang.
 
 use std::time::{Duration, Instant};
 

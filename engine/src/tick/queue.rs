@@ -3,7 +3,8 @@
 use attick_process::Spans;
 use rtrb::{Consumer, Producer, RingBuffer};
 
-/// A queue whose pages are already mapped. Its memory, which lasts as long as either end, is added to `spans`.
+/// A queue whose pages are already mapped. Its memory, which lasts as long as either end, is added to
+/// `spans`.
 pub fn touched_queue<T>(
     capacity: usize,
     filler: impl Fn() -> T,

@@ -1,9 +1,9 @@
 //! One model on one shard: its features, its streams, and the batch of rows that wait for it.
 //!
 //! Rows of any symbols join the batch in the order of their ticks, and are run in passes as their answers are
-//! asked for. The first pass is short and each later one twice as long, so the first tick of a backlog waits for
-//! a few rows only, while most rows share one reading of the weights with many others. Once a backlog has filled a
-//! batch, the batches that follow are run whole.
+//! asked for. The first pass is short and each later one twice as long, so the first tick of a backlog waits
+//! for a few rows only, while most rows share one reading of the weights with many others. Once a backlog has
+//! filled a batch, the batches that follow are run whole.
 
 use std::ops::Range;
 
@@ -18,7 +18,8 @@ use crate::batch::Batch;
 use crate::error::StepError;
 use crate::stream::all_finite;
 
-/// The streams that ended this many of the last batches are kept warm. Busy symbols are the likeliest among them.
+/// The streams that ended this many of the last batches are kept warm. Busy symbols are the likeliest among
+/// them.
 const WARM_STREAMS: usize = 4;
 
 /// What a shard needs to know of a model.
@@ -180,8 +181,9 @@ impl ServedModel {
         Ok(())
     }
 
-    /// A stream's state may now hold infinities, which could turn into finite, wrong answers. So it starts again,
-    /// and takes its later rows of the pass once more. A window goes on, since no later one depends on this one.
+    /// A stream's state may now hold infinities, which could turn into finite, wrong answers. So it starts
+    /// again, and takes its later rows of the pass once more. A window goes on, since no later one depends on
+    /// this one.
     #[cold]
     fn recover_from_overflow(&mut self, row: usize, pass_end: usize) -> Result<(), StepError> {
         if self.profile.is_window {
@@ -271,7 +273,8 @@ impl ServedModel {
         true
     }
 
-    /// Warms a slice of the code, the weights and a busy stream, and tells whether that ended a round of them.
+    /// Warms a slice of the code, the weights and a busy stream, and tells whether that ended a round of
+    /// them.
     #[inline]
     pub fn keep_warm(&mut self) -> bool {
         let served = self.streams.0[self.recent_keys[self.warming]].as_ref();

@@ -67,7 +67,7 @@ pub struct Shard {
     /// A device fault that no caller has been told of yet.
     fault: Option<StepError>,
     /// The command of a checkpoint that is being copied.
-    checkpoint: Option<Envelope>,
+    checkpoint: Option<Box<Envelope>>,
     /// Which served model is being kept warm.
     warming: usize,
 }
@@ -118,7 +118,8 @@ impl Shard {
     #[inline]
     pub fn push_event(&mut self, slot: usize, event: &Event, arrival: Arrival) -> Result<(), TickError> {
         let outcome = self.take_event(slot, event, arrival);
-        // Readers hear of a refused event at once, even in the middle of a venue event: the rest may never come.
+        // Readers hear of a refused event at once, even in the middle of a venue event: the rest may never
+        // come.
         if self.is_batch_full() || outcome.is_err() {
             self.publish_batch();
         }
@@ -140,8 +141,8 @@ impl Shard {
     pub fn take_event(&mut self, slot: usize, event: &Event, arrival: Arrival) -> Result<(), TickError> {
         self.admit(slot, event.symbol, Step::Event(event, arrival.receipt))?;
         let in_slot = Event { symbol: slot as u32, ..*event };
-        if let Some(Envelope { command: Command::Checkpoint(snapshot), .. }) = &mut self.checkpoint {
-            snapshot.before_event(&mut self.tables, &in_slot);
+        if let Some(checkpoint) = &mut self.checkpoint {
+            checkpoint.snapshot().before_event(&mut self.tables, &in_slot);
         }
         self.symbol(slot).last_tag = Some(arrival.receipt.tag);
         let Tables { market, topics, .. } = &mut self.tables;
@@ -178,8 +179,8 @@ impl Shard {
     #[inline]
     pub fn take_row(&mut self, slot: usize, row: ReadyRow, arrival: Arrival) -> Result<(), TickError> {
         self.admit(slot, row.symbol, row.as_step(arrival.receipt))?;
-        if let Some(Envelope { command: Command::Checkpoint(snapshot), .. }) = &mut self.checkpoint {
-            snapshot.before_row(&mut self.tables, slot);
+        if let Some(checkpoint) = &mut self.checkpoint {
+            checkpoint.snapshot().before_row(&mut self.tables, slot);
         }
         self.symbol(slot).last_tag = Some(arrival.receipt.tag);
         self.tables.topics.iter_mut().for_each(|topic| topic.push_ready_row(slot, row));
@@ -225,8 +226,8 @@ impl Shard {
         self.run_batch::<true>(|_, _| {});
     }
 
-    /// Runs the waiting ticks, and hands each topic's prediction of each to `on_prediction`, in the order of the
-    /// ticks. Only when `IS_LIVE` are they also published and counted.
+    /// Runs the waiting ticks, and hands each topic's prediction of each to `on_prediction`, in the order of
+    /// the ticks. Only when `IS_LIVE` are they also published and counted.
     #[inline]
     pub fn run_batch<const IS_LIVE: bool>(&mut self, mut on_prediction: impl FnMut(u32, &Prediction)) {
         let Some(last) = self.waiting.len().checked_sub(1) else { return };
@@ -278,7 +279,8 @@ impl Shard {
         self.waiting.clear();
         self.may_have_work_ahead = true;
         self.is_batch_unfinished = true;
-        // A swap's second model costs a tick of its own, which a caller who reads the answer should not wait for.
+        // A swap's second model costs a tick of its own, which a caller who reads the answer should not wait
+        // for.
         if self.tables.topics.iter().all(|topic| topic.swap.is_none()) {
             self.finish_batch();
         }
@@ -297,8 +299,8 @@ impl Shard {
     fn finish_batch(&mut self) {
         self.is_batch_unfinished = false;
         self.tables.topics.iter_mut().for_each(|topic| topic.finish_batch());
-        if let Some(Envelope { command: Command::Checkpoint(snapshot), .. }) = &mut self.checkpoint {
-            snapshot.after_batch(&mut self.tables);
+        if let Some(checkpoint) = &mut self.checkpoint {
+            checkpoint.snapshot().after_batch(&mut self.tables);
             self.copy_for_checkpoint(0);
         }
     }
@@ -365,9 +367,10 @@ impl Shard {
 
     /// Copies about `max_bytes` more, and hands the checkpoint back once it is done.
     fn copy_for_checkpoint(&mut self, max_bytes: usize) {
-        let Some(Envelope { command: Command::Checkpoint(snapshot), .. }) = &mut self.checkpoint else {
+        let Some(checkpoint) = &mut self.checkpoint else {
             return;
         };
+        let snapshot = checkpoint.snapshot();
         snapshot.advance(&mut self.tables, max_bytes);
         if snapshot.is_done()
             && let Some(envelope) = self.checkpoint.take()
@@ -394,16 +397,16 @@ impl Shard {
     }
 
     /// Publishes the waiting ticks, carries out a command, and sends it back.
-    pub fn carry_out(&mut self, mut envelope: Envelope) {
+    pub fn carry_out(&mut self, mut envelope: Box<Envelope>) {
         self.publish_batch();
         self.finish_published_batch();
         if let Some(number) = envelope.operation {
             self.record(Step::Operation(number));
         }
-        if let Some(Envelope { command: Command::Checkpoint(snapshot), .. }) = &mut self.checkpoint
+        if let Some(checkpoint) = &mut self.checkpoint
             && let Some(slot) = envelope.command.changed_slot()
         {
-            snapshot.before_command(&mut self.tables, slot);
+            checkpoint.snapshot().before_command(&mut self.tables, slot);
         }
         for (topic, symbol, withdrawal) in envelope.withdrawals.drain(..) {
             let topic = self.tables.topic(topic);

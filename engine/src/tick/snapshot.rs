@@ -1,8 +1,9 @@
 //! Copying a whole shard as it was at one instant, while ticks go on changing it.
 //!
-//! The instant is that of the command, which copies nothing. From then on a symbol is copied just before anything
-//! changes it, and the rest in slices between ticks. Copying a stream reads what its tick is about to read anyway,
-//! and a book is copied bit by bit under its events, so no tick pays for much more than itself.
+//! The instant is that of the command, which copies nothing. From then on a symbol is copied just before
+//! anything changes it, and the rest in slices between ticks. Copying a stream reads what its tick is about
+//! to read anyway, and a book is copied bit by bit under its events, so no tick pays for much more than
+//! itself.
 
 use attick_market::{BookCopy, Event};
 

@@ -2,7 +2,8 @@
 //!
 //! Both are given each tick. One answers, and the other runs its row once that answer has gone out. When the
 //! wanted model is warm for a stream, they change parts. That depends on the rows alone, so it happens at the
-//! same tick when a journal is run again. No command here touches the streams: each finds out at its next tick.
+//! same tick when a journal is run again. No command here touches the streams: each finds out at its next
+//! tick.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;

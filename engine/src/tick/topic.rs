@@ -172,8 +172,8 @@ impl Topic {
         Self::answering(&mut self.wanted, &mut self.swap, entry).run_through(row)
     }
 
-    /// Completes the prediction of a tick that has been run, and hands it and its row to `publish`. With `keeps`
-    /// it becomes the topic's [`answer`](Self::answer).
+    /// Completes the prediction of a tick that has been run, and hands it and its row to `publish`. With
+    /// `keeps` it becomes the topic's [`answer`](Self::answer).
     #[inline]
     pub fn complete(
         &mut self,

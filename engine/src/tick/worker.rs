@@ -8,7 +8,6 @@ use crossbeam_utils::CachePadded;
 use rtrb::{Consumer, Producer};
 
 use super::clock::Clock;
-use super::command;
 use super::counts::Count;
 use super::error::TickError;
 use super::queue::touched_queue;
@@ -17,8 +16,8 @@ use super::shard::{Arrival, Shard};
 
 /// Rows wait in a queue of at most this many values, or one row.
 const MAX_QUEUED_VALUES: usize = 1 << 24;
-/// An idle worker rests this long between two slices of warming. A tick that comes during a slice waits for its
-/// end, so they must take a small share of the time, and none of it while ticks come fast.
+/// An idle worker rests this long between two slices of warming. A tick that comes during a slice waits for
+/// its end, so they must take a small share of the time, and none of it while ticks come fast.
 const WARMING_PAUSE_NS: u64 = 20_000;
 
 /// A pair of cache lines, which cores fetch together.
@@ -54,21 +53,24 @@ pub struct Worker {
     _thread: Thread,
 }
 
-/// The last places of a queue. Only gaps may take them, so a gateway can always say that it has lost an event.
+/// The last places of a queue. Only gaps may take them, so a gateway can always say that it has lost an
+/// event.
 ///
-/// They are all free whenever an ordinary message has just been queued. Until the next, a symbol needs only one
-/// of them, since two gaps in a row say no more than one.
+/// They are all free whenever an ordinary message has just been queued. Until the next, a symbol needs only
+/// one of them, since two gaps in a row say no more than one.
 struct GapReserve {
     places: usize,
     taken: u64,
-    /// For each slot: the symbol that last took a place, and how many ordinary messages had been queued by then.
+    /// For each slot: the symbol that last took a place, and how many ordinary messages had been queued by
+    /// then.
     last_takers: Box<[Option<(u32, u64)>]>,
 }
 
 impl GapReserve {
-    fn new(slots: usize) -> Self {
-        // Each further symbol to have had a slot has two commands waiting: the last one's removal, and its addition.
-        let places = slots + command::capacity(slots) / 2;
+    fn new(slots: usize, max_commands: usize) -> Self {
+        // Each further symbol to have had a slot has two commands waiting: the last one's removal, and its
+        // addition.
+        let places = slots + max_commands / 2;
         Self { places, taken: 0, last_takers: vec![None; slots].into() }
     }
 }
@@ -80,7 +82,7 @@ impl Worker {
         events_queued: Arc<CachePadded<Count>>,
     ) -> Result<Self, ThreadError> {
         let Settings { core, queue_capacity, inputs, .. } = settings;
-        let gaps = GapReserve::new(shard.tables.symbols.len());
+        let gaps = GapReserve::new(shard.tables.symbols.len(), shard.inbox.commands.buffer().capacity());
         let filler = Message {
             event: Event::new(Kind::Nothing, 0, 0),
             arrival: Arrival::default(),
@@ -108,8 +110,8 @@ impl Worker {
         })
     }
 
-    /// Queues a message with its row, which is empty for an event, or takes neither. A gap in a full queue may be
-    /// changed into a tick, or need no place of its own: then this gives `false`.
+    /// Queues a message with its row, which is empty for an event, or takes neither. A gap in a full queue
+    /// may be changed into a tick, or need no place of its own: then this gives `false`.
     #[inline]
     pub fn send(&mut self, message: &mut Message, row: &[f32]) -> Result<bool, TickError> {
         if self.has_stopped() {

@@ -91,6 +91,19 @@ fn a_basket_is_saved_restored_and_swapped_as_one_stream() {
 }
 
 #[test]
+fn a_basket_that_is_saved_while_another_member_is_in_a_gap_holds_no_history() {
+    let model = model(1, PAIR);
+    let (mut engine, _) = start(&model, inline(), 3);
+    feed(&mut engine, &pair_quotes(0..40));
+    engine.on_event(&Event::new(Kind::Gap, 2, 40)).unwrap();
+    let saved = engine.save(0).unwrap();
+    let (mut engine, _) = start(&model, inline(), 3);
+    engine.control().restore(0, &saved).unwrap();
+    feed(&mut engine, &pair_quotes(41..45));
+    assert_eq!(status(&engine), Status::Warming);
+}
+
+#[test]
 fn extra_columns_are_the_gateways_numbers_as_last_set_for_each_symbol_and_any_model() {
     let recipe = |extra| format!(r#"{{"levels": 1, "extra": {extra}}}"#);
     let (mut engine, _) = start(&model(1, Some(&recipe(r#"["position"]"#))), inline(), 2);

@@ -11,8 +11,8 @@ use crate::tick::served_stream::Progress;
 use crate::tick::swap::Course;
 use crate::tick::tables::Symbol;
 
-/// A whole engine at one instant: its symbols with their books and sequences, and its models with their features
-/// and streams. [`Engine::resume`](crate::Engine::resume) goes on from it.
+/// A whole engine at one instant: its symbols with their books and sequences, and its models with their
+/// features and streams. [`Engine::resume`](crate::Engine::resume) goes on from it.
 pub struct Checkpoint {
     pub(super) outline: Outline,
     pub(super) streams: Vec<(StreamRecord, State)>,

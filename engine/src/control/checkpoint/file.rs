@@ -1,9 +1,10 @@
 //! A checkpoint's file.
 //!
-//! It starts with the magic and the format, and goes on with records: the outline, and then one for each stream.
-//! A record is the length of a JSON description, the count of the float32 numbers that follow it, the description,
-//! the numbers, and a checksum. That is XXH3 of the rest of the record, seeded with the checksum before it, so
-//! records cannot change places either. All words have 64 bits, and everything is little-endian.
+//! It starts with the magic and the format, and goes on with records: the outline, and then one for each
+//! stream. A record is the length of a JSON description, the count of the float32 numbers that follow it, the
+//! description, the numbers, and a checksum. That is XXH3 of the rest of the record, seeded with the checksum
+//! before it, so records cannot change places either. All words have 64 bits, and everything is
+//! little-endian.
 
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Write};

@@ -1,7 +1,7 @@
 //! Building an engine from a checkpoint.
 //!
-//! Its models, swaps and symbols are added by the usual operations. Then each book, sequence and stream is put
-//! straight into its shard, which no thread runs yet.
+//! Its models, swaps and symbols are added by the usual operations. Then each book, sequence and stream is
+//! put straight into its shard, which no thread runs yet.
 
 use std::collections::HashSet;
 use std::sync::atomic::Ordering::Relaxed;
@@ -92,6 +92,7 @@ fn add_topic(assembly: &mut Assembly, record: &TopicRecord, models: &[Model]) ->
         if swap.course.is_cancelled {
             registry.cancel_swap(topic)?;
         }
+        // No journal is open yet, so it does not matter what the operation is called.
         registry.steer(topic, Operation::HurrySwap { topic }, swap.course)?;
         registry.topic_mut(topic)?.swap.iter_mut().for_each(|swap| swap.cancelled_by = None);
     }

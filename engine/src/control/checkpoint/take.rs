@@ -22,7 +22,8 @@ use crate::tick::snapshot::{ModelCopy, Snapshot, SymbolCopy};
 
 /// A book may grow by half, and by this many orders and levels, before its shard gets to the command.
 const SPARE_BOOK_ITEMS: usize = 256;
-/// After each batch a shard copies this share of a stream. A tick reads all of one, so this adds little to it.
+/// After each batch a shard copies this share of a stream. A tick reads all of one, so this adds little to
+/// it.
 const STREAM_SHARE_PER_BATCH: usize = 8;
 const MIN_BYTES_PER_BATCH: usize = 2 << 10;
 const POLL_PAUSE: Duration = Duration::from_millis(1);
@@ -41,8 +42,8 @@ impl PendingCheckpoint {
 
     /// Waits until the file is on the disk. After a failure, the path still holds what it held before.
     ///
-    /// An engine with no workers copies only in its own calls, so its feeding thread must not wait here before
-    /// [`is_done`](Self::is_done).
+    /// An engine with no workers copies only in its own calls, so its feeding thread must not wait here
+    /// before [`is_done`](Self::is_done).
     pub fn wait(self) -> Result<(), EngineError> {
         self.replies.recv().unwrap_or(Err(EngineError::Stopped))
     }
@@ -185,7 +186,8 @@ impl Writer {
                 return self.write(attempt, snapshots);
             }
             drop(snapshots);
-            // A worker was behind, with a snapshot of a book in its queue. The checkpoint is of a later instant.
+            // A worker was behind, with a snapshot of a book in its queue. The checkpoint is of a later
+            // instant.
             attempt = self.shared.with_registry(|registry| match registry.is_copying {
                 true => Err(EngineError::CheckpointUnderWay),
                 false => send_commands(registry, &needs),
@@ -241,7 +243,8 @@ impl Writer {
     }
 }
 
-/// Moves the symbols into the outline, and tells whether every book had room. Those that had not go into `needs`.
+/// Moves the symbols into the outline, and tells whether every book had room. Those that had not go into
+/// `needs`.
 fn add_books(attempt: &mut Attempt, snapshots: &mut [Snapshot], needs: &mut Needs) -> bool {
     let mut had_room = true;
     for (snapshot, shard) in snapshots.iter_mut().zip(&attempt.shards) {
