@@ -19,7 +19,8 @@ struct Strategy {
 }
 
 fn run_strategy(mut subscriber: Subscriber) -> Strategy {
-    let (mut strategy, mut writer) = (Strategy::default(), Writer::Running);
+    let mut strategy = Strategy::default();
+    let mut writer = Writer::Running;
     loop {
         match subscriber.poll() {
             Received::Prediction(prediction) => {

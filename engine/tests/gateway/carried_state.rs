@@ -71,9 +71,8 @@ fn a_state_goes_only_to_the_symbol_that_it_names() {
         let saved = SavedState::read(&file).unwrap();
         assert_eq!(saved.symbol(), Some("S0"));
         let refusal = engine.control().restore(1, &saved).unwrap_err();
-        assert!(
-            matches!(&refusal, EngineError::OtherSymbol { expected, found } if expected == "S1" && found == "S0")
-        );
+        let EngineError::OtherSymbol { expected, found } = refusal else { panic!("{refusal}") };
+        assert_eq!([expected, found], ["S1", "S0"]);
         feed(&mut engine, &quotes(1, 39..40));
 
         engine.control().restore(1, &saved.renamed("S1")).unwrap();

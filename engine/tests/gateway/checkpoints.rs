@@ -9,8 +9,8 @@ use rand_pcg::Pcg64;
 
 use crate::support::*;
 
-const FLOWS: &str = r#"{"levels": 2, "columns": ["levels", "mid_return", "trade_flow", "add_flow"], "decays": ["1ms"],
-    "extra": ["position"], "scaling": {"moving": {"half_life": 50, "warm_up": 3}}}"#;
+const FLOWS: &str = r#"{"levels": 2, "columns": ["levels", "mid_return", "trade_flow", "add_flow"],
+    "decays": ["1ms"], "extra": ["position"], "scaling": {"moving": {"half_life": 50, "warm_up": 3}}}"#;
 const PAIR: &str = r#"{"levels": 1, "columns": ["levels", "trade_flow"], "basket": ["S0", "S2"]}"#;
 
 /// One thing that a gateway does.

@@ -15,10 +15,13 @@ fn saved_after(model: &Model, ticks: u64) -> SavedState {
 
 #[test]
 fn a_restored_symbol_goes_on_as_if_it_had_never_stopped() {
-    let recipe = r#"{"levels": 1, "columns": ["levels", "mid_return"], "scaling": {"moving": {"half_life": 50, "warm_up": 5}}}"#;
-    let (model, events) = (model(1, Some(recipe)), simulate(1, 300));
+    let recipe = r#"{"levels": 1, "columns": ["levels", "mid_return"],
+        "scaling": {"moving": {"half_life": 50, "warm_up": 5}}}"#;
+    let model = model(1, Some(recipe));
+    let events = simulate(1, 300);
     let (morning, afternoon) = events.split_at(events.len() - 100);
-    let (folder, want) = (tempfile::tempdir().unwrap(), expected(&model, &events, 0));
+    let folder = tempfile::tempdir().unwrap();
+    let want = expected(&model, &events, 0);
     let path = folder.path().join("state");
     for config in [inline(), threaded()] {
         let (mut first, _) = start(&model, config.clone(), 1);

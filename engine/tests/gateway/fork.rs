@@ -1,4 +1,5 @@
-//! A gateway that forks: the child gets errors and never hangs, and the parent and its readers notice nothing.
+//! A gateway that forks: the child gets errors and never hangs, and the parent and its readers notice
+//! nothing.
 
 use std::fs;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -29,7 +29,8 @@ fn changes_take_effect_between_the_ticks_around_them() {
         drop(engine);
         assert!(matches!(control.reset_symbol(0), Err(EngineError::Stopped)));
 
-        let (got, fresh) = (published(&mut subscriber), answers(&model, &rows));
+        let got = published(&mut subscriber);
+        let fresh = answers(&model, &rows);
         assert_agree(&got[&0], &[&fresh[..], &fresh].concat());
         assert_agree(&got[&1], &fresh);
         assert_agree(&got[&newcomer], &fresh);
@@ -87,7 +88,8 @@ fn a_swap_loses_no_tick_and_never_serves_a_cold_model() {
 
 #[test]
 fn symbols_come_go_and_reset_during_a_swap() {
-    let (old, new) = (model(1, None), model(2, None));
+    let old = model(1, None);
+    let new = model(2, None);
     let rows = old.random_rows(0, 40);
     let (mut engine, mut subscriber) = start(&old, inline(), 3);
     let control = engine.control().clone();
@@ -105,7 +107,9 @@ fn symbols_come_go_and_reset_during_a_swap() {
     feed_rows(&mut engine, 0, &rows[40..]);
     feed_rows(&mut engine, 2, &rows);
 
-    let (got, before, after) = (published(&mut subscriber), answers(&old, &rows[..40]), answers(&new, &rows));
+    let got = published(&mut subscriber);
+    let before = answers(&old, &rows[..40]);
+    let after = answers(&new, &rows);
     assert_agree(&got[&0], &[&before[..], &before, &after[10..]].concat());
     assert_agree(&got[&2], &after);
     assert_agree(&got[&newcomer], &after);

@@ -1,4 +1,5 @@
-//! No reader is left with an `ok` that no longer holds: after a refused event, a lost one, a reset or a removal.
+//! No reader is left with an `ok` that no longer holds: after a refused event, a lost one, a reset or a
+//! removal.
 
 use attick::market::{Kind, PRICE_SCALE, Side};
 use attick::{Config, Device, Engine, Event, Options, Received, Status, Subscriber, TickError};

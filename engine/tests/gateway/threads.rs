@@ -1,4 +1,5 @@
-//! The library's threads stay out of the gateway's way: off its core, below its priority, and deaf to its signals.
+//! The library's threads stay out of the gateway's way: off its core, below its priority, and deaf to its
+//! signals.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -61,7 +62,8 @@ fn pin(thread: libc::pid_t, core: usize) {
     assert_eq!(unsafe { libc::sched_setaffinity(thread, size_of_val(&set), &set) }, 0);
 }
 
-/// Makes the calling thread real-time or, where that is not allowed, gives it another policy that threads inherit.
+/// Makes the calling thread real-time or, where that is not allowed, gives it another policy that threads
+/// inherit.
 fn leave_the_normal_policy() {
     let take = |policy, sched_priority| {
         // SAFETY: the parameters outlive the call.

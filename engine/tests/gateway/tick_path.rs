@@ -9,7 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread;
 
-use attick::{Config, Control, Engine, Event, Received, Shadow, Subscriber, TickError};
+use attick::market::WireFormat;
+use attick::{Config, Control, Decoder, Engine, Event, Received, Shadow, Subscriber, TickError};
 
 use crate::child::{self, Child};
 use crate::support::*;
@@ -54,16 +55,43 @@ struct Day {
     engine: Engine,
     subscriber: Subscriber,
     events: Vec<Event>,
+    decoder: Decoder,
+    itch: Vec<u8>,
     operator: thread::JoinHandle<()>,
 }
 
+const FLOWS: &str = r#"{"levels": 1, "columns": ["levels", "trade_flow"], "extra": ["position"]}"#;
+/// The symbol that comes as bytes.
+const WIRE: &[u8; 8] = b"S3      ";
+
+/// ITCH messages that add orders to both sides, and delete them all again.
+fn itch_orders() -> Vec<u8> {
+    let message = |letter: u8, fields: &[&[u8]]| {
+        // The stock's locate code, and then zeros for the tracking number and the time.
+        let body = [&[letter, 0, 1][..], &[0; 8], &fields.concat()].concat();
+        [&(body.len() as u16).to_be_bytes()[..], &body].concat()
+    };
+    let add = |id: u64| {
+        let (side, price) = if id.is_multiple_of(2) { (b"B", 10_000_u32) } else { (b"S", 10_100) };
+        message(b'A', &[&id.to_be_bytes(), side, &100_u32.to_be_bytes(), WIRE, &price.to_be_bytes()])
+    };
+    (1..40).map(add).chain((1..40_u64).map(|id| message(b'D', &[&id.to_be_bytes()]))).flatten().collect()
+}
+
 /// Swaps the model three times, once for a window model, with every other operation in between.
-fn operate(control: &Control) {
+fn operate(control: &Control, checkpoint: &Path) {
+    control.add_model(&recurrent_model(FLOWS), None).unwrap();
     for next in [model(2, DEEPER), window_model(4, TOP, 0), model(3, TOP)] {
-        let extra = control.add_symbol("EXTRA").unwrap();
+        let visitor = control.add_symbol("VISITOR").unwrap();
+        let challenger = control.add_model(&next, None).unwrap();
+        control.swap_on_trial(&next).unwrap();
+        control.roll_back().unwrap();
         control.swap(&next).unwrap();
+        let pending = control.checkpoint(checkpoint).unwrap();
         control.reset_symbol(1).unwrap();
-        control.remove_symbol(extra).unwrap();
+        control.remove_symbol(visitor).unwrap();
+        pending.wait().unwrap();
+        challenger.remove_model().unwrap();
         eventually(|| control.swap_remaining().is_none());
     }
     eventually(|| control.counters().shadow_checked > 0);
@@ -71,20 +99,29 @@ fn operate(control: &Control) {
 
 impl Day {
     fn new(config: Config, ring: &Path) -> Self {
-        let config = Config { shadow: Some(Shadow::default()), publish: Some(ring.into()), ..config };
-        let (engine, subscriber) = start(&model(1, TOP), config, 3);
+        let journal = Some(ring.with_extension("journal"));
+        let config =
+            Config { shadow: Some(Shadow::default()), publish: Some(ring.into()), journal, ..config };
+        let (mut engine, subscriber) = start(&model(1, TOP), config, 4);
         let control = engine.control().clone();
+        let checkpoint = ring.with_extension("checkpoint");
+        let itch = itch_orders();
+        let mut decoder = Decoder::new(&control, WireFormat::Itch).unwrap();
+        engine.on_bytes(&mut decoder, &itch, 0).unwrap();
         Self {
             engine,
             subscriber,
-            events: simulate(3, 2000),
-            operator: thread::spawn(move || operate(&control)),
+            events: [&[Event::extra(0, 0, "position", 1.0)][..], &simulate(3, 300)].concat(),
+            decoder,
+            itch,
+            operator: thread::spawn(move || operate(&control, &checkpoint)),
         }
     }
 
     /// Replays the day, singly and in batches, until the operator is done, and then once more.
     fn trade(&mut self) {
-        let (mut received, mut last_round) = (0, false);
+        let mut received = 0;
+        let mut last_round = false;
         while !std::mem::replace(&mut last_round, self.operator.is_finished()) {
             for (index, event) in self.events.iter().enumerate() {
                 let hand_in = if index % 100 < 50 { Engine::on_event } else { Engine::push_event };
@@ -92,10 +129,14 @@ impl Day {
                     assert!(matches!(error, TickError::QueueFull));
                 }
                 received += u64::from(matches!(self.subscriber.poll(), Received::Prediction(_)));
-                std::hint::black_box(self.subscriber.newest(0));
+                std::hint::black_box((self.subscriber.newest(0), self.engine.answer(), self.engine.book(0)));
+                self.engine.keep_warm();
+            }
+            for piece in self.itch.chunks(50) {
+                self.engine.on_bytes(&mut self.decoder, piece, 0).unwrap();
             }
         }
-        assert!(received > 0);
+        assert!(received > 0 && self.subscriber.newest(3).is_some());
     }
 }
 
@@ -127,8 +168,9 @@ fn no_tick_allocates_or_frees() {
     child::announce_ready();
 }
 
-/// From now on the kernel kills this process if this thread makes a system call. The exceptions are ending the
-/// process and reading the clock, which is a system call only on machines with no usable time-stamp counter.
+/// From now on the kernel kills this process if this thread makes a system call. The exceptions are ending
+/// the process and reading the clock, which is a system call only on machines with no usable time-stamp
+/// counter.
 fn forbid_system_calls() {
     use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, sock_filter};
     let step = |code: u32, jt, k: u32| sock_filter { code: code as u16, jt, jf: 0, k };
@@ -155,7 +197,8 @@ fn no_tick_makes_a_system_call() {
         assert_eq!(Child::start(&folder.path().join("planted")).wait().signal(), Some(libc::SIGSYS));
         return assert_eq!(Child::start(&folder.path().join("ring")).wait().code(), Some(0));
     };
-    let (mut day, last_version) = (Day::new(inline(), &ring), model(3, TOP).version());
+    let mut day = Day::new(inline(), &ring);
+    let last_version = model(3, TOP).version();
     child::announce_ready();
     on_tick_thread(|| {
         forbid_system_calls();

@@ -24,7 +24,8 @@ fn troubled_day() -> Vec<Event> {
 fn singly_in_batches_or_through_workers_the_answers_are_the_references() {
     let recipe = r#"{"levels": 2, "columns": ["levels", "mid_return"], "sampling": {"every": 2},
         "scaling": {"moving": {"half_life": 20, "warm_up": 10}}}"#;
-    let (model, events) = (model(1, Some(recipe)), troubled_day());
+    let model = model(1, Some(recipe));
+    let events = troubled_day();
     let reference = Options { device: Device::Reference, ..Options::default() };
     let configs = [
         Config { max_batch: 1, ..inline() },
@@ -37,7 +38,8 @@ fn singly_in_batches_or_through_workers_the_answers_are_the_references() {
         let control = engine.control().clone();
         feed(&mut engine, &events);
         drop(engine);
-        let (got, counters) = (published(&mut subscriber), control.counters());
+        let got = published(&mut subscriber);
+        let counters = control.counters();
         (0..3).for_each(|symbol| assert_agree(&got[&symbol], &expected(&model, &events, symbol)));
         for status in
             [Status::Ok, Status::Warming, Status::Skipped, Status::Halted, Status::Gap, Status::Crossed]
@@ -72,7 +74,8 @@ fn rows_that_are_not_finite_change_nothing_and_an_overflow_starts_again() {
 
 #[test]
 fn a_full_queue_hands_the_event_back_and_none_is_lost() {
-    let (model, events) = (model(1, TOP), simulate(1, 10));
+    let model = model(1, TOP);
+    let events = simulate(1, 10);
     let (mut engine, mut subscriber) = start(&model, Config { queue_capacity: 8, ..threaded() }, 1);
     let control = engine.control().clone();
     feed(&mut engine, &events);
@@ -131,7 +134,8 @@ fn the_publish_time_is_the_systems_whether_ticks_are_close_or_far_apart() {
         std::thread::sleep(Duration::from_millis(if tick % 1000 == 0 { 3 } else { 0 }));
         let before_ns = now_ns();
         engine.on_row(0, 0, &[0.0; 4]).unwrap();
-        let (after_ns, published_ns) = (now_ns(), subscriber.newest(0).unwrap().published_ns);
+        let after_ns = now_ns();
+        let published_ns = subscriber.newest(0).unwrap().published_ns;
         assert!(
             (before_ns - 1000..after_ns + 1000).contains(&published_ns),
             "{before_ns} {published_ns} {after_ns}"

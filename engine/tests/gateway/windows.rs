@@ -23,7 +23,8 @@ fn answers_of(symbol: u32, model: &Model, rows: &[f32]) -> Vec<Tick> {
 
 #[test]
 fn market_events_give_each_full_windows_answer() {
-    let (model, events) = (window_model(1, TOP, 0), simulate(3, 300));
+    let model = window_model(1, TOP, 0);
+    let events = simulate(3, 300);
     for config in [inline(), threaded()] {
         let (mut engine, mut subscriber) = start(&model, config, 3);
         events.chunks(7).for_each(|events| feed(&mut engine, events));
@@ -114,7 +115,8 @@ fn an_overflow_ends_when_its_tick_leaves_the_window() {
 
 #[test]
 fn a_swap_warms_the_new_window_with_each_symbols_static_inputs() {
-    let (old, new) = (window_model(1, None, 2), window_model(2, None, 2));
+    let old = window_model(1, None, 2);
+    let new = window_model(2, None, 2);
     let rows = old.random_rows(0, 20);
     let (mut engine, mut subscriber) = start_with_statics(&old, inline());
     let refusal = engine.control().swap(&window_model(2, None, 0)).unwrap_err();
@@ -129,15 +131,16 @@ fn a_swap_warms_the_new_window_with_each_symbols_static_inputs() {
 
 #[test]
 fn a_saved_window_goes_on_only_under_the_same_static_inputs() {
-    let (model, file) = (window_model(1, None, 2), tempfile::NamedTempFile::new().unwrap());
+    let model = window_model(1, None, 2);
+    let file = tempfile::NamedTempFile::new().unwrap();
     let rows = model.random_rows(0, 20);
     let (before, after) = rows.split_at(4 * 9);
     let (mut engine, _) = start_with_statics(&model, inline());
     feed_rows(&mut engine, 1, before);
     engine.save(1).unwrap().write(&file).unwrap();
 
-    let (saved, (mut engine, mut subscriber)) =
-        (SavedState::read(&file).unwrap(), start_with_statics(&model, inline()));
+    let saved = SavedState::read(&file).unwrap();
+    let (mut engine, mut subscriber) = start_with_statics(&model, inline());
     let refusal = engine.control().restore(0, &saved).unwrap_err();
     assert!(refusal.to_string().ends_with("static inputs [0.5, -1.0], found [2.0, 0.25]"), "{refusal}");
     engine.control().restore(1, &saved).unwrap();
