@@ -60,21 +60,26 @@ fn main() -> Result<()> {
     control.add_symbol("SIM")?;
     let subscriber = control.subscribe()?;
 
-    let (origin, arrival) = (Instant::now(), CachePadded::new(AtomicU64::new(0)));
+    let origin = Instant::now();
+    let arrival = CachePadded::new(AtomicU64::new(0));
     // Unlike a bare read of the time-stamp counter, this waits for the work before it to finish.
     let now_ns = || origin.elapsed().as_nanos() as u64;
-    let (mut bare, mut whole) = (Latencies::new(), Latencies::new());
+    let mut bare = Latencies::new();
+    let mut whole = Latencies::new();
     let answers = std::thread::scope(|scope| -> Result<_> {
         let listener = scope
             .spawn(|| core_affinity::set_for_current(cores[1]).then(|| listen(subscriber, now_ns, &arrival)));
         let mut engine = engine;
         ensure!(core_affinity::set_for_current(cores[0]), "cannot pin a thread");
-        let (mut rows, mut arrived) = (rows.chunks(model.inputs()), 0);
+        let mut rows = rows.chunks(model.inputs());
+        let mut arrived = 0;
         for turn in events.chunks(TURN) {
             for row in rows.by_ref().take(turn.iter().filter(|event| event.last).count()) {
                 let start = now_ns();
                 black_box(stream.step(row)?);
                 bare.record(now_ns() - start);
+                // As the engine does once its answer is out.
+                stream.work_ahead()?;
             }
             for event in turn {
                 let start = now_ns();

@@ -1,5 +1,5 @@
-//! One tick on each of many symbols of `medium`: handed in one at a time, and as one backlog. Also the very first
-//! tick of a new engine, beside the ticks that follow it.
+//! One tick on each of many symbols of `medium`: handed in one at a time, and as one backlog. Also the very
+//! first tick of a new engine, beside the ticks that follow it.
 
 use std::time::Instant;
 

@@ -1,8 +1,8 @@
 //! An engine with a simulated market, in which the benchmark chooses whose tick comes next.
 //!
-//! A virtual machine's host takes the core away now and then, for longer than any tick. So each sequence of ticks
-//! is timed several times, and each tick is given its least time. What the engine itself does to a tick, it does
-//! at the same place in every repeat.
+//! A virtual machine's host takes the core away now and then, for longer than any tick. So each sequence of
+//! ticks is timed several times, and each tick is given its least time. What the engine itself does to a
+//! tick, it does at the same place in every repeat.
 
 use std::time::Instant;
 

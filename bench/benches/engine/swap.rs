@@ -1,5 +1,5 @@
-//! Every tick of a swap between two models of one shape, which is the hardest case: both run on each tick, and
-//! neither is the faster.
+//! Every tick of a swap between two models of one shape, which is the hardest case: both run on each tick,
+//! and neither is the faster.
 
 use anyhow::{Result, ensure};
 use attick_models::testing::Transformer;

@@ -20,7 +20,8 @@ pub fn itch_message(letter: u8, locate: u16, time_ns: i64, parts: &[&[u8]]) -> V
     [&(body.len() as u16).to_be_bytes()[..], &body].concat()
 }
 
-fn itch_messages(simulation: Simulation) -> impl Iterator<Item = Vec<u8>> {
+/// The simulation as ITCH messages, each after its length.
+pub fn itch_messages(simulation: Simulation) -> impl Iterator<Item = Vec<u8>> {
     let stock = |symbol| format!("{:8}", Simulation::symbol_name(symbol)).into_bytes();
     let directory = (0..simulation.symbols).map(move |symbol| {
         itch_message(b'R', symbol as u16 + 1, 1, &[&stock(symbol), b"QN\0\0\0\x64NCZ PNN1N\0\0\0\0N"])

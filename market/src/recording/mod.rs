@@ -5,6 +5,6 @@ mod day;
 mod text;
 mod writers;
 
-pub use binary::{itch_message, mold_packet, pcap_file, udp_frame};
+pub use binary::{itch_message, itch_messages, mold_packet, pcap_file, udp_frame};
 pub use day::{LEVELS, MIDNIGHT_NS, events};
 pub use writers::{record, record_tardis_trades};
