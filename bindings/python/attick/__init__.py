@@ -8,6 +8,8 @@ from ._export import export
 from ._features import Features, time_columns
 from ._labels import labels, markouts
 from ._native import (
+    Decoder,
+    Engine,
     ExportError,
     Model,
     Prediction,
@@ -26,6 +28,8 @@ from ._table import Table
 
 __all__ = [
     "ClassEvaluation",
+    "Decoder",
+    "Engine",
     "Evaluation",
     "ExportError",
     "ExportReport",

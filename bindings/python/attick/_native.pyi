@@ -103,6 +103,48 @@ class Stream:
 
 MILDEST_MASK: float
 
+class Decoder:
+    missing: tuple[int, int] | None
+    request: bytes | None
+    account: list[str]
+
+class Engine:
+    output_names: list[str]
+    def __init__(
+        self,
+        model: Model | str | PathLike[str] | None = None,
+        *,
+        device: Literal["cpu", "cuda", "reference"] = "cpu",
+        threads: int = 1,
+        half: bool = False,
+        int8: bool = False,
+        max_symbols: int | None = None,
+        capacity: int | None = None,
+        publish: str | PathLike[str] | None = None,
+    ) -> None: ...
+    def add_symbol(self, name: str, *, static: ArrayLike | None = None) -> int: ...
+    def on_event(
+        self,
+        symbol: int | str,
+        time_ns: int,
+        kind: str,
+        *,
+        side: Literal["bid", "ask"] | None = None,
+        price: float | None = None,
+        size: float | None = None,
+        order_id: int | None = None,
+        new_order_id: int | None = None,
+        orders: int | None = None,
+        last: bool = True,
+    ) -> None: ...
+    def on_row(self, symbol: int | str, time_ns: int, row: ArrayLike) -> None: ...
+    def set_extra(self, symbol: int | str, time_ns: int, name: str, value: float) -> None: ...
+    def decoder(self, format: Literal["itch", "mold", "dbn", "binance"]) -> Decoder: ...
+    def on_bytes(self, decoder: Decoder, data: bytes | bytearray, received_ns: int = 0) -> None: ...
+    def end_bytes(self, decoder: Decoder) -> None: ...
+    def poll(self) -> Prediction | None: ...
+    def newest(self, symbol: int | str) -> Prediction | None: ...
+
 class ExportError(ValueError): ...
 class Refusal(ValueError): ...
 

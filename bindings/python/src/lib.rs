@@ -7,7 +7,9 @@ mod attention;
 mod background;
 mod command;
 mod duration;
+mod engine;
 mod errors;
+mod event;
 mod export;
 mod features;
 mod model;
@@ -44,6 +46,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(attention::entropy, module)?)?;
     module.add_class::<model::Model>()?;
     module.add_class::<stream::Stream>()?;
+    module.add_class::<engine::Engine>()?;
+    module.add_class::<engine::Decoder>()?;
     export::register(module)?;
     Ok(())
 }
