@@ -17,7 +17,9 @@ use crate::latencies::Latencies;
 /// Twenty whole bursts on a CPU.
 const BULK_ROWS: usize = 960;
 /// Each window may take milliseconds.
-const BULK_WINDOWS: usize = 8;
+const MIN_BULK_WINDOWS: usize = 8;
+/// About how long [`Stream::window_piece_ticks`] take.
+const WINDOW_PIECE: Duration = Duration::from_millis(250);
 /// A round is this many slices of time, which its measurements share.
 const SLICES: u32 = 10;
 
@@ -58,7 +60,10 @@ pub fn time_steps(model: &Model, options: Options, duration: Duration) -> anyhow
     };
     let mut stream = filled_stream(model, &runner)?;
     let rows = model.random_rows(0, BULK_ROWS);
-    let bulk_ticks = if model.window().is_some() { BULK_WINDOWS } else { BULK_ROWS };
+    let slice = duration / ROUNDS / SLICES;
+    let windows_in_slice = stream.window_piece_ticks() as f64 * slice.div_duration_f64(WINDOW_PIECE);
+    let bulk_windows = (windows_in_slice as usize).clamp(MIN_BULK_WINDOWS, BULK_ROWS);
+    let bulk_ticks = if model.window().is_some() { bulk_windows } else { BULK_ROWS };
     let bulk_rows = &rows[..bulk_ticks * model.inputs()];
     let mut answers = vec![0.0; bulk_ticks * model.outputs()];
     let mut run = |stream: &mut Stream| Ok(stream.run(bulk_rows, &mut answers)?);
@@ -68,7 +73,6 @@ pub fn time_steps(model: &Model, options: Options, duration: Duration) -> anyhow
         Ok(())
     };
     let mut floor = Floor::new(model, options, times.urgent_bytes)?;
-    let slice = duration / ROUNDS / SLICES;
     let mut bulk = Latencies::new();
     for _ in 0..ROUNDS {
         floor.measure(2 * slice, &mut step)?;

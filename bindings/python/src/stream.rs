@@ -33,6 +33,7 @@ pub struct Stream {
     model: attick::Model,
     owner: Py<PyAny>,
     options: Options,
+    window_piece_ticks: usize,
     row: Numbers,
 }
 
@@ -85,6 +86,7 @@ impl Stream {
         let probe = AttentionProbe::new(&model, stream.statics(), 1).map_err(raise)?;
         let probe = (probe.is_bounded() || options.device == Device::Reference).then_some(probe);
         Ok(Self {
+            window_piece_ticks: stream.window_piece_ticks(),
             state: Arc::new(Mutex::new(State { stream, probe })),
             model,
             owner: owner.clone().unbind(),
@@ -109,7 +111,7 @@ impl Stream {
 
     fn piece_ticks(&self) -> usize {
         if self.model.window().is_some() {
-            return 1;
+            return self.window_piece_ticks;
         }
         if self.options.device == Device::Reference {
             let piece = |memory: u64| (memory as usize).max(PIECE_STEP_ROWS) * REFERENCE_HISTORIES;
