@@ -134,6 +134,17 @@ class Summed(nn.Module):
         return summed(self.layer, x[0])[None]
 
 
+class WrittenOutNorm(nn.Module):
+    """An RMSNorm that exports to ONNX, where the runtimes fuse it again."""
+
+    def __init__(self, norm: nn.RMSNorm) -> None:
+        super().__init__()
+        self.norm = norm
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x / (x.pow(2).mean(-1, keepdim=True) + (self.norm.eps or 0)).sqrt() * self.norm.weight
+
+
 class MambaStep(Step):
     def __init__(self, model: Mamba, as_sums: bool) -> None:
         super().__init__(as_sums)
@@ -142,6 +153,8 @@ class MambaStep(Step):
         for name, layer in list(self.model.named_modules()):
             if as_sums and isinstance(layer, nn.Linear):
                 self.model.set_submodule(name, Summed(layer))
+            elif isinstance(layer, nn.RMSNorm):
+                self.model.set_submodule(name, WrittenOutNorm(layer))
 
     def forward(self, x: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
         y, after = self.model(x, list(zip(state[::2], state[1::2], strict=True)))
