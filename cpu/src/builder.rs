@@ -182,8 +182,12 @@ impl<'a, T: Target> Builder<'a, T> {
             Kind::Rnn(rnn) => {
                 let &plan::Rnn { cell, restarts, gates, .. } = rnn;
                 let ring = self.ring(rnn.ring, Order::Rows { run: output.len });
-                let own_gates = reserve_floats(&mut self.program.state, gates.len + MAX_LANES);
-                let product = self.product(&rnn.weights, &rnn.bias, Inputs::LastOutput)?;
+                let own_gates = reserve_floats(
+                    &mut self.program.state,
+                    cell.gates() * output.len.next_multiple_of(T::LANES),
+                );
+                let product =
+                    self.product(&rnn.weights, &rnn.bias, Inputs::LastOutput { gates: cell.gates() })?;
                 self.bind(Rnn { cell, restarts, gates, output, product, ring, own_gates })
             }
             Kind::Conv(conv) => {

@@ -14,6 +14,9 @@ use attick_models::plan::Span;
 use std::cell::Cell;
 use std::ops::Range;
 
+const LSTM_GATES: usize = graph::Cell::Lstm.gates();
+const GRU_GATES: usize = graph::Cell::Gru.gates();
+
 pub struct Rnn<T: Target> {
     pub cell: graph::Cell,
     pub restarts: bool,
@@ -21,7 +24,7 @@ pub struct Rnn<T: Target> {
     pub output: Span,
     pub product: Product<T>,
     pub ring: RingLayout,
-    /// The bytes of the state that hold the first half's gates, and a vector more.
+    /// The bytes of the state that hold the first half's gates: for each vector of units, one of each gate.
     pub own_gates: Range<usize>,
 }
 
@@ -29,8 +32,11 @@ pub struct Rnn<T: Target> {
 #[derive(Clone, Copy)]
 struct Step<'a> {
     width: usize,
-    /// A row for each gate, from the input and from the state.
-    gates: [Block<'a>; 2],
+    cell: graph::Cell,
+    /// A row for each gate.
+    from_input: Block<'a>,
+    /// As in [`Rnn::own_gates`].
+    from_state: &'a [Cell<f32>],
     last_output: &'a [Cell<f32>],
     /// An LSTM's. A GRU has none, and does not touch it.
     memory: &'a [Cell<f32>],
@@ -73,28 +79,37 @@ impl<T: Target> Rnn<T> {
         }
         let mut last_output = kept;
         for row in run.row_range() {
-            if half != Half::Tick {
-                // Back and forth, so that a step starts with the weights that the nearest cache still holds.
-                let is_backwards = (row - run.first_row) % 2 == 1;
-                let operands = Operands { is_backwards, ..Operands::new(last_output, own_gates, spare) };
-                self.product.multiply(target, &operands, count);
-            }
+            // Back and forth, so that a step starts with the weights that the nearest cache still holds.
+            let is_backwards = (row - run.first_row) % 2 == 1;
+            let operands = Operands { is_backwards, ..Operands::new(last_output, own_gates, spare) };
             if half == Half::Ahead {
-                return;
+                return self.product.multiply(target, &operands, count);
             }
             let gates = rows.from(self.gates).across(row, copies.row_stride);
             let output = rows.from(self.output).across(row, copies.row_stride);
-            for copy in 0..count {
-                let step = Step {
-                    width,
-                    gates: [by_gate(gates.row(copy)), by_gate(own_gates.row(copy))],
-                    last_output: last_output.row(copy),
-                    memory: memory.row(copy),
-                    output: &output.row(copy)[..padded],
-                };
-                match self.cell {
-                    graph::Cell::Lstm => step.lstm(target),
-                    graph::Cell::Gru => step.gru(target),
+            let step = |copy: usize| Step {
+                width,
+                cell: self.cell,
+                from_input: by_gate(gates.row(copy)),
+                from_state: own_gates.row(copy),
+                last_output: last_output.row(copy),
+                memory: memory.row(copy),
+                output: &output.row(copy)[..padded],
+            };
+            if half == Half::Both && count == 1 {
+                let step = step(0);
+                self.product.multiply_and(
+                    target,
+                    &operands,
+                    #[inline(always)]
+                    |columns| step.columns(target, columns),
+                );
+            } else {
+                if half == Half::Both {
+                    self.product.multiply(target, &operands, count);
+                }
+                for copy in 0..count {
+                    step(copy).columns(target, 0..self.cell.gates() * padded);
                 }
             }
             last_output = output;
@@ -108,46 +123,56 @@ impl<T: Target> Rnn<T> {
 }
 
 impl Step<'_> {
-    /// A vector of one gate, from the input and from the state.
+    /// Makes the new output of the units whose gates are in these columns of the product.
     #[inline(always)]
-    fn terms<T: Target>(self, target: T, gate: usize, at: usize) -> [Vector<T>; 2] {
-        // Past the width, lanes would otherwise carry the next gate's numbers from tick to tick.
+    fn columns<T: Target>(self, target: T, columns: Range<usize>) {
+        match self.cell {
+            graph::Cell::Lstm => self.lstm(target, columns.start / LSTM_GATES, columns.len() / LSTM_GATES),
+            graph::Cell::Gru => self.gru(target, columns.start / GRU_GATES, columns.len() / GRU_GATES),
+        }
+    }
+
+    /// A vector of one of the `gates`, from the input and from the state.
+    #[inline(always)]
+    fn terms<T: Target>(self, target: T, gates: usize, gate: usize, at: usize) -> [Vector<T>; 2] {
+        // Past the width, lanes would otherwise carry other gates' numbers from tick to tick.
         let used = target.first(self.width - at);
-        [used & target.load(self.gates[0].row(gate), at), used & target.load(self.gates[1].row(gate), at)]
+        let from_state = target.load(self.from_state, at * gates + gate * T::LANES);
+        [used & target.load(self.from_input.row(gate), at), used & from_state]
     }
 
     #[inline(always)]
-    fn sum<T: Target>(self, target: T, gate: usize, at: usize) -> Vector<T> {
-        let [from_input, from_state] = self.terms(target, gate, at);
+    fn sum<T: Target>(self, target: T, gates: usize, gate: usize, at: usize) -> Vector<T> {
+        let [from_input, from_state] = self.terms(target, gates, gate, at);
         from_input + from_state
     }
 
     /// In two passes, whose chains of steps are short enough for the CPU to overlap several.
     #[inline(always)]
-    fn lstm<T: Target>(self, target: T) {
-        for at in vectors::<T>(self.output.len()) {
+    fn lstm<T: Target>(self, target: T, first: usize, units: usize) {
+        for at in vectors::<T>(units).map(|at| first + at) {
             let sums = [
-                self.sum(target, 0, at),
-                self.sum(target, 1, at),
-                self.sum(target, 2, at),
-                self.sum(target, 3, at),
+                self.sum(target, LSTM_GATES, 0, at),
+                self.sum(target, LSTM_GATES, 1, at),
+                self.sum(target, LSTM_GATES, 2, at),
+                self.sum(target, LSTM_GATES, 3, at),
             ];
             let [admit, keep, candidate, show] = squash(target, [Sigmoid, Sigmoid, Tanh, Sigmoid], sums);
             keep.mul_add(target.load(self.memory, at), admit * candidate).store(self.memory, at);
             show.store(self.output, at);
         }
-        for at in vectors::<T>(self.output.len()) {
+        for at in vectors::<T>(units).map(|at| first + at) {
             (target.load(self.output, at) * tanh(target, target.load(self.memory, at)))
                 .store(self.output, at);
         }
     }
 
     #[inline(always)]
-    fn gru<T: Target>(self, target: T) {
-        for at in vectors::<T>(self.output.len()) {
-            let [reset, keep] =
-                squash(target, [Sigmoid; 2], [self.sum(target, 0, at), self.sum(target, 1, at)]);
-            let [from_input, from_state] = self.terms(target, 2, at);
+    fn gru<T: Target>(self, target: T, first: usize, units: usize) {
+        for at in vectors::<T>(units).map(|at| first + at) {
+            let sums = [self.sum(target, GRU_GATES, 0, at), self.sum(target, GRU_GATES, 1, at)];
+            let [reset, keep] = squash(target, [Sigmoid; 2], sums);
+            let [from_input, from_state] = self.terms(target, GRU_GATES, 2, at);
             let candidate = tanh(target, reset.mul_add(from_state, from_input));
             keep.mul_add(target.load(self.last_output, at) - candidate, candidate).store(self.output, at);
         }

@@ -6,6 +6,7 @@ use super::rounding;
 use crate::frame::{Rows, TILE_ROWS};
 use crate::simd::Target;
 use std::cell::Cell;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// A packed matrix and its bias. `T` is the instruction set whose vectors it was laid out for.
@@ -37,6 +38,24 @@ impl<T: Target> Product<T> {
         }
     }
 
+    /// Multiplies one row, and hands each stretch of columns to `then` as soon as it is complete. The CPU does
+    /// that work while it reads the next stretch's weights.
+    #[inline(always)]
+    pub fn multiply_and(&self, target: T, operands: &Operands, then: impl Fn(Range<usize>)) {
+        let count = self.panels.len();
+        let is_by_panel = self.form == Form::Dense && !operands.is_brief;
+        if !is_by_panel {
+            self.multiply(target, operands, 1);
+        }
+        for turn in 0..count {
+            let panel = &self.panels[if operands.is_backwards { count - 1 - turn } else { turn }];
+            if is_by_panel {
+                panel.row(target, operands);
+            }
+            then(panel.column..panel.column + panel.vectors * T::LANES);
+        }
+    }
+
     /// The numbers of [`Operands::spare`] that it needs.
     pub const fn spare_len(&self) -> usize {
         match self.form {
@@ -55,8 +74,6 @@ impl<T: Target> Product<T> {
     fn dense(&self, target: T, operands: &Operands, count: usize) {
         if count > 1 {
             self.panels.iter().for_each(|panel| panel.rows(target, operands, count));
-        } else if operands.is_backwards {
-            self.panels.iter().rev().for_each(|panel| panel.row(target, operands));
         } else {
             let panels = if operands.is_brief { &self.panels[..1] } else { &self.panels };
             panels.iter().for_each(|panel| panel.row(target, operands));

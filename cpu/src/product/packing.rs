@@ -33,8 +33,26 @@ pub enum Inputs {
     Any,
     /// They come from a ReLU.
     OftenZero,
-    /// They are a recurrent layer's last output, so a burst goes back and forth over the matrix.
-    LastOutput,
+    /// They are a recurrent layer's last output, so a burst goes back and forth over the matrix. The
+    /// columns are packed as a vector of each of the `gates` in turn, and no panel parts those.
+    LastOutput {
+        gates: usize,
+    },
+}
+
+impl Inputs {
+    const fn gates(self) -> Option<usize> {
+        if let Self::LastOutput { gates } = self { Some(gates) } else { None }
+    }
+}
+
+/// A recurrent layer's columns, a vector of units at a time. The last unit fills out the last vector.
+fn by_unit<T: Target>(gates: usize, width: usize) -> Vec<usize> {
+    let column = |at: usize| {
+        let unit = at / (gates * T::LANES) * T::LANES + at % T::LANES;
+        at / T::LANES % gates * width + unit.min(width - 1)
+    };
+    (0..gates * width.next_multiple_of(T::LANES)).map(column).collect()
 }
 
 /// Packs one worker's matrices.
@@ -85,6 +103,12 @@ impl<T: Target> Matrices<T> {
         if let Some(known) = self.packed.get(&matrix.identity()) {
             return Ok(known.clone());
         }
+        let identity = matrix.identity();
+        let by_unit = inputs.gates().map(|gates| {
+            let order = by_unit::<T>(gates, bias.len() / gates);
+            (matrix.with_columns(&order), order.iter().map(|&column| bias[column]).collect::<Vec<_>>())
+        });
+        let (matrix, bias) = by_unit.as_ref().map_or((matrix, bias), |(matrix, bias)| (matrix, bias));
         let plain = || Source { matrix, bias, scales: vec![1.0; bias.len()] };
         let scaled = |scales| Source { matrix, bias, scales };
         let product = match matrix.encoding {
@@ -103,7 +127,7 @@ impl<T: Target> Matrices<T> {
             }
             Encoding::I8 { .. } => self.product::<i8>(packer, &scaled(matrix.scales()), inputs),
         }?;
-        self.packed.insert(matrix.identity(), product.clone());
+        self.packed.insert(identity, product.clone());
         Ok(product)
     }
 
@@ -132,8 +156,10 @@ impl<T: Target> Matrices<T> {
         };
         // Fetching ahead by hand gets in the way of main memory, and of going backwards.
         let prefetch_bytes =
-            if self.stripes.is_empty() && inputs != Inputs::LastOutput { PREFETCH_BYTES } else { 0 };
-        let panels = even_runs(vectors, widest).map(|run| {
+            if self.stripes.is_empty() && inputs.gates().is_none() { PREFETCH_BYTES } else { 0 };
+        let together = inputs.gates().unwrap_or(1);
+        let panels = even_runs(vectors / together, (widest / together).max(1)).map(|run| {
+            let run = run.start * together..run.end * together;
             self.panel::<W>(
                 packer,
                 source,

@@ -119,6 +119,15 @@ impl Matrix {
         self.columns.as_ptr().addr()
     }
 
+    /// The matrix of these columns, in this order.
+    pub fn with_columns(&self, order: &[usize]) -> Self {
+        Self {
+            columns: order.iter().map(|&column| self.columns[column].clone()).collect(),
+            scales: order.iter().filter_map(|&column| self.scales.get(column).copied()).collect(),
+            ..self.clone()
+        }
+    }
+
     pub fn rows(&self) -> usize {
         self.rows.len()
     }
