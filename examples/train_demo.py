@@ -88,9 +88,8 @@ def main() -> None:
     example = rows[None, :SEQUENCE]
     print(attick.export(served, example, options.out, mode="stream", features=RECIPE, output_names=CLASSES))
     rows, labels = labelled(seed=2, ticks=300_000)
-    print(
-        f"of {len(labels):,} held-out ticks, the majority class is {labels.bincount().max() / len(labels):.1%}"
-    )
+    majority = labels.bincount().max() / len(labels)
+    print(f"of {len(labels):,} held-out ticks, the majority class is {majority:.1%}")
     for name, inputs in {"with trades": rows, "without": rows.masked_fill(FROM_TRADES, 0)}.items():
         predicted = attick.load(options.out).stream().run(inputs.numpy()).argmax(1)
         print(f"accuracy {name}: {(predicted == labels.numpy()).mean():.1%}")

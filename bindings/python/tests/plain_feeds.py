@@ -1,8 +1,8 @@
 """Real feeds as two tables each, read as plainly as can be and with nothing of attick's.
 
-`ticks` has `time_ns`, and such as `bid_price_1`, `bid_size_1` and `bid_count_1` for each level, with NaN where
-one is absent. `messages` has each add, cancel and trade: the `tick` that it belongs to, its `kind`, `sign`,
-`price` and `size`, and for adds and cancels the `depth`, which counts the better levels on their side.
+`ticks` has `time_ns`, and such as `bid_price_1`, `bid_size_1` and `bid_count_1` for each level, with NaN
+where one is absent. `messages` has each add, cancel and trade: the `tick` that it belongs to, its `kind`,
+`sign`, `price` and `size`, and for adds and cancels the `depth`: the better levels on their side.
 """
 
 import bisect
@@ -140,7 +140,7 @@ def databento_mbo(path, levels):
 
 
 def databento_mbp_1(path):
-    """Its trades and its counts of orders. A record that lacks the last flag waits for the rest of its event."""
+    """Its trades and counts of orders. A record without the last flag waits for the rest of its event."""
     records = dbn_records(path)
     ticks, trades = [], []
     for record, following in zip(records, [*records[1:], None], strict=True):
