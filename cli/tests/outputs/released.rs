@@ -32,10 +32,10 @@ fn its_receipts_are_read() {
     let receipt = folder.read("scores/.day.parquet.json");
     let release = concat!("attick ", env!("CARGO_PKG_VERSION"));
     folder.write("scores/.day.parquet.json", &receipt.replace("attick 0.1.0", release));
-    let told = folder.run("replay day.csv --jobs 1 --out scores");
+    let told = folder.run("replay day.csv --model model.safetensors --jobs 1 --out scores");
     assert!(told.contains("1 up to date") && told.contains("warming"), "{told}");
 
     folder.write("scores/.day.parquet.json", &receipt);
-    let told = folder.run("replay day.csv --jobs 1 --out scores --ticks 4");
+    let told = folder.run("replay day.csv --model model.safetensors --jobs 1 --out scores --ticks 4");
     assert!(told.contains("1 scored") && told.contains("scores/day.parquet"), "{told}");
 }
