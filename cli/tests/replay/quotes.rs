@@ -20,7 +20,9 @@ fn the_quotes_follow_the_outputs_and_an_empty_side_is_empty() {
     let table = SerializedFileReader::try_from(folder.path("out.parquet").as_path()).unwrap();
     let table: Vec<_> = table.into_iter().map(|row| row.unwrap().to_string()).collect();
     assert!(table[0].ends_with("bid_size: 2.0, ask_price: 150000.01, ask_size: 0.5}"), "{table:?}");
-    assert!(table[1].ends_with("bid_price: -0.25, bid_size: 3.0, ask_price: null, ask_size: null}"));
+    // The crate prints a negative number with an exponent.
+    let one_sided = "bid_price: -2.5E-1, bid_size: 3.0, ask_price: null, ask_size: null}";
+    assert!(table[1].ends_with(one_sided), "{table:?}");
 }
 
 #[test]
