@@ -30,7 +30,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 1, conflicts_with = "cuda")]
     threads: usize,
 
-    /// Shows the plan or the kernel for float16 matrices and cache
+    /// Shows the plan or the kernel with matrices and cache in 16 bits
     #[arg(long)]
     half: bool,
 

@@ -19,7 +19,7 @@ pub struct ModelArgs {
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub threads: usize,
 
-    /// Keeps matrices and the cache in float16: faster, but outside the usual tolerance
+    /// Keeps matrices and the cache in 16 bits: faster, but outside the usual tolerance
     #[arg(long)]
     pub half: bool,
 

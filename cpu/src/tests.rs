@@ -456,3 +456,27 @@ fn functions_agree_with_the_reference_at_their_edges() {
         }
     }
 }
+
+#[test]
+fn a_pruned_output_or_input_stays_pruned_in_every_precision() {
+    const INPUTS: usize = 48;
+    const OUTPUTS: usize = 32;
+    let is_pruned: [fn(usize) -> bool; 2] = [|at| at % OUTPUTS == 1, |at| at / OUTPUTS == 0];
+    for (is_pruned, first_input) in is_pruned.into_iter().zip([1.0, 1e5]) {
+        let weight = |at: usize| if is_pruned(at) { 0.0 } else { (at as f64 + 1.0).sin() };
+        let weights = Constant::new(&Tensor::from_fn([INPUTS, OUTPUTS], weight), Precision::F32);
+        let mut builder = Builder::new(0, INPUTS);
+        let weights = builder.graph.push_constant(weights);
+        builder.graph.push(Op::Matmul, &[0, weights]);
+        let plan = Plan::new(&builder.graph, Split::NONE).unwrap();
+        let mut rows = plan.random_rows(1, 20);
+        rows.iter_mut().step_by(INPUTS).for_each(|number| *number = first_input);
+        let want = reference::answers(&builder.graph, &rows).unwrap();
+        for accuracy in [Accuracy::Half, Accuracy::Int8] {
+            let got = steps(&mut stream(plan.clone().with_accuracy(accuracy).unwrap(), best()), &rows);
+            let worst =
+                got.iter().zip(&want).map(|(&got, want)| (f64::from(got) - want).abs()).fold(0.0, f64::max);
+            assert!(worst < 0.02, "{accuracy}: {worst}");
+        }
+    }
+}

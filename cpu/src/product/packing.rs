@@ -238,7 +238,7 @@ impl<T: Target> Matrices<T> {
 
 /// Each column's scale, if whole numbers of 16 bits hold the matrix better than float16 does. They are about
 /// ten times as exact, unless some input has far smaller weights than the rest, or the weights came as
-/// float16.
+/// float16. They are also never exactly zero, as a pruned weight has to be.
 fn scales_in_16_bits(matrix: &Matrix) -> Option<Vec<f32>> {
     let scales = matrix.scales_up_to(i16::MAX.into());
     let mut reader = matrix.reader(0..matrix.columns());
@@ -246,10 +246,13 @@ fn scales_in_16_bits(matrix: &Matrix) -> Option<Vec<f32>> {
     for row in 0..matrix.rows() {
         let mut peak: f32 = 0.0;
         for (weight, scale) in reader.row(row).zip(&scales) {
+            if weight == 0.0 {
+                return None;
+            }
             peak = peak.max(weight.abs() / scale);
             is_float16 = is_float16 && f16::from_f32(weight).to_f32() == weight;
         }
-        if peak > 0.0 && peak < MIN_ROW_PEAK {
+        if peak < MIN_ROW_PEAK {
             return None;
         }
     }
