@@ -37,7 +37,7 @@ feed = options.feeds or None
 probe = attick.Features(levels=1, columns=["trade_count", "add_flow"], any_feed=True)
 symbols = [options.symbol] if options.symbol else attick.features(feed, probe, ticks=options.ticks).symbol[:1]
 reading = {"symbols": list(symbols), "ticks": options.ticks}
-has_trades, has_changes = attick.features(feed, probe, **reading).rows.any(0)
+has_trades, has_changes = (column.any() for column in attick.features(feed, probe, **reading).rows.T)
 columns = [
     *FROM_BOOK,
     *(["trade_flow", "trade_count", "last_trade"] if has_trades else []),

@@ -36,6 +36,7 @@ class MambaLayer(nn.Module):
         recent, hidden = state
         u, gate = self.in_proj(self.norm(x)).chunk(2, -1)
         taps = torch.cat([recent, u[..., None]], -1)
+        assert self.conv1d.bias is not None
         u = F.silu((taps * self.conv1d.weight[:, 0]).sum(-1) + self.conv1d.bias)
         narrow, b, c = self.x_proj(u).split(self.sizes, -1)
         dt = F.softplus(self.dt_proj(narrow))
@@ -57,7 +58,7 @@ class Mamba(nn.Module):
         self.head = nn.Linear(width, OUTPUTS)
 
     def first_state(self) -> list[LayerState]:
-        return [layer.first_state() for layer in self.layers]
+        return [layer.first_state() for layer in self.layers if isinstance(layer, MambaLayer)]
 
     def forward(self, x: Tensor, state: list[LayerState]) -> tuple[Tensor, list[LayerState]]:
         x = self.embed(x)

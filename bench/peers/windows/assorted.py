@@ -61,7 +61,12 @@ class Layers:
             nn.Conv2d(1, channels, self._pick([(3, 3), (1, 3), (5, 1)]), padding="same"),
             self._activation,
             nn.Conv2d(
-                channels, channels, 3, self._pick([1, 2, (1, 2)]), 1, groups=self._pick([1, 4, channels])
+                channels,
+                channels,
+                3,
+                self._pick([(1, 1), (2, 2), (1, 2)]),
+                1,
+                groups=self._pick([1, 4, channels]),
             ),
             nn.BatchNorm2d(channels),
             self._pick([nn.MaxPool2d, nn.AvgPool2d])(3, (1, 2), 1),
