@@ -12,6 +12,7 @@ pub mod mold;
 pub mod needs;
 pub mod number;
 pub mod output;
+pub mod packet;
 pub mod protocol;
 pub mod reassembly;
 pub mod relay;

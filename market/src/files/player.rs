@@ -12,7 +12,7 @@ use super::source::Source;
 use super::stored::ReadControl;
 use crate::decode::error::FeedError;
 use crate::decode::itch::{LENGTH_BYTES, time_of};
-use crate::decode::mold::{END_OF_SESSION, PACKET_HEADER_BYTES, SessionName, packet_header};
+use crate::decode::packet::{END_OF_SESSION, PACKET_HEADER_BYTES, SessionName, packet_header};
 use crate::decode::relay::{event_message, name_message};
 
 const SESSION: SessionName = *b"ATTICK0001";
