@@ -235,7 +235,7 @@ fn status_shows_an_engine_from_outside() {
     assert_eq!(metric(&text, "attick_up"), 1.0);
     assert_eq!(metric(&text, r#"attick_queue_depth{worker="0"}"#), 0.0);
     assert_eq!(metric(&text, r#"attick_symbol_ticks_total{symbol="AAPL",status="ok"}"#), (ROWS - 1) as f64);
-    let odd_series = "attick_symbol_ticks_total{symbol=\"a\\\"} 1\\n\\\\\x1b[2J\",status=\"invalid\"}";
+    let odd_series = "attick_symbol_ticks_total{symbol=\"a\\\"} 1\\n\\\\\\\\u{1b}[2J\",status=\"invalid\"}";
     assert_eq!(metric(&text, odd_series), 1.0);
     assert!(text.lines().all(|line| line.starts_with("# ") || line.starts_with("attick_")));
     assert!(metric(&text, r#"attick_recent_latency_seconds{percentile="99"}"#) > 0.0);
@@ -247,6 +247,7 @@ fn status_shows_an_engine_from_outside() {
     }
     let page = folder.run("status ring");
     assert!(page.starts_with("engine    running") && !page.contains('\x1b'), "{page}");
+    assert!(page.contains(r#"a"} 1\n\\u{1b}[2J "#), "{page}");
     assert!(page.split("spread\n").nth(1).unwrap().starts_with("input_1"), "{page}");
 
     drop(engine);

@@ -6,6 +6,7 @@ use attick::Status;
 use attick::predictions::InputDrift;
 
 use super::snapshot::{Snapshot, seconds};
+use crate::printable::printable;
 
 pub struct Prometheus<'a>(pub &'a Snapshot);
 
@@ -41,9 +42,9 @@ impl<'a, 'b> Family<'a, 'b> {
     }
 }
 
-/// These are the only three escapes that the format has, and all that it needs.
+/// These are the only three escapes that the format has, so other control characters are spelt out first.
 fn escaped(text: &str) -> String {
-    text.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n")
+    printable(text).replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n")
 }
 
 impl Display for Prometheus<'_> {

@@ -9,10 +9,15 @@ use attick::predictions::RecentLatency;
 use super::snapshot::{Snapshot, seconds};
 use crate::printable::printable;
 
+/// A name that can neither steer the terminal nor break the table.
+fn on_one_line(name: &str) -> String {
+    printable(name).replace('\n', r"\n").replace('\t', r"\t")
+}
+
 /// The counts that are not zero, or `none`.
 fn listed<'a>(counts: impl Iterator<Item = (&'a str, u64)>) -> String {
     let seen = counts.filter(|&(_, count)| count > 0);
-    let seen: Vec<_> = seen.map(|(name, count)| format!("{} {count}", printable(name))).collect();
+    let seen: Vec<_> = seen.map(|(name, count)| format!("{} {count}", on_one_line(name))).collect();
     if seen.is_empty() { "none".into() } else { seen.join(", ") }
 }
 
@@ -22,7 +27,7 @@ fn listed_names(counts: &[(String, u64)]) -> String {
 
 /// The width of a column of names under `title`.
 fn width<'a>(title: &str, names: impl Iterator<Item = &'a String>) -> usize {
-    names.map(|name| printable(name).chars().count()).fold(title.len(), usize::max)
+    names.map(|name| on_one_line(name).chars().count()).fold(title.len(), usize::max)
 }
 
 impl Display for Snapshot {
@@ -65,7 +70,7 @@ impl Snapshot {
             let age =
                 symbol.newest.map_or(String::new(), |(_, time_ns)| format!("{:.1} s", self.age(time_ns)));
             let ticks = listed(Status::ALL.map(Status::name).into_iter().zip(symbol.ticks));
-            writeln!(out, "{:width$}  {status:9}  {age:>9}  {ticks}", printable(&symbol.name))?;
+            writeln!(out, "{:width$}  {status:9}  {age:>9}  {ticks}", on_one_line(&symbol.name))?;
         }
         Ok(())
     }
@@ -81,7 +86,7 @@ impl Snapshot {
             "input", "mean", "deviation", "shift", "spread"
         )?;
         for input in &report.inputs {
-            let name = printable(&input.name);
+            let name = on_one_line(&input.name);
             write!(out, "{name:width$}  {:12.4}  {:12.4}", input.recent.mean, input.recent.deviation)?;
             if let Some((shift, spread)) = input.shift().zip(input.spread()) {
                 write!(out, "  {shift:+8.2}  {spread:8.2}")?;
