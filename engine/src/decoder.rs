@@ -44,7 +44,7 @@ pub enum BytesError {
 
 impl Decoder {
     /// As a replay does, it passes over the streams, and refuses the schemas, that are too poor for the
-    /// models which the engine serves now.
+    /// models which the engine serves now. It does not ask again for a model that comes later.
     pub fn new(control: &Control, format: WireFormat) -> Result<Self, EngineError> {
         let mut inner = market::Decoder::new(format);
         control.shared.with_registry(|registry| {
@@ -143,7 +143,8 @@ impl Engine {
         self.decode(decoder, Call::End, 0)
     }
 
-    /// Says that a decoder's connection has broken: half a record is dropped, and its books are in a gap.
+    /// Says that a decoder's connection has broken: half a record is dropped, and each of its books
+    /// publishes a gap.
     pub fn disconnect(&mut self, decoder: &mut Decoder) -> Result<(), BytesError> {
         self.decode(decoder, Call::Disconnect, 0)
     }

@@ -211,8 +211,8 @@ impl Decoder {
 
     /// Takes any piece of a stream or, for `mold`, one datagram of either line or of a retransmission.
     ///
-    /// Events take their times from the bytes alone. `received_ns`, or 0, only tells MoldUDP64 that numbers
-    /// which start again after an hour's silence are another day's.
+    /// Events take their times from the bytes alone. `received_ns`, or 0, only tells MoldUDP64 how long a
+    /// session has been silent, so that another session or day may follow it.
     ///
     /// Bad bytes put every book in a gap and are an error, but all the bytes are used and the decoder goes
     /// on. A damaged datagram is an error too, and is then as if it had been lost.
@@ -247,13 +247,16 @@ impl Decoder {
     }
 
     /// Says that the connection has broken: half a record is dropped, and every book is in a gap. MoldUDP64
-    /// needs no such call, as its numbers show what was lost.
+    /// needs no such call for lost packets, as its numbers show them. After one it takes another session.
     pub fn disconnect(&mut self, on_events: impl FnMut(&[Event], u64)) {
         let output = &mut self.output;
         let had_half_record = dispatch!(
             &mut self.state,
             protocol => self.reassembly.end(protocol, output).is_err(),
-            _ => false
+            sequencer => {
+                sequencer.interrupt();
+                false
+            }
         );
         if !had_half_record {
             self.state.protocol().lose_messages(output);

@@ -1,4 +1,4 @@
-//! Nasdaq TotalView-ITCH 5.0: the meaning of its messages, and a stream of them with a length before each.
+//! Nasdaq TotalView-ITCH 5.0: the meaning of its messages.
 //!
 //! A message names its stock by a two-byte locate code, which a directory message or an add ties to a name
 //! for the day. The numbers beside `size`, `price` and `big_endian` are the specification's offsets.
@@ -7,6 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::account::Item;
 use super::error::{Decoded, shown};
+use super::itch_layout::{
+    LENGTH_BYTES, READ_LENGTHS, big_endian, check_length, check_side, confirmed_length, stated_length,
+    time_of,
+};
 use super::levels::by_slot;
 use super::output::Output;
 use super::protocol::{Protocol, StreamProtocol};
@@ -14,45 +18,8 @@ use crate::event::{Event, Kind, PRICE_SCALE, Side};
 use crate::new_day::is_new_day;
 
 const PRICE_UNIT: i64 = PRICE_SCALE / 10_000;
-pub const LENGTH_BYTES: usize = 2;
-/// The type, the stock's locate code, a tracking number and the time.
-pub const HEADER_BYTES: usize = 11;
 const LOCATE_CODES: usize = 1 << 16;
 pub const UNNAMED: &str = "of stocks that no message had named yet";
-
-/// The length of each type of message that is read; 0 for those that are skipped.
-const LENGTHS: [u8; 256] = {
-    let types = b"SRHhAFECXDUPQB";
-    let known = [12, 39, 25, 21, 36, 40, 31, 36, 23, 19, 35, 44, 40, 19];
-    let mut lengths = [0; 256];
-    let mut at = 0;
-    while at < types.len() {
-        lengths[types[at] as usize] = known[at];
-        at += 1;
-    }
-    lengths
-};
-
-/// The lengths of the specification's other types, none of which changes a book.
-const SKIPPED_LENGTHS: [(u8, usize); 9] = [
-    (b'Y', 20),
-    (b'L', 26),
-    (b'V', 35),
-    (b'W', 12),
-    (b'K', 28),
-    (b'J', 35),
-    (b'I', 50),
-    (b'N', 20),
-    (b'O', 48),
-];
-
-/// The length that the specification gives a type of message.
-pub fn length_of(letter: u8) -> Option<usize> {
-    match LENGTHS[usize::from(letter)] {
-        0 => SKIPPED_LENGTHS.iter().find(|&&(known, _)| known == letter).map(|&(_, length)| length),
-        length => Some(length.into()),
-    }
-}
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Stock {
@@ -65,6 +32,8 @@ struct Stock {
     is_halted_on_nasdaq: bool,
     /// A trading action has given its state.
     has_state: bool,
+    /// It has had the tick that tells of its gap.
+    has_gap_tick: bool,
 }
 
 impl Stock {
@@ -82,6 +51,10 @@ impl Stock {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Stocks {
     by_locate: Vec<Stock>,
+    /// The stocks from before a step back in time. It may have been damage, whose gap they must hear of.
+    forgotten: Vec<Stock>,
+    /// A stream's bad bytes have hidden where its next message starts.
+    is_framing_lost: bool,
     /// The start of messages was seen, so every book is whole.
     from_start: bool,
     /// Messages were lost, so no book is, except of a stock listed since.
@@ -93,47 +66,35 @@ pub struct Stocks {
     pub last_time_ns: i64,
 }
 
-#[inline(always)]
-pub fn big_endian<const BYTES: usize>(message: &[u8], at: usize) -> u64 {
-    let mut bytes = [0; 8];
-    bytes[8 - BYTES..].copy_from_slice(&message[at..at + BYTES]);
-    u64::from_be_bytes(bytes)
-}
-
-/// The six bytes that end the header. Eight are read, as that is one load.
-#[inline]
-pub fn time_of(message: &[u8]) -> Option<i64> {
-    (message.len() >= HEADER_BYTES)
-        .then(|| (big_endian::<8>(message, HEADER_BYTES - 8) & ((1 << 48) - 1)) as i64)
-}
-
 impl Stocks {
     pub fn reserve(&mut self) {
-        self.by_locate.reserve(LOCATE_CODES.saturating_sub(self.by_locate.len()));
+        for stocks in [&mut self.by_locate, &mut self.forgotten] {
+            stocks.reserve(LOCATE_CODES.saturating_sub(stocks.len()));
+        }
     }
 
     /// Adds the events of one message.
     #[inline(always)]
     pub fn decode(&mut self, message: &[u8], output: &mut Output) -> Decoded<()> {
         let Some(&letter) = message.first() else { return Ok(()) };
-        let expected = usize::from(LENGTHS[usize::from(letter)]);
+        let expected = usize::from(READ_LENGTHS[usize::from(letter)]);
         let Some(time_ns) = time_of(message).filter(|_| message.len() == expected) else {
-            return pass_over_message(letter, expected, message.len(), output);
+            check_length(letter, message.len())?;
+            output.account.pass_over(Item::Message, "of a type that leaves the book alone", [letter]);
+            return Ok(());
         };
-        if time_ns < self.last_time_ns && is_new_day(self.last_time_ns, time_ns) {
-            self.start_day(time_ns, output);
+        if time_ns >= self.last_time_ns || letter == b'S' && message[11] == b'O' {
+            self.last_time_ns = time_ns;
+        } else {
+            self.go_back(time_ns, output);
         }
-        self.last_time_ns = time_ns;
         let locate = big_endian::<2>(message, 1) as usize;
         let size = |at| f64::from(big_endian::<4>(message, at) as u32);
         let price = |at| big_endian::<4>(message, at) as i64 * PRICE_UNIT;
         let order = |kind| Event { order_id: big_endian::<8>(message, 11), ..Event::new(kind, 0, time_ns) };
         let event = match letter {
             b'A' | b'F' => {
-                // Two comparisons that never fail cost less than a branch on the side, which is random.
-                if message[19] != b'B' && message[19] != b'S' {
-                    return Err(format!("expected a side of B or S, found {:?}", message[19] as char));
-                }
+                check_side(message)?;
                 self.named(locate, &message[24..32], output)?.has_orders = true;
                 let side = if message[19] == b'B' { Side::Bid } else { Side::Ask };
                 Event { side, size: size(20), price: price(32), ..order(Kind::Add) }
@@ -167,9 +128,30 @@ impl Stocks {
     /// Forgets every stock, since locate codes and order ids are given out again each day.
     #[cold]
     pub fn start_day(&mut self, time_ns: i64, output: &mut Output) {
-        let mut by_locate = std::mem::take(&mut self.by_locate);
-        by_locate.drain(..).for_each(|stock| stock.push(Kind::Reset, time_ns, output));
-        *self = Self { by_locate, last_time_ns: time_ns, ..Self::default() };
+        let [mut by_locate, mut forgotten] = [&mut self.by_locate, &mut self.forgotten].map(std::mem::take);
+        let in_gaps = forgotten.drain(..).filter(|stock| stock.has_gap_tick);
+        in_gaps.chain(by_locate.drain(..)).for_each(|stock| stock.push(Kind::Reset, time_ns, output));
+        *self = Self { by_locate, forgotten, last_time_ns: time_ns, ..Self::default() };
+    }
+
+    /// For a message that is stamped before the last. A step back may begin a day, but it ends no gap.
+    #[cold]
+    fn go_back(&mut self, time_ns: i64, output: &mut Output) {
+        let in_gap = self.in_gap;
+        if !is_new_day(self.last_time_ns, time_ns) {
+            // In a gap, small steps must not add up to one that only the market takes for a new day.
+            self.last_time_ns = if in_gap { self.last_time_ns } else { time_ns };
+            return;
+        }
+        let [forgotten, mut by_locate] = [&mut self.by_locate, &mut self.forgotten].map(std::mem::take);
+        by_locate.clear();
+        for stock in &forgotten {
+            stock.push(Kind::Reset, time_ns, output);
+            if in_gap {
+                stock.push(Kind::Gap, time_ns, output);
+            }
+        }
+        *self = Self { by_locate, forgotten, in_gap, last_time_ns: time_ns, ..Self::default() };
     }
 
     /// The specification has a stock that is absent from the opening spin treated as halted.
@@ -243,6 +225,9 @@ impl Stocks {
         *stock = Stock { slot: output.symbols.slot(name.trim_ascii())?, ..Stock::default() };
         stock.name.copy_from_slice(name);
         stock.is_halted_everywhere = self.spin_is_over;
+        if let Some(earlier) = self.forgotten.get_mut(locate).filter(|earlier| earlier.name == name) {
+            *earlier = Stock::default();
+        }
         self.start_book(locate, output);
         Ok(())
     }
@@ -262,53 +247,42 @@ impl Stocks {
     }
 }
 
-/// A message of a type that is not read, or else the error of one whose length is wrong.
-fn pass_over_message(letter: u8, expected: usize, found: usize, output: &mut Output) -> Decoded<()> {
-    match expected {
-        0 if letter.is_ascii_alphanumeric() => {
-            output.account.pass_over(Item::Message, "of a type that leaves the book alone", [letter]);
-            Ok(())
-        }
-        0 => Err(format!("expected a letter as the type of a message, found byte {letter}")),
-        _ => Err(format!(
-            "expected {expected} bytes in an ITCH 5.0 message of type {}, found {found}",
-            letter as char
-        )),
-    }
-}
-
 impl Protocol for Stocks {
     fn serve(&mut self, name: &[u8], slot: Option<u32>, output: &mut Output) {
         let mut padded = [b' '; 8];
         let Some(start) = padded.get_mut(..name.len()) else { return };
         start.copy_from_slice(name);
+        self.forgotten.iter_mut().filter(|stock| stock.name == padded).for_each(|stock| stock.slot = None);
         for locate in 0..self.by_locate.len() {
             if self.by_locate[locate].name == padded {
                 self.by_locate[locate].slot = slot;
+                self.by_locate[locate].has_gap_tick = false;
                 self.start_book(locate, output);
             }
         }
     }
 
     fn lose_messages(&mut self, output: &mut Output) {
-        self.by_locate.iter().for_each(|stock| stock.push(Kind::Gap, self.last_time_ns, output));
+        for stock in self.by_locate.iter_mut().chain(&mut self.forgotten) {
+            let Some(symbol) = stock.slot else { continue };
+            let last = !std::mem::replace(&mut stock.has_gap_tick, true);
+            output.events.push(Event { last, ..Event::new(Kind::Gap, symbol, self.last_time_ns) });
+        }
         self.in_gap = true;
     }
 }
 
 impl StreamProtocol for Stocks {
-    /// Some of Nasdaq's own samples have 0 for every length. With no type after it, a 0 ends a session.
     #[inline(always)]
     fn record_length(&mut self, bytes: &[u8]) -> Decoded<Option<usize>> {
-        let length = match *bytes {
-            [] | [_] | [0, 0] => return Ok(None),
-            [0, 0, 0, ..] => 0,
-            [0, 0, letter, ..] => length_of(letter).ok_or_else(|| {
-                format!("expected a known type of message after a length of 0, found {:?}", letter as char)
-            })?,
-            [high, low, ..] => u16::from_be_bytes([high, low]).into(),
-        };
-        Ok(Some(LENGTH_BYTES + length))
+        if self.is_framing_lost {
+            return confirmed_length(bytes).inspect(|length| self.is_framing_lost = length.is_none());
+        }
+        stated_length(bytes).inspect_err(|_| self.is_framing_lost = true)
+    }
+
+    fn forget_half_record(&mut self) {
+        self.is_framing_lost = false;
     }
 
     fn is_filler(record: &[u8]) -> bool {

@@ -7,6 +7,7 @@ pub mod databento;
 pub mod decoder;
 pub mod error;
 pub mod itch;
+pub mod itch_layout;
 pub mod levels;
 pub mod mold;
 pub mod needs;

@@ -3,20 +3,24 @@
 //! Each packet states the number of its first message. A packet that comes before its turn is held, because
 //! the one before it may still come, on the other line or on request. If it has not come within the patience,
 //! every book is in a gap and the held packets are applied.
+//!
+//! A packet's number may be damaged too. So a held packet is dropped if the messages that came in order
+//! contradict it, and a jump to a number is taken back if the feed goes on below it.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::account::{Account, Item};
 use super::clock::SECOND_NS;
 use super::error::{Decoded, shown};
-use super::itch::{Stocks, big_endian, time_of};
+use super::itch::Stocks;
+use super::itch_layout::{big_endian, time_of};
 use super::output::{Deliver, Output};
-use super::packet::{END_OF_SESSION, Messages, PACKET_HEADER_BYTES, SessionName};
+use super::packet::{END_OF_SESSION, HeldPacket, Messages, PACKET_HEADER_BYTES, SessionName, check_messages};
 use super::protocol::Protocol;
 use super::relay::{Relay, is_relayed};
 use crate::new_day::is_new_day;
@@ -30,14 +34,19 @@ const RESERVED_PACKETS: usize = 4096;
 const RESERVED_PACKET_BYTES: usize = 1500;
 /// A session sends heartbeats every second. Old numbers after this long a silence are another day's.
 const NIGHT_NS: i64 = 3600 * SECOND_NS;
+/// A session that has been silent for this long may give way to another.
+const ABANDONED_NS: i64 = 10 * SECOND_NS;
 const MAX_PAST_SESSIONS: usize = 10_000;
 const MAX_SEQUENCE: u64 = i64::MAX as u64;
+const CONTRADICTED: &str = "whose sequence numbers the rest of the feed contradicts";
 
-/// A packet that came before its turn. The greatest is the one to apply first.
-#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-struct HeldPacket {
-    first: Reverse<u64>,
-    body: Vec<u8>,
+/// Only a session that is running refuses the packets of another.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+enum Standing {
+    Running,
+    /// Its connection or its file has ended, and no packet of it has come since.
+    Interrupted,
+    Ended,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -45,6 +54,8 @@ pub struct Sequencer {
     stocks: Stocks,
     relay: Relay,
     session: Option<SessionName>,
+    standing: Standing,
+    /// Those that have ended, whose late packets begin nothing.
     past_sessions: Vec<SessionName>,
     /// The number from which the first session is wanted, if not from the first packet that comes.
     wanted_from: Option<u64>,
@@ -53,6 +64,14 @@ pub struct Sequencer {
     joined_at: u64,
     /// The number of the next message to apply.
     next: u64,
+    /// The time of the last message that was applied.
+    applied_ns: i64,
+    /// Of the last message that was applied while a packet was held.
+    applied_hash: u64,
+    /// The numbers that were jumped over, until a packet in order has borne the jump out.
+    jumped: Range<u64>,
+    /// Since when messages have come in order below the heartbeat that is held first.
+    below_heartbeat_ns: Option<i64>,
     held: BinaryHeap<HeldPacket>,
     held_bytes: usize,
     /// The buffers of packets that were held, to be used again.
@@ -73,11 +92,16 @@ impl Default for Sequencer {
             stocks: Stocks::default(),
             relay: Relay::default(),
             session: None,
+            standing: Standing::Running,
             past_sessions: Vec::new(),
             wanted_from: None,
             patience_ns: PATIENCE_NS,
             joined_at: 0,
             next: 0,
+            applied_ns: 0,
+            applied_hash: 0,
+            jumped: 0..0,
+            below_heartbeat_ns: None,
             held: BinaryHeap::new(),
             held_bytes: 0,
             spare: Vec::new(),
@@ -119,22 +143,37 @@ impl Sequencer {
         let has_all = body.is_empty() || found == usize::from(count);
         let is_sound = messages.0.is_empty() && has_all && first <= MAX_SEQUENCE;
         let time_ns = Messages(body).next().and_then(time_of);
-        if self.session != Some(session) {
-            if !is_sound || !is_printable(&session) || body.is_empty() && self.wanted_from.is_none() {
-                return Ok(false);
-            }
-            self.change_session(session)?;
-            self.start_session(first, time_ns, output, deliver);
-        } else if !is_sound {
+        let is_current = self.session == Some(session);
+        let may_start = is_sound && (!body.is_empty() || self.wanted_from.is_some());
+        if !(is_current || may_start && is_printable(&session)) {
+            return Ok(false);
+        }
+        if !is_sound {
             return Err(format!("expected {count} whole messages in the packet, found {found}"));
+        }
+        check_messages(first, body)?;
+        if !is_current {
+            self.change_session(session, received_ns)?;
+            self.start_session(first, time_ns, output, deliver);
         } else if first < self.next && self.begins_again(first, time_ns, received_ns) {
             self.start_session(first, time_ns, output, deliver);
+        } else if self.disproves_jump(first, time_ns) {
+            self.jump_to(first, output);
         }
         self.received_ns = received_ns;
-        if first <= self.next {
-            self.apply(first, body, output, deliver);
-        } else {
+        if count == END_OF_SESSION {
+            self.standing = Standing::Ended;
+        } else if self.standing == Standing::Interrupted {
+            self.standing = Standing::Running;
+        }
+        if first > self.next {
             self.hold(first, body);
+        } else {
+            let expected = self.next;
+            self.apply(first, body, output, deliver);
+            if self.next > expected {
+                self.note_progress(first, output);
+            }
         }
         if !self.held.is_empty() {
             self.apply_held(time_ns, output, deliver);
@@ -171,6 +210,13 @@ impl Sequencer {
         self.wanted_from = Some(sequence.min(MAX_SEQUENCE)).filter(|_| self.session.is_none());
     }
 
+    /// The connection or the file has ended, so the next packet may be of another session.
+    pub fn interrupt(&mut self) {
+        if self.standing == Standing::Running {
+            self.standing = Standing::Interrupted;
+        }
+    }
+
     /// Stops waiting for lost packets.
     pub fn give_up(&mut self, output: &mut Output, deliver: &mut impl Deliver) -> Decoded<()> {
         self.apply_all_held(output, deliver);
@@ -187,22 +233,66 @@ impl Sequencer {
     #[inline]
     fn begins_again(&self, first: u64, time_ns: Option<i64>, received_ns: Option<i64>) -> bool {
         let Some(time_ns) = time_ns else { return false };
-        let silence_ns = received_ns.zip(self.received_ns).map_or(0, |(now, then)| now.saturating_sub(then));
+        let silence_ns = self.silence_ns(received_ns);
         let is_replay =
             silence_ns < 0 && first == self.joined_at && is_new_day(self.stocks.last_time_ns, time_ns.max(1));
         is_replay || silence_ns > NIGHT_NS
     }
 
-    fn change_session(&mut self, session: SessionName) -> Decoded<()> {
+    /// Since the session's last packet, or 0 if that is not known.
+    fn silence_ns(&self, received_ns: Option<i64>) -> i64 {
+        received_ns.zip(self.received_ns).map_or(0, |(now, then)| now.saturating_sub(then))
+    }
+
+    /// A late packet from among those jumped over would be no newer than what has been applied since.
+    #[inline]
+    fn disproves_jump(&self, first: u64, time_ns: Option<i64>) -> bool {
+        self.jumped.contains(&first) && time_ns.is_some_and(|time_ns| is_new_day(time_ns, self.applied_ns))
+    }
+
+    #[cold]
+    fn jump_to(&mut self, first: u64, output: &mut Output) {
+        self.lose_messages(output);
+        let start = if self.jumped.is_empty() { self.next } else { self.jumped.start };
+        self.jumped = start..first;
+        self.next = first;
+    }
+
+    /// New messages have come in order, in a packet that starts at `first`.
+    #[inline]
+    fn note_progress(&mut self, first: u64, output: &mut Output) {
+        // The packet that was jumped to is no witness for itself.
+        if first != self.jumped.end {
+            self.jumped = 0..0;
+        }
+        if !self.held.peek().is_some_and(|packet| packet.body.is_empty() && packet.first.0 > self.next) {
+            self.below_heartbeat_ns = None;
+            return;
+        }
+        // A heartbeat has no time to judge it by, but a true one is sent again.
+        let since_ns = *self.below_heartbeat_ns.get_or_insert(self.applied_ns);
+        if self.applied_ns - since_ns > self.patience_ns
+            && let Some(heartbeat) = self.held.pop()
+        {
+            self.below_heartbeat_ns = None;
+            output.account.pass_over(Item::Message, CONTRADICTED, "");
+            self.recycle(heartbeat.body);
+        }
+    }
+
+    fn change_session(&mut self, session: SessionName, received_ns: Option<i64>) -> Decoded<()> {
         if let Some(current) = self.session {
-            if self.past_sessions.contains(&session) || self.past_sessions.len() >= MAX_PAST_SESSIONS {
+            let is_abandoned = self.silence_ns(received_ns).saturating_abs() > ABANDONED_NS;
+            if self.standing == Standing::Running && !is_abandoned || self.past_sessions.contains(&session) {
                 let [current, found] = [current, session].map(|name| shown(&name));
                 return Err(format!(
                     "expected one session at a time, found {found} within {current}; \
                      filter the packets to one feed"
                 ));
             }
-            self.past_sessions.push(current);
+            if self.standing == Standing::Ended && self.past_sessions.len() < MAX_PAST_SESSIONS {
+                self.past_sessions.push(current);
+            }
         }
         self.session = Some(session);
         Ok(())
@@ -217,10 +307,14 @@ impl Sequencer {
         deliver: &mut impl Deliver,
     ) {
         self.apply_all_held(output, deliver);
-        self.next = self.wanted_from.take().unwrap_or(first);
+        let wanted_from = self.wanted_from.take();
+        self.standing = Standing::Running;
+        self.next = wanted_from.unwrap_or(first);
         self.joined_at = self.next;
+        self.jumped = if wanted_from.is_none() { 0..first } else { 0..0 };
         // Earlier messages that are yet to come must not seem to go back in time.
-        self.stocks.start_day(time_ns.filter(|_| self.next == first).unwrap_or(0), output);
+        self.applied_ns = time_ns.filter(|_| self.next == first).unwrap_or(0);
+        self.stocks.start_day(self.applied_ns, output);
         self.relay.start_session(output);
     }
 
@@ -243,6 +337,10 @@ impl Sequencer {
             }
             deliver(output, self.next);
             self.next += 1;
+            self.applied_ns = time_of(message).unwrap_or(self.applied_ns);
+            if !self.held.is_empty() {
+                self.applied_hash = xxh3_64(message);
+            }
         }
     }
 
@@ -266,7 +364,7 @@ impl Sequencer {
     }
 
     fn is_due(&self, packet: &HeldPacket, now_ns: Option<i64>) -> bool {
-        let since_ns = Messages(&packet.body).next().and_then(time_of).unwrap_or(self.stocks.last_time_ns);
+        let since_ns = Messages(&packet.body).next().and_then(time_of).unwrap_or(self.applied_ns);
         let is_overdue = now_ns.is_some_and(|now_ns| now_ns - since_ns > self.patience_ns);
         packet.first.0 <= self.next || is_overdue || self.held_bytes > MAX_HELD_BYTES
     }
@@ -278,13 +376,36 @@ impl Sequencer {
     }
 
     fn release(&mut self, packet: HeldPacket, output: &mut Output, deliver: &mut impl Deliver) {
-        let HeldPacket { first: Reverse(first), body } = packet;
-        if first > self.next {
-            self.lose_messages(output);
-            self.next = first;
+        let Reverse(first) = packet.first;
+        if self.is_contradicted(&packet) {
+            output.account.pass_over_many(packet.end() - first, Item::Message, CONTRADICTED, b"");
+        } else {
+            if first > self.next {
+                self.jump_to(first, output);
+            } else if packet.end() > self.next {
+                self.jumped = 0..0;
+            }
+            self.apply(first, &packet.body, output, deliver);
         }
+        self.recycle(packet.body);
+    }
+
+    /// Whether a packet that was held cannot follow the messages that have been applied.
+    fn is_contradicted(&self, packet: &HeldPacket) -> bool {
+        let end = packet.end();
+        if end <= self.next {
+            return false;
+        }
+        // If the next packet goes on from it, the venue's clock is what went back.
+        let is_borne_out =
+            self.held.peek().is_some_and(|later| (packet.first.0 + 1..=end).contains(&later.first.0));
+        packet.misplaces(self.applied_hash, self.next)
+            || packet.is_older_than(self.applied_ns) && !is_borne_out
+    }
+
+    /// Takes back the buffer of a packet that is no longer held.
+    fn recycle(&mut self, body: Vec<u8>) {
         self.held_bytes -= PACKET_HEADER_BYTES + body.len();
-        self.apply(first, &body, output, deliver);
         self.spare.push(body);
     }
 }

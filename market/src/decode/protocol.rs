@@ -14,7 +14,7 @@ pub trait Protocol {
     /// Follows a change in the symbols that are served: `name` now has this slot, or none.
     fn serve(&mut self, name: &[u8], slot: Option<u32>, output: &mut Output);
 
-    /// Puts every book in a gap.
+    /// Puts every book in a gap, with a tick that says so: the line may never bring another.
     fn lose_messages(&mut self, output: &mut Output);
 
     /// Gives the ticks that are still owed when the input has ended.

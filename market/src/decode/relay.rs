@@ -13,9 +13,11 @@ use serde::{Deserialize, Serialize};
 
 use super::account::Item;
 use super::error::Decoded;
-use super::itch::{HEADER_BYTES, UNNAMED, big_endian};
+use super::itch::UNNAMED;
+use super::itch_layout::{HEADER_BYTES, big_endian};
 use super::output::Output;
 use crate::event::{Event, Kind, Side};
+use crate::new_day::is_new_day;
 
 /// Neither is a letter, so no type that Nasdaq adds can be taken for them.
 const NAME_TYPE: u8 = b'$';
@@ -29,8 +31,9 @@ struct NamedSymbol {
     slot: Option<u32>,
     /// Of its last event.
     time_ns: i64,
-
     is_halted: bool,
+    /// Packets were lost, and no clear has come since.
+    in_gap: bool,
 }
 
 /// What the messages so far have named, by the symbol's number.
@@ -82,14 +85,21 @@ pub fn read_event(message: &[u8], symbol: u32) -> Decoded<Event> {
     })
 }
 
+/// Finds all that can be seen to be wrong with a relayed message by itself.
+pub fn check_relayed(message: &[u8]) -> Decoded<()> {
+    match message.len() {
+        found @ ..HEADER_BYTES => {
+            Err(format!("expected at least {HEADER_BYTES} bytes in a message, found {found}"))
+        }
+        _ if message[0] == NAME_TYPE => Ok(()),
+        _ => read_event(message, 0).map(drop),
+    }
+}
+
 impl Relay {
+    /// The message has passed [`check_relayed`].
     pub fn decode(&mut self, message: &[u8], output: &mut Output) -> Decoded<()> {
-        let Some(body) = message.get(HEADER_BYTES..) else {
-            return Err(format!(
-                "expected at least {HEADER_BYTES} bytes in a message, found {}",
-                message.len()
-            ));
-        };
+        let body = &message[HEADER_BYTES..];
         let number = big_endian::<2>(message, 1) as usize;
         if message[0] == NAME_TYPE {
             let slot = output.symbols.slot(body)?;
@@ -116,7 +126,10 @@ impl Relay {
     }
 
     pub fn lose_messages(&mut self, output: &mut Output) {
-        self.symbols.iter().for_each(|symbol| symbol.push(Kind::Gap, output));
+        for named in &mut self.symbols {
+            named.in_gap = true;
+            output.events.extend(named.slot.map(|symbol| Event::new(Kind::Gap, symbol, named.time_ns)));
+        }
     }
 
     /// A new session names its symbols again.
@@ -129,8 +142,14 @@ impl Relay {
 
 impl NamedSymbol {
     fn take(&mut self, event: Event, output: &mut Output) {
-        output.events.extend(self.slot.map(|symbol| Event { symbol, ..event }));
+        let goes_back = is_new_day(self.time_ns, event.time_ns);
         self.time_ns = event.time_ns;
+        self.in_gap &= !matches!(event.kind, Kind::Clear | Kind::Reset);
+        // The market takes a step back for a new day, which would end the gap.
+        if self.in_gap && goes_back {
+            self.push(Kind::Gap, output);
+        }
+        output.events.extend(self.slot.map(|symbol| Event { symbol, ..event }));
 
         match event.kind {
             Kind::Halt => self.is_halted = true,

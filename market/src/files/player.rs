@@ -11,7 +11,7 @@ use super::paths::streams::is_regular;
 use super::source::Source;
 use super::stored::ReadControl;
 use crate::decode::error::FeedError;
-use crate::decode::itch::{LENGTH_BYTES, time_of};
+use crate::decode::itch_layout::{LENGTH_BYTES, time_of};
 use crate::decode::packet::{END_OF_SESSION, PACKET_HEADER_BYTES, SessionName, packet_header};
 use crate::decode::relay::{event_message, name_message};
 

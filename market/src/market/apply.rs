@@ -221,8 +221,12 @@ impl Market {
             return;
         }
         if is_new_day(symbol.last_tick_ns, event.time_ns) && !symbol.is(Flags::IN_SNAPSHOT) {
-            self.anomalies.time_reversals += u64::from(!is_time_of_day(symbol.last_tick_ns));
+            // A time with a date should never go back, so its step is no sign that the losses are over.
+            let has_date = !is_time_of_day(symbol.last_tick_ns);
+            let keeps_gap = has_date && symbol.is(Flags::GAP);
+            self.anomalies.time_reversals += u64::from(has_date);
             self.restart(event.symbol);
+            self.symbols[event.symbol as usize].flags.set(Flags::GAP, keeps_gap);
         } else {
             self.anomalies.time_reversals += u64::from(event.last);
         }

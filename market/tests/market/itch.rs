@@ -51,7 +51,7 @@ pub fn as_pcapng(classic: &[u8]) -> Vec<u8> {
 }
 
 #[test]
-fn halts_of_both_kinds_and_unknown_types() {
+fn halts_of_both_kinds_and_types_that_are_not_read() {
     let messages = [
         directory(),
         add(2, b"B", 5, 99),
@@ -89,6 +89,15 @@ fn a_message_of_the_wrong_length_is_refused_at_its_byte() {
 }
 
 #[test]
+fn an_add_whose_type_is_damaged_is_refused() {
+    for (letter, problem) in [(b'z', "that ITCH 5.0 defines, found 'z'"), (b'I', "of type I, found 36")] {
+        let mut damaged = add(2, b"B", 5, 99);
+        damaged[2] = letter;
+        replay_bytes([directory(), damaged].concat()).assert_fails_with(problem);
+    }
+}
+
+#[test]
 fn the_other_line_fills_a_loss_and_duplicates_are_dropped() {
     let messages = [directory(), add(2, b"B", 5, 99), add(3, b"S", 6, 101), add(4, b"S", 1, 101)];
     let packet =
@@ -116,7 +125,8 @@ fn a_loss_on_both_lines_is_a_gap_for_good() {
     let too_late = udp_frame(1, &mold_packet(4, &[add(4, b"B", 9, 99)]));
     let replay = replay_bytes(capture([&[start.clone()][..], &later, &[too_late]].concat()));
     assert_eq!(replay.end.as_ref().unwrap().gaps, 1);
-    assert_eq!(replay.briefs()[1..], ["ok 5@99 / 6@101", "gap 5@99 / 7@101", "gap 5@99 / 8@101"]);
+    let expected = ["ok 5@99 / 6@101", "gap 5@99 / 6@101", "gap 5@99 / 7@101", "gap 5@99 / 8@101"];
+    assert_eq!(replay.briefs()[1..], expected);
 
     let heartbeat = udp_frame(0, &mold_packet(9, &[]));
     assert_eq!(replay_bytes(capture(vec![start, heartbeat])).end.unwrap().gaps, 1);

@@ -41,7 +41,7 @@ fn bad_bytes_between_two_records_are_an_error_and_a_gap_and_the_decoder_goes_on(
         let error = decoder.decode(&[garbage, after].concat(), 0, into(&mut events)).unwrap_err().to_string();
         assert!(error.starts_with(&format!("{wire}: byte {}: ", before.len())), "{error}");
         assert_is_gap_from(ticks_before, &events);
-        assert_eq!(statuses(&events).len(), statuses(&recorded.events).len());
+        assert_eq!(statuses(&events).len(), statuses(&recorded.events).len() + recorded.symbols.len());
     }
 }
 
@@ -55,6 +55,7 @@ fn a_broken_connection_drops_its_half_record_and_is_a_gap() {
             let mut events = decode(&mut decoder, [&recorded.bytes[..end + extra]]);
             let ticks_before = statuses(&events).len();
             decoder.disconnect(into(&mut events));
+            assert_eq!(statuses(&events)[ticks_before..], [Status::Gap; 3], "{wire}");
             events.extend(decode(&mut decoder, [&recorded.bytes[end..]]));
             assert_is_gap_from(ticks_before, &events);
         }
@@ -62,6 +63,57 @@ fn a_broken_connection_drops_its_half_record_and_is_a_gap() {
         decode(&mut decoder, [&recorded.bytes[..end + 9]]);
         assert!(decoder.finish(|_, _| {}).unwrap_err().to_string().contains("cut short"), "{wire}");
     }
+}
+
+#[test]
+fn a_step_back_in_time_ends_no_gap() {
+    for (wire, format) in &STREAMS[..2] {
+        let recorded = Recorded::simulated(*format, 1, 1000);
+        let (before, after) = recorded.bytes.split_at(late_record(&recorded, *wire));
+        let mut after = after.to_vec();
+        match wire {
+            WireFormat::Itch => after[7] -= 1,
+            // The receive time of an order.
+            _ => after[46] -= 1,
+        }
+        let mut decoder = recorded.decoder(*wire);
+        let mut events = decode(&mut decoder, [before]);
+        let ticks_before = statuses(&events).len();
+        decoder.disconnect(into(&mut events));
+        events.extend(decode(&mut decoder, [after]));
+        assert_is_gap_from(ticks_before, &events);
+    }
+}
+
+#[test]
+fn after_bytes_are_lost_every_itch_book_stays_in_a_gap_and_takes_only_true_messages() {
+    let recorded = Recorded::simulated(Format::Itch, 1, 200);
+    let start = late_record(&recorded, WireFormat::Itch);
+    for at in start..start + 150 {
+        let mut decoder = recorded.decoder(WireFormat::Itch);
+        let mut events = Vec::new();
+        let bytes = [&recorded.bytes[..at], &recorded.bytes[at + 3..]].concat();
+        assert!(decoder.decode(&bytes, 0, into(&mut events)).is_err(), "byte {at}");
+        let (before, after) =
+            events.split_at(events.iter().position(|event| event.kind == Kind::Gap).unwrap());
+        assert_is_gap_from(statuses(before).len(), &events);
+        let (gaps, later): (Vec<&Event>, Vec<_>) =
+            after.iter().filter(|event| event.last).partition(|event| event.kind == Kind::Gap);
+        assert_eq!(gaps.len(), recorded.symbols.len(), "byte {at}");
+        assert!(later.len() > 10 && later.iter().all(|event| recorded.events.contains(event)), "byte {at}");
+    }
+}
+
+#[test]
+fn a_type_that_itch_does_not_define_is_an_error_and_a_gap() {
+    let recorded = Recorded::simulated(Format::Itch, 1, 200);
+    let (before, after) = recorded.bytes.split_at(late_record(&recorded, WireFormat::Itch));
+    let mut decoder = recorded.decoder(WireFormat::Itch);
+    let mut events = decode(&mut decoder, [before]);
+    let ticks_before = statuses(&events).len();
+    let error = decoder.decode(&[&after[..2], b"z", &after[3..]].concat(), 0, into(&mut events)).unwrap_err();
+    assert!(error.to_string().ends_with("that ITCH 5.0 defines, found 'z'"), "{error}");
+    assert_is_gap_from(ticks_before, &events);
 }
 
 #[test]

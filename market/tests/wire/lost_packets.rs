@@ -1,7 +1,7 @@
 //! MoldUDP64 with packets lost, repeated and out of order.
 
 use attick_market::recording::{itch_message, mold_packet};
-use attick_market::{Decoder, Format, Kind, Status, WireFormat};
+use attick_market::{Decoder, Event, Format, Status, WireFormat};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
@@ -57,7 +57,7 @@ fn packet(sequence: u64, time_ns: i64) -> Vec<u8> {
     mold_packet(sequence, &[itch_message(b'A', 1, time_ns, &parts)])
 }
 
-fn waiting_for_the_third() -> (Decoder, Vec<attick_market::Event>) {
+fn waiting_for_the_third() -> (Decoder, Vec<Event>) {
     let mut decoder = Decoder::new(WireFormat::Mold);
     decoder.serve("AAPL", 0);
     let events = decode(&mut decoder, [packet(1, 1), packet(2, 2), packet(5, 5)]);
@@ -67,7 +67,7 @@ fn waiting_for_the_third() -> (Decoder, Vec<attick_market::Event>) {
 
 #[test]
 fn a_packet_that_never_comes_is_a_gap_when_the_patience_ends_or_the_gateway_gives_up() {
-    let expected = [Status::OneSided, Status::Partial, Status::Gap, Status::Gap];
+    let expected = [Status::OneSided, Status::Partial, Status::Gap, Status::Gap, Status::Gap];
     let (mut decoder, mut events) = waiting_for_the_third();
     events.extend(decode(&mut decoder, [packet(6, 2_000_000_000)]));
     assert_eq!((statuses(&events), decoder.missing()), (expected.into(), None));
@@ -92,15 +92,110 @@ fn a_damaged_datagram_is_an_error_and_can_be_asked_for_again() {
     assert_eq!(events.iter().map(|event| event.order_id).collect::<Vec<_>>(), [1, 2, 3, 4, 5]);
 }
 
+fn order_ids(events: &[Event]) -> Vec<u64> {
+    events.iter().map(|event| event.order_id).collect()
+}
+
 #[test]
-fn a_bad_message_in_a_sound_packet_is_an_error_and_a_gap() {
-    let (mut decoder, _) = waiting_for_the_third();
-    let mut events = Vec::new();
-    let bad = mold_packet(3, &[itch_message(b'D', 1, 3, &[&[0; 4]]), packet(4, 4)[20..].to_vec()]);
-    let error = decoder.decode(&bad, 0, into(&mut events)).unwrap_err();
-    assert_eq!(
-        error.to_string(),
-        "mold: message 3: expected 19 bytes in an ITCH 5.0 message of type D, found 15"
-    );
-    assert_eq!(events.iter().map(|event| event.kind).collect::<Vec<_>>(), [Kind::Gap, Kind::Add, Kind::Add]);
+fn nothing_is_taken_of_a_packet_with_a_bad_message_so_the_other_line_can_supply_it() {
+    let [third, fourth] = [3, 4].map(|number| packet(number, number as i64)[20..].to_vec());
+    let with = |at: usize, byte: u8| [&fourth[..at], &[byte], &fourth[at + 1..]].concat();
+    for (bad, problem) in [
+        (with(2, b'D'), "expected 19 bytes in an ITCH 5.0 message of type D, found 36"),
+        (with(2, b'z'), "expected a type of message that ITCH 5.0 defines, found 'z'"),
+        (with(2, b'#'), "expected 51 bytes in a relayed event, found 36"),
+        (with(21, b'?'), "expected a side of B or S, found '?'"),
+    ] {
+        let (mut decoder, mut events) = waiting_for_the_third();
+        let error = decoder.decode(&mold_packet(3, &[third.clone(), bad]), 0, into(&mut events)).unwrap_err();
+        assert_eq!((error.to_string(), events.len()), (format!("mold: message 4: {problem}"), 2));
+        events.extend(decode(&mut decoder, [mold_packet(3, &[third.clone(), fourth.clone()])]));
+        assert_eq!(order_ids(&events), [1, 2, 3, 4, 5]);
+    }
+}
+
+fn renumbered(packet: &[u8], first: u64) -> Vec<u8> {
+    [&packet[..10], &first.to_be_bytes(), &packet[18..]].concat()
+}
+
+/// Messages 1 to 120, three to a packet, with this long between two packets.
+fn steady_feed(step_ns: i64) -> Vec<Vec<u8>> {
+    let message = |number: u64| packet(number, (number as i64 + 2) / 3 * step_ns)[20..].to_vec();
+    (1..=120)
+        .step_by(3)
+        .map(|first| mold_packet(first, &[first, first + 1, first + 2].map(message)))
+        .collect()
+}
+
+fn mold_decoder() -> Decoder {
+    let mut decoder = Decoder::new(WireFormat::Mold);
+    decoder.serve("AAPL", 0);
+    decoder
+}
+
+#[test]
+fn a_packet_with_a_wild_number_changes_nothing() {
+    for step_ns in [1000, 300_000_000] {
+        let packets = steady_feed(step_ns);
+        let mut wild: Vec<_> =
+            [32, 33, 34, 35, 64, 1 << 40].map(|first| renumbered(&packets[10], first)).into();
+        wild.push(renumbered(&packets[1], 1 << 40));
+        wild.extend((step_ns > 1000).then(|| mold_packet(1 << 40, &[])));
+        for wild in &wild {
+            let mut decoder = mold_decoder();
+            let arriving = packets[..10].iter().chain([wild, &packets[9]]).chain(&packets[10..]);
+            let mut events = decode(&mut decoder, arriving);
+            decoder.give_up(into(&mut events)).unwrap();
+            assert_eq!(order_ids(&events), Vec::from_iter(1..=120), "{}", first_of(wild));
+            assert!(decoder.account().to_string().contains("contradicts"));
+        }
+    }
+}
+
+#[test]
+fn a_jump_to_a_wild_number_is_a_gap_and_the_feed_goes_on_below_it() {
+    let packets = steady_feed(2_000_000_000);
+    let mut decoder = mold_decoder();
+    let mut events = decode(&mut decoder, packets[..10].iter().chain([&mold_packet(1 << 40, &[])]));
+    decoder.give_up(into(&mut events)).unwrap();
+    assert_eq!(statuses(&events)[30..], [Status::Gap]);
+    events.extend(decode(&mut decoder, &packets[10..]));
+    assert_eq!(statuses(&events)[30..], [Status::Gap; 91]);
+
+    let mut decoder = mold_decoder();
+    decode(&mut decoder, [&renumbered(&packets[0], 1 << 40)].into_iter().chain(&packets));
+    assert_eq!(decoder.next_sequence(), Some(121));
+}
+
+#[test]
+fn a_loss_just_before_the_clock_goes_back_is_still_a_gap() {
+    let times = [(1, 50), (2, 51), (4, 10), (5, 12), (6, 13)];
+    let packets = times.map(|(number, seconds)| packet(number, seconds * 1_000_000_000));
+    assert_eq!(statuses(&decode(&mut mold_decoder(), packets))[2..], [Status::Gap; 4]);
+}
+
+#[test]
+fn another_session_is_refused_until_this_one_is_over() {
+    const SECOND_NS: i64 = 1_000_000_000;
+    let other = [b"OTHER00001", &packet(1, 1)[10..]].concat();
+    let end = [&mold_packet(4, &[])[..18], &[0xff; 2]].concat();
+    for ending in ["packet", "disconnect", "silence"] {
+        let mut decoder = mold_decoder();
+        let mut events = decode(&mut decoder, [packet(1, 1), packet(2, 2)]);
+        let error = decoder.decode(&other, SECOND_NS, into(&mut events)).unwrap_err();
+        assert!(error.to_string().contains("expected one session at a time"), "{error}");
+        decoder.decode(&packet(3, 3), SECOND_NS, into(&mut events)).unwrap();
+        assert_eq!(order_ids(&events), [1, 2, 3]);
+        match ending {
+            "packet" => events.extend(decode(&mut decoder, [&end])),
+            "disconnect" => decoder.disconnect(into(&mut events)),
+            _ => {}
+        }
+        let received_ns = if ending == "silence" { 12 * SECOND_NS } else { SECOND_NS };
+        decoder.decode(&other, received_ns, into(&mut events)).unwrap();
+        assert_eq!((statuses(&events).last(), decoder.next_sequence()), (Some(&Status::OneSided), Some(2)));
+        // Only a session that said it had ended cannot come back.
+        decoder.disconnect(|_, _| {});
+        assert_eq!(decoder.decode(&packet(4, 4), received_ns, |_, _| {}).is_err(), ending == "packet");
+    }
 }

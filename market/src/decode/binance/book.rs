@@ -181,7 +181,7 @@ impl DepthBook {
     pub fn lose_messages(&mut self, output: &mut Output) {
         if self.has_started() {
             self.state = State::Gap;
-            output.events.push(Event::new(Kind::Gap, self.symbol, self.time_ns).more());
+            output.events.push(Event::new(Kind::Gap, self.symbol, self.time_ns));
         }
     }
 

@@ -146,7 +146,7 @@ impl Listing {
             .for_each(|book| book.lose_messages(output));
         for full_name in self.top_names.iter().flatten() {
             let slot = output.symbols.served_slot(full_name);
-            output.events.extend(slot.map(|symbol| Event::new(Kind::Gap, symbol, time_ns).more()));
+            output.events.extend(slot.map(|symbol| Event::new(Kind::Gap, symbol, time_ns)));
         }
     }
 

@@ -155,7 +155,9 @@ impl Instruments {
         let start = output.events.len();
         for instrument in self.known.values_mut() {
             let Some(symbol) = instrument.slot else { continue };
-            let base = Event::new(Kind::Nothing, symbol, time_ns).more();
+            let base = Event::new(Kind::Nothing, symbol, time_ns);
+            // The gap's tick takes the place of those that were owed.
+            while instrument.book.take_owed_tick().is_some() {}
             let kind = instrument.book.start_gap(base, &mut output.events);
             output.events.push(Event { kind, ..base });
         }

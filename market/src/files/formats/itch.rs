@@ -1,7 +1,8 @@
 //! Files of ITCH messages, with a two-byte length before each.
 
 use crate::decode::error::Result;
-use crate::decode::itch::{LENGTH_BYTES, Stocks, length_of, time_of};
+use crate::decode::itch::Stocks;
+use crate::decode::itch_layout::{LENGTH_BYTES, length_of, time_of};
 use crate::decode::needs::Contents;
 use crate::decode::protocol::StreamProtocol;
 use crate::files::carried::Unfinished;

@@ -187,6 +187,7 @@ impl Reader for Capture {
             let problem = "expected MoldUDP64 packets, found none";
             sink.output.account.explain_emptiness(FeedError::new(&self.source.name, problem));
         }
+        self.sequencer.interrupt();
         self.sequencer.report_repeats(&mut sink.output.account);
         sink.carried.put(&mut self.sequencer, &self.source.name);
         Ok(())
