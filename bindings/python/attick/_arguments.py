@@ -88,6 +88,12 @@ def listed(one_or_many: Any) -> list[Any]:
 def _paths(feed: Any) -> list[str]:
     if isinstance(feed, Mapping) or hasattr(type(feed), "columns"):
         raise TypeError(f"expected paths, or a table with __arrow_c_stream__, found {type(feed).__name__}")
-    if not (paths := [os.fspath(path) for path in listed(feed)]):
+    given = listed(feed)
+    if any(is_table(each) or hasattr(type(each), "columns") for each in given):
+        raise TypeError(
+            "expected paths or one table, found a list with a table in it. Concatenate the tables and sort "
+            'them by time, as with pandas.concat(tables).sort_values("time_ns", kind="stable")'
+        )
+    if not (paths := [os.fspath(path) for path in given]):
         raise ValueError("expected at least one path, found an empty list")
     return paths

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
+from ._row_order import check_baskets, check_times, recording_starts
 from ._rows import column_names
 from ._table import names_of
 
@@ -55,7 +56,7 @@ def has_status(table: Any, statuses: tuple[str, ...]) -> NDArray[np.bool_]:
 class Sessions:
     """The sessions and prices of a table that has the columns of `attick.book`, `features` or `replay`."""
 
-    def __init__(self, table: Any) -> None:
+    def __init__(self, table: Any, reset_after: Duration | None = None) -> None:
         present = column_names(table) or []
         needed = ["symbol", "time_ns", "status", "bid_price", "ask_price"]
         if missing := [name for name in needed if name not in present]:
@@ -69,18 +70,73 @@ class Sessions:
         if len(self.mid) and np.isnan(self.mid).all():
             raise ValueError("expected a bid and an ask at some tick, found none: ready rows carry no prices")
 
-        symbols = names_of(table, "symbol").codes
+        symbols, self._names = names_of(table, "symbol")
+        times = whole_times(table["time_ns"])
         self._order = np.argsort(symbols, kind="stable")
-        self._times = whole_times(table["time_ns"])[self._order]
-        starts = _changes(symbols[self._order])
+        self._times = times[self._order]
+        self._symbols = symbols[self._order]
+        self._sequences = (
+            np.asarray(table["sequence"], np.int64)[self._order] if "sequence" in present else None
+        )
+        starts = _changes(self._symbols)
         if "reset" in present:
             streams = np.asarray(table["stream"]) if "stream" in present else symbols
-            starts |= _changes(_resets_so_far(streams, np.asarray(table["reset"], np.bool_))[self._order])
+            resets = np.asarray(table["reset"], np.bool_)
+            check_baskets(streams, symbols, times, resets)
+            starts |= _changes(_resets_so_far(streams, resets)[self._order])
+        # Only a row's own mark excuses it: in a shuffled basket, most steps pass some member's reset.
+        is_marked = _changes(self._symbols) | resets[self._order] if "reset" in present else starts
+        if self._sequences is None:
+            check_times(self._times, starts, marks_resets="reset" in present)
         else:
+            starts |= recording_starts(self._sequences, self._times, is_marked)
+        if reset_after is not None:
+            if (silence_ns := duration_ns(reset_after, "reset_after")) == 0:
+                raise ValueError(f"expected a reset_after above zero, found {reset_after!r}")
+            starts[1:] |= np.diff(self._times) >= silence_ns
+        if "reset" not in present:
             # A file of predictions does not mark resets, so anything that may be one counts.
             starts |= has_status(table, ("gap", "warming"))[self._order]
             starts[1:] |= self._times[1:] < self._times[:-1]
         self._bounds = np.append(np.flatnonzero(starts), len(starts))
+
+    def join(self, rows: "Sessions") -> Rows:
+        """The row of this book for each of `rows`, some of its ticks. Their resets become its own."""
+        places = self._places_of(rows)
+        starts = np.zeros(len(self._order), np.bool_)
+        starts[self._bounds[:-1]] = True
+        for row in rows._bounds[1:-1].tolist():
+            if rows._symbols[row - 1] != rows._symbols[row]:
+                continue
+            before, after = places[row - 1 : row + 1]
+            # The reset fell among the ticks that were thinned out. Unless the book has it too, its
+            # cause is a silence.
+            if not starts[before + 1 : after + 1].any():
+                starts[before + 1 + np.diff(self._times[before : after + 1]).argmax()] = True
+        self._bounds = np.append(np.flatnonzero(starts), len(starts))
+        found = np.empty_like(places)
+        found[rows._order] = self._order[places]
+        return found
+
+    def _places_of(self, rows: "Sessions") -> Rows:
+        """Joins on symbol and sequence, with both tables grouped by symbol."""
+        if self._sequences is None or rows._sequences is None:
+            raise ValueError("expected a sequence column in the rows and in the book, found one without")
+        codes = {name: code for code, name in enumerate(self._names)}
+        symbols = np.array([codes.get(name, NOWHERE) for name in rows._names], np.int64)[rows._symbols]
+        span = max(self._sequences.max(initial=0), rows._sequences.max(initial=0)) + 1
+        keys = self._symbols.astype(np.int64) * span + self._sequences
+        wanted = symbols * span + rows._sequences
+        falls = (np.diff(wanted) <= 0) & (np.diff(symbols) == 0)
+        if (np.diff(keys) <= 0).any() or falls.any():
+            raise ValueError("expected rows and a book of one recording, found a sequence that begins again")
+        places = np.searchsorted(keys, wanted)
+        if not np.isin(wanted, keys).all() or (self._times[places] != rows._times).any():
+            raise ValueError(
+                "expected every row's symbol, sequence and time in the book, found a row that it lacks. "
+                "Read both from the same feed, with the same settings"
+            )
+        return places
 
     def rows_ahead(self, count: int) -> Rows:
         """For each row, the row of its session that is `count` later, or `NOWHERE`."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._horizons import Duration, Sessions, at, basis_points, duration_ns, has_status, is_count
+from ._horizons import Duration, Rows, Sessions, at, basis_points, duration_ns, has_status, is_count
 from ._results import Predictions
 from ._table import Table
 
@@ -15,19 +15,25 @@ from ._table import Table
 ROUNDING_BPS = 1e-9
 
 
-def labels(rows: Any, horizon: Duration | int = "1s") -> NDArray[np.float64]:
+def labels(
+    rows: Any, horizon: Duration | int = "1s", *, book: Any = None, reset_after: Duration | None = None
+) -> NDArray[np.float64]:
     """For each row, the move of its symbol's mid over the `horizon`, in basis points.
 
     `rows` is a table from `book`, `features` or `replay`, or a DataFrame of one in the same order. `horizon`
     is a time, or a count of the symbol's rows. The label is NaN where the horizon passes a reset or the
     symbol's last row, and where the book at either end is crossed, one-sided, halted or in a gap.
+
+    For rows that a recipe has thinned, `book` is `attick.book(feed, 1)`. The prices and a count then come
+    from its ticks, and the resets of both tables hold. A symbol's silence of `reset_after` is a reset too,
+    for a table that does not mark those of its recipe, such as a file from `--quotes`.
     """
-    sessions = Sessions(rows)
+    sessions, own = _sessions_and_rows(rows, book, reset_after)
     if is_count(horizon):
         later = sessions.rows_ahead(_positive(int(horizon)))
     else:
         later = sessions.time_ahead(_positive(duration_ns(horizon, "horizon")))
-    return basis_points(at(sessions.mid, later) - sessions.mid, sessions.mid)
+    return basis_points(at(sessions.mid, later) - sessions.mid, sessions.mid)[own]
 
 
 def markouts(
@@ -38,11 +44,14 @@ def markouts(
     threshold: float = 0.0,
     fee_bps: float = 0.0,
     latency: Duration = "0ns",
+    book: Any = None,
+    reset_after: Duration | None = None,
 ) -> Table:
     """What one unit traded on every signal would have earned, with a row for each horizon.
 
-    `predictions` is a table as for `labels`. `signal` is a column's name or a number a row, by default the
-    model's only output. Above `threshold` it buys, and below minus that it sells, unless it is warming.
+    `predictions`, `book` and `reset_after` are as for `labels`. `signal` is a column's name or a number a
+    row, by default the model's only output. A pandas Series is aligned by its index. Above `threshold` it
+    buys, and below minus that it sells, unless it is warming.
 
     A trade enters at the book as it stands `latency` after its tick, and leaves the horizon after that. It
     crosses the spread and pays `fee_bps` both times. The means are in basis points of the entry's mid:
@@ -61,22 +70,31 @@ def markouts(
     if not (horizons_ns := [_positive(duration_ns(horizon, "horizon")) for horizon in given]):
         raise ValueError("expected at least one horizon, found none")
     latency_ns = duration_ns(latency, "latency")
-    sessions = Sessions(predictions)
-    values = _signal(predictions, signal, len(sessions.mid))
+    sessions, own = _sessions_and_rows(predictions, book, reset_after)
+    values = _signal(predictions, signal, len(own))
     trades = (np.abs(values) > threshold) & ~has_status(predictions, ("warming",))
     side = np.sign(values[trades])
     half_spread = (sessions.ask - sessions.bid) / 2
 
-    entries = sessions.time_ahead(latency_ns)[trades]
+    entries = sessions.time_ahead(latency_ns)[own[trades]]
     entry_mid = at(sessions.mid, entries)
     figures = []
     for horizon_ns in horizons_ns:
-        exits = sessions.time_ahead(latency_ns + horizon_ns)[trades]
+        exits = sessions.time_ahead(latency_ns + horizon_ns)[own[trades]]
         markout = basis_points(side * (at(sessions.mid, exits) - entry_mid), entry_mid)
         spread = basis_points(at(half_spread, entries) + at(half_spread, exits), entry_mid)
         is_known = ~np.isnan(markout)
         figures.append(_figures(horizon_ns, markout[is_known], spread[is_known], fee_bps))
     return Table({name: np.array([row[name] for row in figures]) for name in figures[0]})
+
+
+def _sessions_and_rows(rows: Any, book: Any, reset_after: Duration | None) -> tuple[Sessions, Rows]:
+    """The sessions that give the prices, and where each of `rows` is in them."""
+    if book is None:
+        sessions = Sessions(rows, reset_after)
+        return sessions, np.arange(len(sessions.mid))
+    sessions = Sessions(book, reset_after)
+    return sessions, sessions.join(Sessions(rows))
 
 
 def _figures(
@@ -105,7 +123,25 @@ def _signal(table: Any, signal: str | ArrayLike | None, rows: int) -> NDArray[np
     values = np.asarray(table[signal] if isinstance(signal, str) else signal, np.float64)
     if values.shape not in ((rows,), (rows, 1)):
         raise ValueError(f"expected a signal for each of {rows} rows, found shape {[*values.shape]}")
-    return values.ravel()
+    return values.ravel()[_signal_order(table, signal, rows)]
+
+
+def _signal_order(table: Any, signal: Any, rows: int) -> Rows | slice:
+    """Where each row's value is in a signal from pandas. A table with no index has its rows' numbers."""
+    if not hasattr(signal, "iloc"):
+        return slice(None)
+    index = signal.index
+    has_index = hasattr(table, "iloc")
+    if index.equals(table.index) if has_index else index.is_monotonic_increasing:
+        return slice(None)
+    if index.is_unique:
+        order: Rows = index.get_indexer(table.index if has_index else np.arange(rows))
+        if np.array_equal(np.sort(order), np.arange(rows)):
+            return order
+    raise ValueError(
+        "expected a signal with the index of the table, found another. "
+        "Pass signal.to_numpy() if it is in the order of the rows"
+    )
 
 
 def _positive(horizon: int) -> int:

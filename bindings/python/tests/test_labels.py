@@ -127,6 +127,75 @@ def test_our_own_tables_and_their_frames_get_the_same_labels():
         np.testing.assert_array_equal(attick.labels(table, "10ms"), want)
 
 
+@pytest.mark.parametrize("dropped", [[], ["reset"], ["sequence"], ["sequence", "reset"]])
+def test_reordered_rows_are_refused(dropped):
+    table = ticks(range(50), range(100, 150), sequence=range(50)).drop(columns=dropped)
+    for reordered in (table[::-1], table.sample(frac=1, random_state=0)):
+        with pytest.raises(ValueError, match="feed's order.*Sort them"):
+            attick.labels(reordered, 3)
+        with pytest.raises(ValueError, match="feed's order.*Sort them"):
+            attick.markouts(reordered, np.ones(50), "1ms")
+
+
+def test_a_basket_with_resets_is_refused_when_sorted_by_symbol():
+    table = ticks(range(6), [100] * 6, symbol=list("ABABAB"), stream=0, reset=np.arange(6) == 2)
+    with pytest.raises(ValueError, match="one member's after another's"):
+        attick.labels(table.sort_values(["symbol", "time_ns"]), 1)
+
+
+@pytest.mark.parametrize(
+    ("times_ms", "columns"),
+    [
+        ([9000, 9001, 0, 1], {"sequence": range(4), "reset": [False, False, True, False]}),
+        ([9000, 9001, 0, 1], {"reset": [False, False, True, False]}),
+        ([0, 1, 0, 1], {"sequence": [0, 1, 0, 1]}),
+        ([0, 1, 10**8, 10**8 + 1], {"sequence": [5, 9, 3, 4]}),
+    ],
+)
+def test_a_new_day_or_recording_ends_a_horizon(times_ms, columns):
+    table = ticks(times_ms, [100, 101, 200, 204], **columns)
+    np.testing.assert_array_equal(attick.labels(table, 1), [100, NAN, 200, NAN])
+
+
+def test_a_series_is_aligned_by_its_index():
+    table = ticks([0, 1, 2], [100, 110, 99])
+    signal = pd.Series([1, -1, 0])
+    for frame in (table, pl.DataFrame(table.to_dict("list"))):
+        got = attick.markouts(frame, signal.sort_values(), "1ms")
+        assert (got["trades"][0], got["markout_bps"][0]) == (2, 1000)
+    for index in ([1, 2, 3], [0, 0, 1]):
+        with pytest.raises(ValueError, match="index of the table"):
+            attick.markouts(table, signal.set_axis(index), "1ms")
+
+
+def test_a_silence_ends_a_horizon_with_a_separate_book_and_with_no_reset_column():
+    times_ms = np.array([0, 40, 100, 140, 180, 600_000, 600_040, 600_100, 600_190])
+    mids = np.array([100, 101, 110, 111, 112, 200, 204, 220, 230.0])
+    prices = {"bid_price_1": mids - 1, "bid_size_1": 1.0, "ask_price_1": mids + 1, "ask_size_1": 1.0}
+    feed = pd.DataFrame({"time_ns": 1704205800 * 10**9 + times_ms * 10**6, "symbol": "A"} | prices)
+    rows = attick.features(feed, attick.Features(1, every="100ms", reset_after="5min"))
+    book = attick.book(feed, 1)
+    assert rows["sequence"].tolist() == [0, 2, 5, 7]
+    np.testing.assert_allclose(attick.labels(rows, "50ms", book=book), [100, 1e4 / 110, 200, 0])
+    want = [100, NAN, 200, 1e4 / 22]
+    np.testing.assert_allclose(attick.labels(rows, "90ms", book=book), want)
+    got = attick.markouts(rows, np.ones(4), "90ms", book=book)
+    assert (got["trades"][0], got["markout_bps"][0]) == pytest.approx((3, np.nanmean(want)))
+
+    quotes = book.to_pandas().drop(columns="reset")
+    for table in (book, quotes):
+        np.testing.assert_allclose(attick.labels(table, "90ms", reset_after="5min")[rows["sequence"]], want)
+        assert attick.markouts(table, np.ones(9), "90ms", reset_after="5min")["trades"][0] == 5
+    with pytest.raises(ValueError, match="a row that it lacks"):
+        attick.labels(rows, book=quotes[:4])
+
+
+def test_a_list_of_tables_is_refused_with_the_way_out():
+    table = ticks([0, 1], [100, 101])
+    with pytest.raises(TypeError, match="Concatenate the tables and sort them by time"):
+        attick.features([table, table], attick.Features(1, basket=["A", "B"]))
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
