@@ -11,6 +11,7 @@ import numpy as np
 from . import _native
 from ._features import Features, listed
 from ._report import ExportReport, ExportWarning
+from ._results import FeatureRows
 from ._rows import as_rows, column_names, label_text, meaningful_labels
 
 if TYPE_CHECKING:
@@ -66,7 +67,9 @@ def export(
     metadata_json = as_json(metadata or {})
     recipe = features.to_json() if isinstance(features, Features) else features
     first, *statics = example if isinstance(example, tuple) else (example,)
-    names = distinct("input", input_names) or text_labels(first) or text_labels(check)
+    # The result of `attick.features` has more columns than the features, and is taken apart later.
+    check_table = None if isinstance(check, FeatureRows) else check
+    names = distinct("input", input_names) or text_labels(first) or text_labels(check_table)
     if is_feed(check):
         require_usable_feed(listed(check), recipe, path)
     _native.require_writable(path, overwrite)
@@ -93,7 +96,7 @@ def export(
                 f"a DataFrame is passed as [1, ticks, inputs], so expected no time_axis, found {time_axis}"
             )
         first = as_rows(first, names)[None].copy()
-    if column_names(check):
+    if column_names(check_table):
         check = as_rows(check, names)
     if state is None:
         subject = Subject(module, (first, *statics), time_axis, select)

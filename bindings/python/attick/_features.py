@@ -106,7 +106,7 @@ class Features:
             recipe["sampling"] = {"changes": self.changes}
         for name in LEFT_OUT_IF_UNUSED:
             value = getattr(self, name)
-            if value is not None and value is not False and value != ():
+            if value is not None and value is not False and not (isinstance(value, tuple) and not value):
                 recipe[name] = value
         return json.dumps(recipe, default=plain_number)
 

@@ -108,7 +108,7 @@ def test_the_portfolio_transformer_runs_from_a_raw_feed(assets, path):
 
     folder, _ = assets
     torch.manual_seed(0)
-    module = FromBasket()
+    module = FromBasket().eval()
     recipe = attick.Features(1, columns=["mid_return"], basket=ASSETS, every="1s")
     rows = attick.features(folder, recipe, ticks=600).rows
     attick.export(module, torch.from_numpy(rows[None, :20]), path, mode="window", features=recipe)
