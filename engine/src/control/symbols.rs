@@ -27,6 +27,9 @@ impl Registry {
         self.make_room()?;
         let mut memberships = Vec::new();
         for (topic, model) in self.served_models() {
+            if let Some(recipe) = &model.recipe {
+                recipe.check_member(name, self.symbols.values().map(|other| &*other.name))?;
+            }
             let stream = (!model.profile.is_basket).then(|| self.served_stream(model, shard, statics));
             let serial = model.profile.serial;
             memberships.push(Membership {

@@ -155,6 +155,8 @@ impl Registry {
                 continue;
             }
             if let Some(maker) = &mut row_maker {
+                let names = self.symbols.values().map(|other| &*other.name);
+                maker.features.recipe().check_member(&entry.name, names)?;
                 maker.features.add_symbol(place.slot as u32, model.member(&entry.name));
             }
             if !model.profile.is_basket {

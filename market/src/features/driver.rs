@@ -83,12 +83,11 @@ impl Features {
         let is_basket = ACTIVITY && self.layout.is_basket;
         let places = if is_basket { self.places_with(place) } else { place..place + 1 };
         let mut status = tick.status_at(self.layout.levels_needed);
-        if status.reaches_model()
-            && (tick.restarts || ACTIVITY && self.ends_silence(places.start, tick.time_ns))
-        {
+        let ends_silence = ACTIVITY && self.ends_silence(places.start, tick.time_ns);
+        if status.reaches_model() && (tick.restarts || ends_silence) {
             self.reset_places(place, true);
             if is_basket {
-                self.drop_books_of_yesterday(tick);
+                self.drop_old_books(tick, ends_silence);
             }
         }
         if ACTIVITY {
@@ -133,11 +132,11 @@ impl Features {
         previous_ns.is_some_and(|previous_ns| time_ns.saturating_sub(previous_ns) >= silence.ns)
     }
 
-    /// When one member begins a new day, the others have yet to, and their books are not today's.
+    /// When one member begins a new day or ends a silence, the others have yet to, and their books are old.
     #[cold]
-    fn drop_books_of_yesterday(&mut self, tick: &Tick<'_>) {
+    fn drop_old_books(&mut self, tick: &Tick<'_>, ends_silence: bool) {
         for (slot, activity) in self.member_slots.iter().zip(&mut self.memory.activities.items) {
-            if slot.is_some_and(|slot| tick.is_day_over_for(slot)) {
+            if ends_silence || slot.is_some_and(|slot| tick.is_day_over_for(slot)) {
                 activity.kept_status = None;
             }
         }
@@ -163,10 +162,12 @@ impl Features {
         }
     }
 
-    /// A member that has had no usable tick has an empty book, as far as the basket knows.
+    /// A member that has had no usable tick has an empty book, as far as the basket knows. So has one whose
+    /// last tick is a second or more later than this one, since its book would be from the future.
     fn worst_status(&self, tick: &Tick<'_>) -> Status {
         let members = self.member_slots.iter().zip(&self.memory.activities.items);
         let statuses = members.map(|(slot, activity)| {
+            let slot = slot.filter(|&slot| slot == tick.symbol || !tick.is_day_over_for(slot));
             let in_market = slot.map_or(Status::OneSided, |slot| tick.status_of(slot));
             in_market.max(activity.kept_status.unwrap_or(Status::OneSided))
         });

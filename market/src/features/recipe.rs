@@ -150,6 +150,22 @@ impl Recipe {
         self.0.basket.iter().position(|member| member.eq_ignore_ascii_case(symbol))
     }
 
+    /// Refuses a symbol whose place in the basket one of the other symbols would have too.
+    pub fn check_member<'a>(
+        &self,
+        symbol: &str,
+        mut others: impl Iterator<Item = &'a str>,
+    ) -> Result<(), RecipeError> {
+        let Some(member) = self.member(symbol) else { return Ok(()) };
+        others.find(|&other| other != symbol && other.eq_ignore_ascii_case(symbol)).map_or(Ok(()), |other| {
+            Err(RecipeError(format!(
+                "expected one symbol for the basket's member {:?}, found {symbol:?} and {other:?}, as \
+                 members match in any letter case; rename one, or leave it out of the feed",
+                self.0.basket[member]
+            )))
+        })
+    }
+
     /// The names of the extra columns.
     pub fn extra(&self) -> &[String] {
         &self.0.extra
@@ -163,12 +179,12 @@ impl Recipe {
 
     /// Whether a feed without trades must be refused.
     pub fn needs_trades(&self) -> bool {
-        self.any_column(|needs| needs.trades) && !self.0.any_feed
+        self.reads_trades() && !self.0.any_feed
     }
 
     /// Whether a feed that does not tell adds and cancels, such as a table of whole books, must be refused.
     pub fn needs_order_flow(&self) -> bool {
-        self.any_column(|needs| needs.order_flow) && !self.0.any_feed
+        self.reads_order_flow() && !self.0.any_feed
     }
 
     /// Whether a feed that does not count each level's orders must be refused.
@@ -217,6 +233,14 @@ impl Recipe {
         let values =
             members.clone().flat_map(|member| own_names.iter().map(move |name| format!("{member}_{name}")));
         values.chain(members.map(|member| format!("{member}_ticked"))).collect()
+    }
+
+    pub(crate) fn reads_trades(&self) -> bool {
+        self.any_column(|needs| needs.trades)
+    }
+
+    pub(crate) fn reads_order_flow(&self) -> bool {
+        self.any_column(|needs| needs.order_flow)
     }
 
     pub(super) fn any_column(&self, test: impl Fn(Needs) -> bool) -> bool {

@@ -16,8 +16,9 @@ use super::table::names::SYMBOL;
 use super::table::times::TimeColumns;
 use super::table::uses::Uses;
 use crate::decode::account::{Account, Item};
-use crate::decode::error::{FeedError, Result};
+use crate::decode::error::{FeedError, Result, shown};
 use crate::decode::output::Output;
+use crate::decode::symbols::Symbols;
 use crate::event::{Event, Kind, extra_id};
 use crate::new_day::is_time_of_day;
 
@@ -63,6 +64,10 @@ pub struct ExtraJoin {
     series: Vec<Vec<TimedRow>>,
     /// By symbol. A table with no symbol column has only the empty name, which stands for all.
     places: HashMap<Vec<u8>, usize>,
+    /// By symbol in capitals. `None` where the table spells it in several ways.
+    places_in_any_case: HashMap<Vec<u8>, Option<usize>>,
+    /// For each named series that is in use, the slot of its symbol.
+    owners: HashMap<usize, u32>,
     /// By slot.
     joined: Vec<Joined>,
     /// The buffer in which a batch is built again.
@@ -91,6 +96,8 @@ impl ExtraJoin {
             values: Vec::new(),
             series: vec![Vec::new()],
             places: HashMap::default(),
+            places_in_any_case: HashMap::default(),
+            owners: HashMap::default(),
             joined: Vec::new(),
             events: Vec::new(),
         };
@@ -98,7 +105,11 @@ impl ExtraJoin {
             let row = TimedRow { time_ns: times.read(&table)?, start: join.values.len() };
             for &column in &columns {
                 let value = table.optional_number(column, |number| Ok(number.float()))?;
-                join.values.push(value.unwrap_or(f64::NAN));
+                join.values.push(
+                    value.ok_or_else(|| {
+                        table.cell_error(column, "a number (fill the cell, or drop its row)")
+                    })?,
+                );
             }
             if let Some(column) = symbol_column.filter(|&column| table.text(column).is_empty()) {
                 return Err(table.cell_error(column, "a symbol"));
@@ -113,6 +124,8 @@ impl ExtraJoin {
     fn add_row(&mut self, symbol: &[u8], row: TimedRow) {
         if !self.places.contains_key(symbol) {
             self.places.insert(symbol.into(), self.series.len());
+            let place = self.places_in_any_case.entry(symbol.to_ascii_uppercase());
+            place.and_modify(|place| *place = None).or_insert(Some(self.series.len()));
             self.series.push(Vec::new());
         }
         self.series[self.places[symbol]].push(row);
@@ -155,11 +168,32 @@ impl ExtraJoin {
         Ok(())
     }
 
+    /// The series of a symbol's name, in any letter case if none is spelt exactly so.
+    fn claim_series(&mut self, symbol: u32, symbols: &Symbols) -> Result<Option<usize>> {
+        let name = symbols.name(symbol);
+        let exact = self.places.get(name).copied();
+        let in_any_case = self.places_in_any_case.get(&name.to_ascii_uppercase()).copied();
+        let found = match exact.map(Some).or(in_any_case) {
+            None => return Ok(None),
+            Some(None) => "several that differ only in letter case".into(),
+            Some(Some(series)) => match self.owners.insert(series, symbol) {
+                None => return Ok(Some(series)),
+                Some(other) => format!("one that {} matches too", shown(symbols.name(other))),
+            },
+        };
+        let problem = format!(
+            "expected one symbol for the feed's {}, found {found}; spell each symbol as the feed does",
+            shown(name)
+        );
+        Err(FeedError::new(&self.name, problem))
+    }
+
     /// At a symbol's first tick.
     #[cold]
-    fn find_series(&self, tick: Event, output: &mut Output) -> Result<usize> {
+    fn find_series(&mut self, tick: Event, output: &mut Output) -> Result<usize> {
         let name = output.symbols.name(tick.symbol);
-        let Some(&series) = self.places.get(name).or(self.places.get(&b""[..])) else {
+        let named = self.claim_series(tick.symbol, &output.symbols)?;
+        let Some(series) = named.or(self.places.get(&b""[..]).copied()) else {
             output.account.pass_over(
                 Item::Symbol,
                 "in the join of extra columns, as their table has no row of",

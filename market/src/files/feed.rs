@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use super::basket::BasketCheck;
 use super::extra::{ExtraJoin, ExtraTable};
 use super::formats::simulated::open_simulator;
 use super::open::{open_any_table, open_table};
@@ -55,6 +56,7 @@ pub struct Feed {
     any_tick: bool,
     extra: Option<ExtraJoin>,
     trades: TradesCheck,
+    basket: BasketCheck,
     /// The input has ended, and the ticks that it owed have been read.
     is_settled: bool,
 }
@@ -102,7 +104,8 @@ impl Feed {
         let path = Path::new("/").join(&name);
         let reader =
             open_table(table, &mut Opening::new(&path, None, None, &options.purpose), &options, &mut sink)?;
-        check_contents(&*reader, false, &options, &sink).map_err(|problem| FeedError::new(&name, problem))?;
+        check_contents(&*reader, false, &options, &mut sink)
+            .map_err(|problem| FeedError::new(&name, problem))?;
         Self::of_input(Input::InTurn(Sequence::of_reader(&name, reader)), total, options, sink)
     }
 
@@ -131,6 +134,7 @@ impl Feed {
             any_tick: false,
             extra,
             trades: TradesCheck::default(),
+            basket: BasketCheck::default(),
             is_settled: false,
         })
     }
@@ -165,6 +169,7 @@ impl Feed {
             self.sink.keep_ticks(allowed);
             self.failure.take_if(|_| *allowed == 0);
         }
+        self.check_members().inspect_err(|failure| self.failure = Some(failure.clone()))?;
         Ok(Some(self.sink.batch()))
     }
 
@@ -236,6 +241,15 @@ impl Feed {
         Ok(false)
     }
 
+    /// Refuses the latest batch if a basket would misread it.
+    fn check_members(&mut self) -> Result<()> {
+        let Some(recipe) = self.options.purpose.recipe().filter(|recipe| !recipe.basket().is_empty()) else {
+            return Ok(());
+        };
+        let batch = self.sink.batch();
+        self.basket.take(recipe, batch.symbols, batch.events).map_err(|problem| self.error(problem))
+    }
+
     /// A basket with a member missing would never give a row.
     fn check_basket(&self) -> Result<()> {
         let Some(recipe) = self.options.purpose.recipe().filter(|_| !self.is_simulated) else {
@@ -253,7 +267,7 @@ impl Feed {
     }
 
     fn checks_trades(&self) -> bool {
-        self.sink.shared.may_lack_trades && self.options.purpose.recipe().is_some_and(Recipe::needs_trades)
+        self.sink.shared.may_lack_trades && self.options.purpose.recipe().is_some_and(Recipe::reads_trades)
     }
 
     pub(super) fn error(&self, problem: impl Display) -> FeedError {

@@ -1,5 +1,6 @@
 //! Opens, recognises and orders recordings, and reads them as one feed.
 
+pub mod basket;
 pub mod carried;
 pub mod extra;
 pub mod feed;

@@ -6,7 +6,6 @@ use super::format::Format;
 use super::lines::Lines;
 use super::opening::{Opener, Opening};
 use super::options::FeedOptions;
-use super::paths::streams::name_of;
 use super::purpose::Purpose;
 use super::reader::{Gives, Reader};
 use super::sink::Sink;
@@ -34,14 +33,17 @@ pub fn open_file(opening: &mut Opening, options: &FeedOptions, sink: &mut Sink) 
         recipe.basket().clone_into(&mut sink.shared.basket);
     }
     let mut source = Source::open(opening.path, &sink.control)?;
+    let name = source.name.clone();
     let recognised = recognise_binary(&mut source)?;
     let mut table = match options.format.or(recognised).map(Format::opener) {
-        Some(Opener::Bytes { open, .. }) => return check_purpose(open(source, opening, sink)?, opening),
+        Some(Opener::Bytes { open, .. }) => {
+            return check_purpose(open(source, opening, sink)?, opening, &name);
+        }
         Some(Opener::Storage { open, .. }) => open(source, sink)?,
         chosen => {
             let mut lines = Lines::new(source);
             if let Some(Opener::Lines { open, .. }) = chosen.or_else(|| recognise_lines(&mut lines)) {
-                return check_purpose(open(lines, opening, sink)?, opening);
+                return check_purpose(open(lines, opening, sink)?, opening, &name);
             }
             Table::from_text(lines)?
         }
@@ -57,6 +59,7 @@ pub fn open_table(
     options: &FeedOptions,
     sink: &mut Sink,
 ) -> Result<Box<dyn Reader>> {
+    let name = table.name().to_owned();
     table.rename(&options.renames, &mut sink.output.account)?;
     let chosen = options.format.into_iter().map(|format| (format, true));
     let mut candidates = chosen.chain(Format::ALL.map(|format| (format, false)));
@@ -65,7 +68,7 @@ pub fn open_table(
         _ => None,
     });
     let open = open.expect("the plain format recognises every table");
-    check_purpose(open(table, opening, sink)?, opening)
+    check_purpose(open(table, opening, sink)?, opening, &name)
 }
 
 /// Opens a file as a table, whatever its columns are.
@@ -80,7 +83,7 @@ pub fn open_any_table(path: &Path, sink: &Sink) -> Result<Table> {
     }
 }
 
-fn check_purpose(reader: Box<dyn Reader>, opening: &Opening) -> Result<Box<dyn Reader>> {
+fn check_purpose(reader: Box<dyn Reader>, opening: &Opening, name: &str) -> Result<Box<dyn Reader>> {
     let outcome = match opening.purpose {
         _ if reader.gives() == Gives::Rows => Ok(()),
         Purpose::Vectors { width, .. } => Err(format!(
@@ -88,7 +91,7 @@ fn check_purpose(reader: Box<dyn Reader>, opening: &Opening) -> Result<Box<dyn R
         )),
         purpose => purpose.needs().check_levels(reader.levels()),
     };
-    outcome.map(|()| reader).map_err(|problem| FeedError::new(name_of(opening.path), problem))
+    outcome.map(|()| reader).map_err(|problem| FeedError::new(name, problem))
 }
 
 fn recognise_lines(lines: &mut Lines) -> Option<Opener> {

@@ -132,3 +132,26 @@ fn a_basket_of_one_is_the_symbol_alone() {
         }
     }
 }
+
+fn statuses(recipe: &str, ticks_ms: &[(u32, i64)]) -> Vec<(&'static str, bool)> {
+    let mut rig = Rig::new(recipe);
+    let made = ticks_ms
+        .iter()
+        .map(|&(symbol, ms)| rig.quote_of(symbol, ms * 1_000_000, [&[(99, 1.0)], &[(101, 1.0)]]));
+    made.map(|(status, reset_model, _)| (status.name(), reset_model)).collect()
+}
+
+#[test]
+fn no_row_holds_a_member_from_a_second_or_more_later() {
+    let found = statuses(RETURNS, &[(A, 5000), (B, 1000), (B, 4000), (B, 4001), (A, 5001)]);
+    assert_eq!(found[..3], [("one_sided", false); 3]);
+    assert_eq!(found[3..], [("ok", false); 2]);
+}
+
+#[test]
+fn after_a_silence_the_basket_waits_for_every_member() {
+    let recipe = r#"{"levels": 1, "basket": ["A", "B"], "reset_after": "5s"}"#;
+    let found = statuses(recipe, &[(A, 1), (B, 2), (A, 5002), (A, 5003), (B, 5004), (A, 5005)]);
+    let waiting = ("one_sided", false);
+    assert_eq!(found, [waiting, ("ok", false), waiting, waiting, ("ok", true), ("ok", false)]);
+}

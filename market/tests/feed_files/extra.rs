@@ -79,3 +79,47 @@ fn a_baskets_files_are_merged_and_kept_to_its_members() {
     let only_one = FeedOptions { symbols: vec!["ES".into()], ..options(r#", "basket": ["ES", "NQ"]"#, None) };
     Replay::of(&paths, only_one, 1).assert_fails_with("expected the basket's symbol \"NQ\"");
 }
+
+fn read_pair(rows: &[(&str, i64)]) -> Replay {
+    let (_folder, paths) = files(&[("feed.csv", books(rows))]);
+    Replay::of(&paths, options(r#", "basket": ["A", "B"]"#, None), 1)
+}
+
+#[test]
+fn a_basket_refuses_members_out_of_time_order_but_takes_a_new_day() {
+    let day = [("A", 10), ("B", 11), ("A", 20), ("B", 21)];
+    let grouped = [("A", 10), ("A", 20), ("B", 11), ("B", 21)];
+    assert_eq!(read_pair(&[day, day].concat()).ticks().len(), 8);
+    for rows in [grouped.to_vec(), [day, grouped].concat()] {
+        read_pair(&rows).assert_fails_with("\"B\" at time 11000000000 after \"A\" at time 20000000000; sort");
+    }
+}
+
+#[test]
+fn two_symbols_never_share_a_members_place() {
+    read_pair(&[("A", 1), ("B", 2), ("a", 3)]).assert_fails_with("one symbol for the basket's member \"A\"");
+}
+
+#[test]
+fn the_table_matches_symbols_in_any_case_and_an_exact_match_wins() {
+    assert_eq!(positions(&books(&[("A", 10)]), "time_s,symbol,position\n1,a,7\n"), [7.0]);
+    assert_eq!(
+        positions(&books(&[("A", 10), ("a", 10)]), "time_s,symbol,position\n1,a,7\n1,A,8\n"),
+        [8.0, 7.0]
+    );
+}
+
+#[test]
+fn a_missing_value_and_an_ambiguous_symbol_are_refused() {
+    for (rows, problem) in [
+        ("1,ES,1\n2,ES,\n", "column 3 (position): expected a number"),
+        ("1,ES,1\n2,ES,NaN\n", "column 3 (position): expected a number"),
+        ("1,Es,1\n1,eS,2\n", "several that differ only in letter case"),
+        ("1,ES,1\n", "one that \"ES\" matches too"),
+    ] {
+        let table = format!("time_s,symbol,position\n{rows}");
+        let (_folder, paths) = files(&[("feed.csv", books(&[("ES", 10), ("es", 10)])), ("extra.csv", table)]);
+        let extra = Some(ExtraTable::Path(paths[1].clone()));
+        Replay::of(&paths[..1], options(POSITION, extra), 1).assert_fails_with(problem);
+    }
+}

@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use attick_market::{Cells, ColumnType, Feed, FeedError, FeedOptions, MemoryTable, Progress};
+use attick_market::{
+    Cells, ColumnType, Feed, FeedError, FeedOptions, MemoryTable, Progress, Purpose, Recipe,
+};
 
 use crate::support::{Seen, replay_files};
 
@@ -132,4 +134,26 @@ fn float64_levels_are_read_or_refused_as_their_text_is() {
         refused += usize::from(end.is_err());
     }
     assert!((10..50).contains(&refused), "{refused} refused");
+}
+
+fn open_for(recipe: &str) -> Result<Feed, FeedError> {
+    let purpose = Purpose::Features(Recipe::from_json(recipe).unwrap());
+    Feed::of_table(Arc::new(books()), FeedOptions { purpose, ..renaming() })
+}
+
+#[test]
+fn a_table_that_is_too_shallow_is_refused_by_its_name() {
+    let refusal = open_for(r#"{"levels": 2}"#).err().unwrap().to_string();
+    assert!(refusal.starts_with("frame: expected the 2 levels"), "{refusal}");
+}
+
+#[test]
+fn the_account_tells_of_the_columns_that_any_feed_leaves_at_zero() {
+    let account = |columns: &str| {
+        let recipe = format!(r#"{{"levels": 1, "columns": [{columns}], "any_feed": true}}"#);
+        open_for(&recipe).unwrap().account().to_string()
+    };
+    assert!(account(r#""trade_flow", "add_flow""#).contains("has no trades, adds or cancels, so"));
+    assert!(account(r#""trade_flow""#).contains("has no trades, so"));
+    assert!(!account(r#""spread""#).contains("has no"));
 }

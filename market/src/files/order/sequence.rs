@@ -5,9 +5,10 @@ use std::path::Path;
 
 use super::overlap::{Relation, relation};
 use super::part::{Part, real_path};
-use crate::decode::account::Item;
+use crate::decode::account::{Account, Item};
 use crate::decode::error::{Decoded, FeedError, Result};
 use crate::decode::needs::Contents;
+use crate::features::Recipe;
 use crate::files::open::open_file;
 use crate::files::opening::Opening;
 use crate::files::options::FeedOptions;
@@ -114,7 +115,7 @@ pub fn check_contents(
     reader: &dyn Reader,
     is_merged: bool,
     options: &FeedOptions,
-    sink: &Sink,
+    sink: &mut Sink,
 ) -> Decoded<()> {
     match reader.gives() {
         Gives::Rows => Ok(()),
@@ -126,6 +127,9 @@ pub fn check_contents(
         Gives::Books(contents) => {
             let trades = contents.trades || sink.shared.has_trade_files;
             options.purpose.needs().check_contents(Contents { trades, ..contents })?;
+            if let Some(recipe) = options.purpose.recipe() {
+                note_zeros(recipe, Contents { trades, ..contents }, &mut sink.output.account);
+            }
             let extra = options.purpose.recipe().and_then(|recipe| recipe.extra().first());
             extra.filter(|_| options.extra.is_none()).map_or(Ok(()), |name| {
                 Err(format!(
@@ -134,6 +138,19 @@ pub fn check_contents(
             })
         }
     }
+}
+
+/// Says which columns stay 0, as a recipe with `any_feed` is not refused for them.
+fn note_zeros(recipe: &Recipe, found: Contents, account: &mut Account) {
+    let lacks_trades = recipe.reads_trades() && !found.trades;
+    let lacks_order_flow = recipe.reads_order_flow() && !found.order_flow;
+    let lack = match (lacks_trades, lacks_order_flow) {
+        (true, true) => "trades, adds or cancels",
+        (true, false) => "trades",
+        (false, true) => "adds or cancels",
+        (false, false) => return,
+    };
+    account.note(format_args!("the feed has no {lack}, so the features that are made of them are 0"));
 }
 
 fn file_name(path: &Path) -> &[u8] {

@@ -1,0 +1,65 @@
+//! The refusal of a feed that a basket would misread, where only reading it can tell.
+//!
+//! A row holds each member's last book. If the members are not in time order, as in a table that is grouped
+//! by symbol, that book is from the future.
+
+use crate::decode::error::Decoded;
+use crate::event::Event;
+use crate::features::Recipe;
+use crate::new_day::is_new_day;
+
+/// Follows the clock of a basket and of each member.
+#[derive(Default)]
+pub struct BasketCheck {
+    /// By slot. `None` for a symbol that is no member.
+    clocks: Vec<Option<Clock>>,
+    /// How many new days have begun.
+    day: u64,
+    /// The time and the slot of that day's latest tick.
+    latest: Option<(i64, usize)>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Clock {
+    /// The latest time in the venue event under way: a snapshot's orders may carry those of their entry.
+    event_ns: Option<i64>,
+    /// The day and the time of the member's last tick.
+    last_tick: Option<(u64, i64)>,
+}
+
+impl BasketCheck {
+    /// `names` are those of all symbols so far, by slot.
+    pub fn take(&mut self, recipe: &Recipe, names: &[String], events: &[Event]) -> Decoded<()> {
+        for name in &names[self.clocks.len()..] {
+            let others = names.iter().map(String::as_str);
+            recipe.check_member(name, others).map_err(|error| error.to_string())?;
+            self.clocks.push(recipe.member(name).map(|_| Clock::default()));
+        }
+        events.iter().try_for_each(|event| self.take_event(event, names))
+    }
+
+    fn take_event(&mut self, event: &Event, names: &[String]) -> Decoded<()> {
+        let slot = event.symbol as usize;
+        let Some(clock) = &mut self.clocks[slot] else { return Ok(()) };
+        clock.event_ns = clock.event_ns.max(Some(event.time_ns));
+        // A time of 0 is no time.
+        let Some(time_ns) = clock.event_ns.take_if(|_| event.last).filter(|&time_ns| time_ns != 0) else {
+            return Ok(());
+        };
+        // The first member whose own time goes back begins the day. The others then join it.
+        if clock.last_tick.is_some_and(|(day, last_ns)| day == self.day && is_new_day(last_ns, time_ns)) {
+            self.day += 1;
+            self.latest = None;
+        }
+        clock.last_tick = Some((self.day, time_ns));
+        if let Some((latest_ns, other)) = self.latest.filter(|latest| is_new_day(latest.0, time_ns)) {
+            return Err(format!(
+                "expected the basket's members in time order, found {:?} at time {time_ns} after {:?} at \
+                 time {latest_ns}; sort the rows by time, or give each member a file of its own",
+                names[slot], names[other]
+            ));
+        }
+        self.latest = self.latest.max(Some((time_ns, slot)));
+        Ok(())
+    }
+}
