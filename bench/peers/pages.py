@@ -12,7 +12,7 @@ Ratios = Mapping[str, tuple[Iterable[str], str]]
 
 def figure(x: float) -> str:
     """At least three digits."""
-    return f"{x:.{(x < 100) + (x < 10)}f}"
+    return f"{x:.{int(x < 100) + int(x < 10)}f}"
 
 
 def line(cells: Sequence[str]) -> str:

@@ -32,7 +32,6 @@ pub struct Rnn<T: Target> {
 #[derive(Clone, Copy)]
 struct Step<'a> {
     width: usize,
-    cell: graph::Cell,
     /// A row for each gate.
     from_input: Block<'a>,
     /// As in [`Rnn::own_gates`].
@@ -89,27 +88,37 @@ impl<T: Target> Rnn<T> {
             let output = rows.from(self.output).across(row, copies.row_stride);
             let step = |copy: usize| Step {
                 width,
-                cell: self.cell,
                 from_input: by_gate(gates.row(copy)),
                 from_state: own_gates.row(copy),
                 last_output: last_output.row(copy),
                 memory: memory.row(copy),
                 output: &output.row(copy)[..padded],
             };
-            if half == Half::Both && count == 1 {
+            if half == Half::Both && count == 1 && self.product.has_float_panels_of(self.cell.gates()) {
                 let step = step(0);
-                self.product.multiply_and(
-                    target,
-                    &operands,
-                    #[inline(always)]
-                    |columns| step.columns(target, columns),
-                );
+                match self.cell {
+                    graph::Cell::Lstm => self.product.multiply_and::<LSTM_GATES>(
+                        target,
+                        &operands,
+                        #[inline(always)]
+                        |columns| step.lstm(target, columns.start / LSTM_GATES, T::LANES),
+                    ),
+                    graph::Cell::Gru => self.product.multiply_and::<GRU_GATES>(
+                        target,
+                        &operands,
+                        #[inline(always)]
+                        |columns| step.gru(target, columns.start / GRU_GATES, T::LANES),
+                    ),
+                }
             } else {
                 if half == Half::Both {
                     self.product.multiply(target, &operands, count);
                 }
                 for copy in 0..count {
-                    step(copy).columns(target, 0..self.cell.gates() * padded);
+                    match self.cell {
+                        graph::Cell::Lstm => step(copy).lstm(target, 0, padded),
+                        graph::Cell::Gru => step(copy).gru(target, 0, padded),
+                    }
                 }
             }
             last_output = output;
@@ -123,15 +132,6 @@ impl<T: Target> Rnn<T> {
 }
 
 impl Step<'_> {
-    /// Makes the new output of the units whose gates are in these columns of the product.
-    #[inline(always)]
-    fn columns<T: Target>(self, target: T, columns: Range<usize>) {
-        match self.cell {
-            graph::Cell::Lstm => self.lstm(target, columns.start / LSTM_GATES, columns.len() / LSTM_GATES),
-            graph::Cell::Gru => self.gru(target, columns.start / GRU_GATES, columns.len() / GRU_GATES),
-        }
-    }
-
     /// A vector of one of the `gates`, from the input and from the state.
     #[inline(always)]
     fn terms<T: Target>(self, target: T, gates: usize, gate: usize, at: usize) -> [Vector<T>; 2] {

@@ -38,21 +38,28 @@ impl<T: Target> Product<T> {
         }
     }
 
-    /// Multiplies one row, and hands each stretch of columns to `then` as soon as it is complete. The CPU does
-    /// that work while it reads the next stretch's weights.
+    /// Whether [`Self::multiply_and`] can run it. That adds its bias in a way of its own, so a stream plan, whose
+    /// bits must not depend on the way, does without.
     #[inline(always)]
-    pub fn multiply_and(&self, target: T, operands: &Operands, then: impl Fn(Range<usize>)) {
+    pub fn has_float_panels_of(&self, vectors: usize) -> bool {
+        let first = &self.panels[0];
+        first.kernels.is_float32 && !first.matches_rows && first.vectors == vectors
+    }
+
+    /// Multiplies one row, and hands each panel's columns to `then` as soon as they are complete. The CPU does
+    /// that work while it reads the next panel.
+    #[inline(always)]
+    pub fn multiply_and<const VECTORS: usize>(
+        &self,
+        target: T,
+        operands: &Operands,
+        then: impl Fn(Range<usize>),
+    ) {
         let count = self.panels.len();
-        let is_by_panel = self.form == Form::Dense && !operands.is_brief;
-        if !is_by_panel {
-            self.multiply(target, operands, 1);
-        }
         for turn in 0..count {
             let panel = &self.panels[if operands.is_backwards { count - 1 - turn } else { turn }];
-            if is_by_panel {
-                panel.row(target, operands);
-            }
-            then(panel.column..panel.column + panel.vectors * T::LANES);
+            panel.float_row::<VECTORS>(target, operands.input.cells, operands.output.cells);
+            then(panel.column..panel.column + VECTORS * T::LANES);
         }
     }
 
@@ -74,6 +81,8 @@ impl<T: Target> Product<T> {
     fn dense(&self, target: T, operands: &Operands, count: usize) {
         if count > 1 {
             self.panels.iter().for_each(|panel| panel.rows(target, operands, count));
+        } else if operands.is_backwards {
+            self.panels.iter().rev().for_each(|panel| panel.row(target, operands));
         } else {
             let panels = if operands.is_brief { &self.panels[..1] } else { &self.panels };
             panels.iter().for_each(|panel| panel.row(target, operands));

@@ -13,6 +13,7 @@ use super::weight::Weight;
 use crate::frame::{Rows, TILE_ROWS, even_runs, widest, with_vectors};
 use crate::memory::{LINE_BYTES, Packed};
 use crate::simd::{Target, Vector};
+use std::any::TypeId;
 use std::cell::Cell;
 
 /// The widest panel, in vectors: enough independent sums to keep two multiply-add units busy.
@@ -48,6 +49,7 @@ pub struct Kernels<T> {
     row: fn(T, &Panel<T>, &Operands),
     rows: fn(T, &Panel<T>, &Operands, usize),
     listed: Listed<T>,
+    pub is_float32: bool,
 }
 
 type Listed<T> = fn(T, &Panel<T>, &Operands, &[Cell<f32>], &Panel<T>);
@@ -71,6 +73,7 @@ impl<T: Target> Kernels<T> {
 
     fn of<W: Weight, const VECTORS: usize>() -> Self {
         Self {
+            is_float32: TypeId::of::<W>() == TypeId::of::<f32>(),
             row: |target, panel, operands| {
                 target.enter(
                     #[inline(always)]
@@ -98,7 +101,7 @@ pub const fn parts(vectors: usize) -> usize {
     if vectors == 1 { STRIPES } else { PANEL / vectors.next_power_of_two() }
 }
 
-/// Adds `x` times a whole line to `sums`, and starts to fetch as much from `ahead` on.
+/// Adds `x` times a whole line to `sums`, and starts to fetch as much from `ahead` on, if it is given.
 ///
 /// # Safety
 /// `line` points to `VECTORS` vectors.
@@ -107,7 +110,7 @@ unsafe fn add_line<T: Target, W: Weight, const VECTORS: usize>(
     target: T,
     x: &Cell<f32>,
     line: *const W,
-    ahead: *const W,
+    ahead: Option<*const W>,
     sums: &mut [Vector<T>; VECTORS],
 ) {
     let x = target.splat(x.get());
@@ -116,7 +119,7 @@ unsafe fn add_line<T: Target, W: Weight, const VECTORS: usize>(
         let weights = unsafe { W::vector(target, line, vector) };
         sums[vector] = W::add_product(x, weights, sums[vector]);
         let offset = vector * T::LANES * size_of::<W>();
-        if offset.is_multiple_of(LINE_BYTES) {
+        if let Some(ahead) = ahead.filter(|_| offset.is_multiple_of(LINE_BYTES)) {
             target.prefetch(ahead, offset);
         }
     }
@@ -156,18 +159,41 @@ impl<T: Target> Panel<T> {
         self.stripes[index % STRIPES].as_ptr().wrapping_add(index / STRIPES * self.stride_bytes).cast()
     }
 
-    /// One row by the whole panel, reading the stripes together.
     #[inline(always)]
     fn whole_row<W: Weight, const VECTORS: usize>(&self, target: T, operands: &Operands) {
         let lines = if operands.is_brief { self.lines.min(BRIEF_LINES) } else { self.lines };
-        let (rounds, rest) = operands.input.cells[..lines].as_chunks::<STRIPES>();
+        let sums = self.row_sums::<W, VECTORS>(target, &operands.input.cells[..lines], true);
+        self.finish::<W, 1, VECTORS>(target, operands, 0, 0, [sums]);
+    }
+
+    /// One row plus the bias, with no call, for a panel of `VECTORS` vectors of float32.
+    #[inline(always)]
+    pub fn float_row<const VECTORS: usize>(&self, target: T, input: &[Cell<f32>], output: &[Cell<f32>]) {
+        assert!(self.kernels.is_float32 && self.vectors == VECTORS);
+        let sums = self.row_sums::<f32, VECTORS>(target, &input[..self.lines], false);
+        let bias = &self.terms[..VECTORS * T::LANES];
+        let output = &output[self.column..][..VECTORS * T::LANES];
+        for vector in 0..VECTORS {
+            (sums[vector] + target.load(bias, vector * T::LANES)).store(output, vector * T::LANES);
+        }
+    }
+
+    /// Up to [`Self::lines`] inputs by the whole panel, reading the stripes together.
+    #[inline(always)]
+    fn row_sums<W: Weight, const VECTORS: usize>(
+        &self,
+        target: T,
+        input: &[Cell<f32>],
+        fetches_ahead: bool,
+    ) -> [Vector<T>; VECTORS] {
+        let (rounds, rest) = input.as_chunks::<STRIPES>();
         let mut sums = [[target.splat(0.0); VECTORS]; STRIPES];
         macro_rules! add {
             ($round:expr, $inputs:expr, $($stripe:literal)*) => {$(
                 if let Some(x) = $inputs.get($stripe) {
                     let stripe = self.stripes[$stripe].as_ptr();
                     let line = stripe.wrapping_add($round * self.stride_bytes).cast::<W>();
-                    let ahead = line.wrapping_byte_add(self.prefetch_bytes);
+                    let ahead = fetches_ahead.then_some(line.wrapping_byte_add(self.prefetch_bytes));
                     // SAFETY: there is a line for each input, of this type and width by `Kernels::new`.
                     unsafe { add_line(target, x, line, ahead, &mut sums[$stripe % parts(VECTORS)]) };
                 }
@@ -182,7 +208,7 @@ impl<T: Target> Panel<T> {
                 sums[0][vector] = join::<T, W>(sums[0][vector], sums[part][vector]);
             }
         }
-        self.finish::<W, 1, VECTORS>(target, operands, 0, 0, [sums[0]]);
+        sums[0]
     }
 
     #[inline(always)]
@@ -203,7 +229,7 @@ impl<T: Target> Panel<T> {
                 let index = entry.get().to_bits() as usize;
                 let ahead = fetched_panel.line(fetched.get().to_bits() as usize);
                 // SAFETY: there is a line for each input, of this type and width by `Kernels::new`.
-                unsafe { add_line(target, &input[index], self.line::<W>(index), ahead, &mut sums) };
+                unsafe { add_line(target, &input[index], self.line::<W>(index), Some(ahead), &mut sums) };
             }
         }
         self.finish::<W, 1, VECTORS>(target, operands, 0, 0, [sums]);
