@@ -36,7 +36,7 @@ def sequence_model(name: str, path: Path) -> tuple[Tensor, Tensor, Forms]:
     torch.manual_seed(0)
     model = recurrent.MODELS[name]().eval().requires_grad_(False)
     x = torch.randn(TICKS, model.inputs)
-    attick.export(model, x[None, :16], path, mode="stream")
+    attick.export(model, x[None, :16], path, mode="stream", warm_up=TICKS)
     forms = {
         label: [cell_peers.through_onnx(runtime, step, x) for step in recurrent.steps(model, as_sums=False)]
         for label, runtime in RUNTIMES.items()
