@@ -1,5 +1,5 @@
-//! A gateway in Rust: market events go in on this thread, predictions come out on a strategy thread, and a third
-//! thread swaps the model in the middle of the day.
+//! A gateway in Rust: market events go in on this thread, predictions come out on a strategy thread, and a
+//! third thread swaps the model in the middle of the day.
 //!
 //!     cargo run --release -p attick --example gateway
 

@@ -12,15 +12,17 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     pages.push("../README.md".into());
     let mut tests = String::new();
     for page in pages {
-        let (text, name) =
-            (fs::read_to_string(&page)?, page.file_stem().unwrap_or_default().to_string_lossy());
+        let text = fs::read_to_string(&page)?;
+        let name = page.file_stem().unwrap_or_default().to_string_lossy();
         for (at, fence) in text.match_indices("```rust\n") {
-            let (before, after) = (&text[..at], &text[at + fence.len()..]);
+            let before = &text[..at];
+            let after = &text[at + fence.len()..];
             if before.lines().next_back().is_some_and(|line| line.starts_with("<!-- not run:")) {
                 continue;
             }
             let (block, _) = after.split_once("```").ok_or("a block does not end")?;
-            let (name, line) = (name.to_lowercase().replace('-', "_"), before.lines().count() + 1);
+            let name = name.to_lowercase().replace('-', "_");
+            let line = before.lines().count() + 1;
             writeln!(tests, "#[test] fn {name}_line_{line}() -> Outcome {{")?;
             writeln!(tests, "let (_turn, event) = (enter_folder(), EVENT); {{ {block} }} Ok(()) }}")?;
         }

@@ -1,4 +1,5 @@
-//! Runs the Rust blocks in the docs. Besides the crate's names, they may use `event`, `trade` and `model.safetensors`.
+//! Runs the Rust blocks in the docs. Besides the crate's names, they may use `event`, `trade` and
+//! `model.safetensors`.
 #![allow(unused, reason = "a block uses what it needs")]
 
 use std::path::Path;

@@ -39,7 +39,8 @@ fn attention_covers_exactly_the_last_eight_ticks() {
 #[test]
 fn a_refused_row_changes_nothing() {
     let mut builder = Builder::new(0, 2);
-    let (table, category) = (builder.constant(&[3, 4], 0.0, 1.0), builder.columns(0, 1, 1));
+    let table = builder.constant(&[3, 4], 0.0, 1.0);
+    let category = builder.columns(0, 1, 1);
     let entry = builder.graph.push(Op::Gather { axis: 0 }, &[table, category]);
     let attended = builder.graph.push(Op::Attention { scale: 1.0, band: Some(4) }, &[entry; 3]);
     builder.flatten(attended);
@@ -66,7 +67,8 @@ fn no_kind_of_stage_allocates() {
     for seed in 0..60 {
         let model = model(random_graph(seed));
         let runner = model.runner(Options { half: seed % 4 == 0, ..Options::default() }).unwrap();
-        let (mut stream, mut workspace) = (runner.stream().unwrap(), runner.workspace());
+        let mut stream = runner.stream().unwrap();
+        let mut workspace = runner.workspace();
         let (rows, mut answers) = (model.random_rows(seed, 60), vec![0.0; 60 * model.outputs()]);
         let counted = allocation_counter::measure(|| {
             stream.step(&rows[..model.inputs()]).unwrap();
@@ -81,7 +83,8 @@ fn no_kind_of_stage_allocates() {
 fn the_reference_device_gives_the_same_answers_in_any_pieces() {
     for seed in 0..20 {
         let model = model(random_graph(seed));
-        let (rows, mut stream) = (model.random_rows(seed, 240), model.stream(Device::Reference).unwrap());
+        let rows = model.random_rows(seed, 240);
+        let mut stream = model.stream(Device::Reference).unwrap();
         let got: Vec<_> =
             rows.chunks(37 * model.inputs()).flat_map(|rows| stream.step_through(rows).unwrap()).collect();
         assert_right(&model, &rows, &got);

@@ -45,7 +45,8 @@ fn main() -> anyhow::Result<()> {
         let times = time_steps(&model, options, Duration::from_secs(1))?;
         let Transformer { width, heads, layers, hidden, band, .. } = shape;
         let [p50, floor] = [times.spaced.p50_ns(), times.floor_ns].map(|ns| ns as f64 / 1e3);
-        let (bulk, peak) = (times.bulk_ns / 1e3, 100.0 * times.bulk_share_of_peak.unwrap_or(f64::NAN));
+        let bulk = times.bulk_ns / 1e3;
+        let peak = 100.0 * times.bulk_share_of_peak.unwrap_or(f64::NAN);
         println!(
             "| {name} | {width}, {heads}, {layers}, {hidden}, {band} | {} | {p50:.2} | {floor:.2} | {:.2} | {bulk:.2} | {peak:.0}% |",
             times.bytes / 1000,

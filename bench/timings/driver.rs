@@ -1,6 +1,7 @@
 //! The Rust interface's part of `make timings`, and the writer of its recordings. `driver.c` is its twin.
 //!
-//! Each job prints its times in seconds as one JSON object, and writes what it computed for `main.py` to check.
+//! Each job prints its times in seconds as one JSON object, and writes what it computed for `main.py` to
+//! check.
 
 use std::hint::black_box;
 use std::path::Path;
@@ -45,7 +46,8 @@ fn time_model(path: &str, rows: &str, answers_path: &str) -> Result<()> {
         let model = Model::load(path)?;
         Ok((model.clone(), model.stream(Device::Cpu)?))
     })?;
-    let (inputs, outputs) = (model.inputs(), model.outputs());
+    let inputs = model.inputs();
+    let outputs = model.outputs();
     let ticks = rows.len() / inputs / PARTS;
     let rows_of = |part: usize| &rows[part * ticks * inputs..][..ticks * inputs];
     let (first, _) = timed(|| Ok(black_box(stream.step(&rows[..inputs])?[0])))?;
@@ -61,14 +63,16 @@ fn time_model(path: &str, rows: &str, answers_path: &str) -> Result<()> {
             .try_for_each(|row| stream.step(row).map(|answer| answers[0] = answer[0]))?)
     })?;
     std::fs::write(answers_path, bytemuck::cast_slice(&answers))?;
-    let (step, run) = (step / ticks as f64, run / ticks as f64);
+    let step = step / ticks as f64;
+    let run = run / ticks as f64;
     println!(r#"{{"load": {load:e}, "first": {first:e}, "step": {step:e}, "run": {run:e}}}"#);
     Ok(())
 }
 
 /// The first half of the events is not timed: it fills the books and the streams.
 fn time_events(path: &str, day: Simulation) -> Result<()> {
-    let (symbols, events) = (day.symbols, recording::events(day).collect::<Vec<_>>());
+    let symbols = day.symbols;
+    let events = recording::events(day).collect::<Vec<_>>();
     let config = Config { max_symbols: Some(symbols as usize), ..Config::default() };
     let mut engine = Engine::new(&Model::load(path)?, config)?;
     for symbol in 0..symbols {
@@ -90,7 +94,8 @@ fn time_events(path: &str, day: Simulation) -> Result<()> {
 fn time_growth(orders: u64) -> Result<()> {
     let mut market = Market::new(Limits::for_symbols(1))?;
     market.prefault();
-    let (mut worst, mut sum) = (0f64, 0.0);
+    let mut worst = 0f64;
+    let mut sum = 0.0;
     for id in 0..orders {
         let event = Event::add(0, 0, id, Side::Bid, (id % 100) as i64, 1.0);
         let (seconds, _) = timed(|| Ok(market.apply(&event)?.is_some()))?;

@@ -82,7 +82,8 @@ impl Printer<'_> {
 
     /// Prints until the writer is gone or enough is printed, and says what had become of the writer.
     fn print_all(&mut self, subscriber: &mut Subscriber) -> io::Result<Writer> {
-        let (mut names, mut writer) = (SymbolNames::new(subscriber), Writer::Running);
+        let mut names = SymbolNames::new(subscriber);
+        let mut writer = Writer::Running;
         while self.rows_left > 0 {
             match subscriber.poll() {
                 Received::Prediction(prediction) => self.print(names.of(prediction.symbol), prediction)?,
@@ -133,7 +134,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         }
         subscriber = open(&args)?.0;
         subscriber.rewind();
-        let (expected, found) = (&printer.output_names, subscriber.output_names());
+        let expected = &printer.output_names;
+        let found = subscriber.output_names();
         ensure!(
             expected == found,
             "{path}: expected the outputs {expected:?}, but the new writer has {found:?}"

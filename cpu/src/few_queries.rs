@@ -21,8 +21,10 @@ pub fn spare_len<T: Target>(stage: &FullAttention, seen: usize) -> usize {
 
 #[inline(always)]
 pub fn attend<T: Target>(target: T, stage: &FullAttention, output: Span, frame: &Frame, rows: Range<usize>) {
-    let (scratch, group) = (frame.rows, stage.heads / stage.key_heads);
-    let (key_width, value_width) = (stage.query.len / stage.heads, output.len / stage.heads);
+    let scratch = frame.rows;
+    let group = stage.heads / stage.key_heads;
+    let key_width = stage.query.len / stage.heads;
+    let value_width = output.len / stage.heads;
     let most_seen = stage.seen[rows.clone()].iter().copied().max().unwrap_or(1);
     let keys = Rows { cells: frame.spare, stride: T::LANES };
     let weights = Rows { cells: keys.row(stage.key.len), stride: most_seen.next_multiple_of(T::LANES) };
@@ -40,7 +42,8 @@ pub fn attend<T: Target>(target: T, stage: &FullAttention, output: Span, frame: 
     }
     for head in 0..stage.heads {
         for (index, row) in rows.clone().enumerate() {
-            let (seen, weights) = (stage.seen[row], weights.row(head * rows.len() + index));
+            let seen = stage.seen[row];
+            let weights = weights.row(head * rows.len() + index);
             if let Some(bias) = stage.bias.filter(|_| !stage.is_only_masked) {
                 let bias = scratch.from(bias).after(head * stage.bias_head_rows, row).block(seen, 1);
                 (0..seen).for_each(|key| weights[key].set(weights[key].get() + bias.row(key)[0].get()));
@@ -63,7 +66,8 @@ pub fn attend<T: Target>(target: T, stage: &FullAttention, output: Span, frame: 
 /// Turns scores into weights, and returns their sum.
 #[inline(always)]
 fn weigh<T: Target>(target: T, scores: &[Cell<f32>], len: usize) -> f32 {
-    let (mut peak, mut total) = (target.splat(f32::NEG_INFINITY), target.splat(0.0));
+    let mut peak = target.splat(f32::NEG_INFINITY);
+    let mut total = target.splat(0.0);
     for at in vectors::<T>(len) {
         peak = target.first(len - at).choose(target.load(scores, at), peak).at_least(peak);
     }

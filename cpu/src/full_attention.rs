@@ -20,17 +20,19 @@ pub struct FullAttention {
 impl FullAttention {
     /// A block's queries and outputs, transposed, and its scores in one head.
     pub fn spare_len<T: Target>(stage: &plan::FullAttention) -> usize {
-        let (seen, outputs) =
-            (stage.seen.iter().max().unwrap_or(&0), stage.value.len / stage.key_heads * stage.heads);
+        let seen = stage.seen.iter().max().unwrap_or(&0);
+        let outputs = stage.value.len / stage.key_heads * stage.heads;
         let lanes = widest::<T>().min(stage.seen.len().div_ceil(T::LANES)) * T::LANES;
         ((stage.query.len + outputs + seen) * lanes).max(few_queries::spare_len::<T>(stage, *seen))
     }
 
     #[inline(always)]
     fn block<T: Target, const VECTORS: usize>(&self, target: T, frame: &Frame, rows: Range<usize>) {
-        let (stage, scratch) = (&self.stage, frame.rows);
+        let stage = &self.stage;
+        let scratch = frame.rows;
         let seen = stage.seen[rows.clone()].iter().copied().max().unwrap_or(1);
-        let (key_width, value_width) = (stage.query.len / stage.heads, self.output.len / stage.heads);
+        let key_width = stage.query.len / stage.heads;
+        let value_width = self.output.len / stage.heads;
         let queries = Rows { cells: frame.spare, stride: VECTORS * T::LANES };
         let outputs = queries.after(stage.query.len, 0);
         let scores = outputs.after(self.output.len, 0);
@@ -38,8 +40,8 @@ impl FullAttention {
         transpose(target, query, [rows.len(), stage.query.len], stage.scale, queries);
         for head in 0..stage.heads {
             let key_head = head / (stage.heads / stage.key_heads);
-            let (left, right) =
-                (scratch.from(stage.key).after(0, key_head * key_width), queries.after(head * key_width, 0));
+            let left = scratch.from(stage.key).after(0, key_head * key_width);
+            let right = queries.after(head * key_width, 0);
             Factors { left, left_step: 1, inner: key_width, right, output: scores }
                 .multiply(target, seen, VECTORS);
             let bias =
@@ -114,7 +116,9 @@ impl<T: Target> Kernel<T> for FullAttention {
         let together = frame.count - few;
         for run in even_runs(together.div_ceil(T::LANES), widest::<T>()) {
             let rows = run.start * T::LANES..together.min(run.end * T::LANES);
-            with_vectors!(target, run.len(), [1 2 3 4] up to widest::<T>(), |VECTORS| self.block::<T, VECTORS>(target, frame, rows));
+            with_vectors!(target, run.len(), [1 2 3 4] up to widest::<T>(), |VECTORS| {
+                self.block::<T, VECTORS>(target, frame, rows)
+            });
         }
         if few > 0 {
             target.enter(

@@ -1,7 +1,7 @@
 //! How the caller's thread, the lead, lends a job to its helpers and gets it back.
 //!
-//! The lead posts the job, does its own part, and returns only when each helper has counted the job as done or
-//! has left the [`Barrier`] for good. So a job may borrow from the lead's stack, whichever thread panics.
+//! The lead posts the job, does its own part, and returns only when each helper has counted the job as done
+//! or has left the [`Barrier`] for good. So a job may borrow from the lead's stack, whichever thread panics.
 
 use super::barrier::Barrier;
 use super::sync::{AtomicBool, AtomicU64, Ordering, Shared, wait_until};
@@ -41,8 +41,8 @@ impl Jobs {
         }
     }
 
-    /// Runs `job` on every helper beside `own_part`; `None` if a thread has left. However it ends, no helper is
-    /// in `job` afterwards.
+    /// Runs `job` on every helper beside `own_part`; `None` if a thread has left. However it ends, no helper
+    /// is in `job` afterwards.
     #[inline]
     pub fn lead<R>(&self, barrier: &Barrier, job: &Job, own_part: impl FnOnce() -> R) -> Option<R> {
         // A lead that has failed never ends its turn.
@@ -72,8 +72,8 @@ impl Jobs {
         Some(result)
     }
 
-    /// Does helper `thread`'s part of each job, until the barrier closes. The caller then has to leave it, also
-    /// if a job panics.
+    /// Does helper `thread`'s part of each job, until the barrier closes. The caller then has to leave it,
+    /// also if a job panics.
     pub fn help(&self, barrier: &Barrier, thread: usize, scratch: &mut [u8]) {
         for number in 1.. {
             let mut is_posted = false;

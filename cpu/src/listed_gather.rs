@@ -24,7 +24,8 @@ pub struct ListedGather {
     transposes: Vec<Transpose>,
 }
 
-/// Targets count from the start of the output. Addresses fit 32 bits, by the planner's limit on a window's size.
+/// Targets count from the start of the output. Addresses fit 32 bits, by the planner's limit on a window's
+/// size.
 struct Stretch {
     from: u32,
     to: u32,

@@ -22,7 +22,8 @@ impl Factors<'_> {
     pub fn multiply<T: Target>(&self, target: T, rows: usize, vectors: usize) {
         with_vectors!(target, vectors, [1 2 3 4] up to widest::<T>(), |VECTORS| {
             // Tiles of 6 and 4 rows make up any even count from 4 on.
-            let (mut row, fours) = (0, [0, 0, 2, 2, 1, 1][rows % 6]);
+            let fours = [0, 0, 2, 2, 1, 1][rows % 6];
+            let mut row = 0;
             while row + 6 + 4 * fours <= rows {
                 row += self.tile::<T, 6, VECTORS>(target, row);
             }
@@ -39,8 +40,8 @@ impl Factors<'_> {
     fn tile<T: Target, const ROWS: usize, const VECTORS: usize>(&self, target: T, first: usize) -> usize {
         let Self { left, left_step, inner, right, output } = *self;
         let lefts = &left.row(first)[..=(ROWS - 1) * left.stride + (inner - 1) * left_step];
-        let (right, output) =
-            (right.block(inner, VECTORS * T::LANES), output.after(first, 0).block(ROWS, VECTORS * T::LANES));
+        let right = right.block(inner, VECTORS * T::LANES);
+        let output = output.after(first, 0).block(ROWS, VECTORS * T::LANES);
         let mut sums = [[target.splat(0.0); VECTORS]; ROWS];
         for index in 0..inner {
             let line = right.row(index);
@@ -72,7 +73,9 @@ pub struct Matmul {
 
 impl<T: Target> Kernel<T> for Matmul {
     fn run(&self, target: T, frame: &mut Frame) {
-        let (scratch, inner, mut row) = (frame.rows, self.left.len, 0);
+        let scratch = frame.rows;
+        let inner = self.left.len;
+        let mut row = 0;
         while row < frame.count {
             let matrix = (self.skipped + row) / self.group;
             let end = frame.count.min((matrix + 1) * self.group - self.skipped);

@@ -11,8 +11,8 @@ use std::f32::consts::LOG2_E;
 /// The rows or vectors that are worked on together, so that none waits for its own last step.
 const AT_ONCE: usize = 4;
 
-/// Evaluates `$body` with the function that adds a number to a reduction, and the number that changes nothing,
-/// as constants.
+/// Evaluates `$body` with the function that adds a number to a reduction, and the number that changes
+/// nothing, as constants.
 macro_rules! with_function {
     ($function:expr, |$combine:ident, $neutral:ident| $body:expr) => {
         match $function {

@@ -99,8 +99,8 @@ impl<'a> Window<'a> {
         let (scratch, state) = self.memory.split_at_mut(cpu.stream_scratch_bytes);
         let (spare, rows) = cpu.programs[0].split(scratch);
         let rows = SharedRows(Cell::from_mut(rows).as_slice_of_cells());
-        // SAFETY: the state is borrowed until this returns. Only recurrent layers touch it, and they are never
-        // shared among threads.
+        // SAFETY: the state is borrowed until this returns. Only recurrent layers touch it, and they are
+        // never shared among threads.
         let whole = unsafe { Run::new(state, *self.position, 0..0) };
         let needed = stages.filter(|&stage| is_answered || cpu.plan.stages[stage].feeds_later);
         let Some(team) = &cpu.team else {
@@ -131,8 +131,9 @@ impl<'a> Window<'a> {
 /// A window's rows, which all threads work on.
 struct SharedRows<'a>(&'a [Cell<f32>]);
 
-// SAFETY: between two meetings the threads run parts of one stage, whose outputs are apart from each other and
-// from its inputs. A vector that runs past the end of an input may meet an output, but those lanes are junk.
+// SAFETY: between two meetings the threads run parts of one stage, whose outputs are apart from each other
+// and from its inputs. A vector that runs past the end of an input may meet an output, but those lanes are
+// junk.
 unsafe impl Sync for SharedRows<'_> {}
 
 #[inline]

@@ -29,7 +29,8 @@ pub struct Segments {
     threads: usize,
     each_thread: usize,
     fewest_ticks: usize,
-    /// The ticks of a run that gains nearly all that there is to gain, and still takes a fraction of a second.
+    /// The ticks of a run that gains nearly all that there is to gain, and still takes a fraction of a
+    /// second.
     pub piece_ticks: usize,
 }
 
@@ -51,8 +52,8 @@ impl Segments {
         if ticks / count < self.fewest_ticks { 0 } else { ticks - ticks % count }
     }
 
-    /// Fills `answers`, whose count is a [share](Self::share_of). `rows` holds their ticks, after those that fill
-    /// the first one's window.
+    /// Fills `answers`, whose count is a [share](Self::share_of). `rows` holds their ticks, after those that
+    /// fill the first one's window.
     pub fn answer(&self, cpu: &Cpu, rows: &[f32], answers: &mut [f32]) -> Result<(), Fault> {
         let thread_ticks = answers.len() / cpu.plan.output.len / self.threads;
         // Each thread locks only its own share. The lock is just how a shared job gets to write to it.

@@ -1,4 +1,5 @@
-//! The team's protocol under loom, which tries the interleavings and stale reads that the memory model allows.
+//! The team's protocol under loom, which tries the interleavings and stale reads that the memory model
+//! allows.
 //!
 //! loom also fails a test in which two threads touch a [`Shared`] with nothing to order them, so each test
 //! checks who may touch what simply by touching it.

@@ -217,7 +217,7 @@ impl Session {
             }
             let mut transfer = self.transfer()?;
             transfer.upload(&self.watchdog, area, bytemuck::cast_slice(&requests))?;
-            // SAFETY: the area now has no more rows than a burst holds, which name a slot of this session.
+            // SAFETY: the area now has no more rows than a burst holds, which name a slot of its session.
             unsafe { transfer.start_burst(&self.watchdog) }?;
             let answers_at = area + self.burst.answers_at_bytes as u64;
             transfer.download(&self.watchdog, answers_at, bytemuck::cast_slice_mut(out))?;

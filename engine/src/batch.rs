@@ -103,7 +103,10 @@ impl Batch {
         let ticks = &mut self.ticks[rows];
         match &mut self.rows {
             Rows::Cpu(batch) => {
-                let is_own = |stream: &mut Stream| matches!(&stream.backend, Backend::Cpu(own) if Arc::ptr_eq(own.cpu(), batch.cpu()));
+                let is_own = |stream: &mut Stream| match &stream.backend {
+                    Backend::Cpu(own) => Arc::ptr_eq(own.cpu(), batch.cpu()),
+                    _ => false,
+                };
                 if !ticks.iter().all(|tick| is_own(streams.stream(tick.key))) {
                     return Err(StepError::Workspace);
                 }

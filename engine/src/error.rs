@@ -29,7 +29,10 @@ pub enum StepError {
     Length { expected: usize, found: usize },
     #[error("row {row}, column {column}: expected a finite number, found {found}")]
     NotFinite { row: usize, column: usize, found: f32 },
-    #[error("row {row}, column {column}: expected a category or a piece of time from 0 to {}, found {found}", entries - 1)]
+    #[error(
+        "row {row}, column {column}: expected a category or a piece of time from 0 to {}, found {found}",
+        entries - 1
+    )]
     Category { row: usize, column: usize, entries: usize, found: f32 },
     #[error("expected {expected} static inputs, found {found}")]
     Statics { expected: usize, found: usize },

@@ -153,8 +153,8 @@ impl Model {
         Runner::new(self.definition.clone(), options)
     }
 
-    /// The same runner for the same options, so that all its streams share one copy of the weights. When a GPU's
-    /// runners are full, it is a new and larger one.
+    /// The same runner for the same options, so that all its streams share one copy of the weights. When a
+    /// GPU's runners are full, it is a new and larger one.
     pub fn shared_runner(&self, options: Options) -> Result<Runner, Error> {
         // Helper threads spin for as long as their runner lives, so the model must not keep it.
         if options.threads > 1 {

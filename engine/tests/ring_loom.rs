@@ -77,7 +77,8 @@ fn a_reader_sees_or_counts_every_record() {
         let writer = thread::spawn(move || {
             (0..RECORDS).for_each(|position| lane_of(&theirs).publish(position, &record_at(position)));
         });
-        let (mut cursor, mut accounted) = (0, 0);
+        let mut cursor = 0;
+        let mut accounted = 0;
         follow(&words, &mut cursor, &mut accounted);
         follow(&words, &mut cursor, &mut accounted);
         writer.join().unwrap();

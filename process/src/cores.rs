@@ -17,8 +17,8 @@ pub(crate) fn forget_spinners() {
     SPINNERS.iter().for_each(|count| count.store(0, Relaxed));
 }
 
-/// Counts as a spinner on its core until it is dropped. One that is made ahead of its thread keeps the threads
-/// that start meanwhile off the core.
+/// Counts as a spinner on its core until it is dropped. One that is made ahead of its thread keeps the
+/// threads that start meanwhile off the core.
 pub struct Spinner(usize);
 
 impl Spinner {
@@ -52,7 +52,8 @@ fn cores_of(thread: libc::pid_t) -> Vec<usize> {
     (0..MAX_CORES).filter(|&core| unsafe { libc::CPU_ISSET(core, &set) }).collect()
 }
 
-/// Confines the calling thread to those of `cores` that the system lets it use, and tells whether there are any.
+/// Confines the calling thread to those of `cores` that the system lets it use, and tells whether there are
+/// any.
 pub(crate) fn move_to(cores: impl IntoIterator<Item = usize>) -> bool {
     let mut set = empty_set();
     for core in cores.into_iter().filter(|&core| core < MAX_CORES) {
@@ -66,8 +67,8 @@ pub(crate) fn move_to(cores: impl IntoIterator<Item = usize>) -> bool {
 /// Moves a new thread, which has inherited its starter's cores, away from those where ticks are handled.
 ///
 /// A starter with several cores is not pinned, and its cores are the user's choice, so the thread stays among
-/// them. From a starter with one core it goes to the first of these that has a core left: the main thread's cores,
-/// those that are not isolated, and all.
+/// them. From a starter with one core it goes to the first of these that has a core left: the main thread's
+/// cores, those that are not isolated, and all.
 pub(crate) fn move_aside() {
     let is_free = |core: &usize| spinners_on(*core) == 0;
     let inherited = allowed_cores();

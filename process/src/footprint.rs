@@ -1,9 +1,9 @@
 //! Keeping a fork from costing the parent's ticks their page faults.
 //!
-//! A fork makes each private page read-only until its next store, which then faults and copies it. So the memory
-//! that ticks write is listed, and handled in one of two ways. The whole pages inside a large span are withheld
-//! from the child, and the fork never touches them. All the rest shares its pages with other people's data, and is
-//! made writable again before `fork` returns to the parent.
+//! A fork makes each private page read-only until its next store, which then faults and copies it. So the
+//! memory that ticks write is listed, and handled in one of two ways. The whole pages inside a large span are
+//! withheld from the child, and the fork never touches them. All the rest shares its pages with other
+//! people's data, and is made writable again before `fork` returns to the parent.
 
 use std::ops::Range;
 
@@ -48,8 +48,8 @@ pub struct Footprint {
 
 impl Footprint {
     /// # Safety
-    /// The memory is private, is in no other footprint, and is neither freed nor moved before this is dropped. A
-    /// forked child, which finds zeros in parts of it, never reads, writes or frees it.
+    /// The memory is private, is in no other footprint, and is neither freed nor moved before this is
+    /// dropped. A forked child, which finds zeros in parts of it, never reads, writes or frees it.
     pub unsafe fn new(spans: Spans) -> Self {
         let process = Process::current();
         let mut duties = duties();
@@ -69,7 +69,8 @@ impl Footprint {
         Self::register(process, &mut duties, rewritten, withheld)
     }
 
-    /// A footprint that withholds nothing, so a child may use the memory and the parent may free it at any time.
+    /// A footprint that withholds nothing, so a child may use the memory and the parent may free it at any
+    /// time.
     pub fn shared_with_children(spans: Spans) -> Self {
         let process = Process::current();
         Self::register(process, &mut duties(), spans.0, Vec::new())

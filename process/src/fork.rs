@@ -58,8 +58,8 @@ thread_local! {
     static HELD: Cell<Option<ManuallyDrop<MutexGuard<'static, Duties>>>> = const { Cell::new(None) };
 }
 
-/// Not a `Once`, which a fork could leave running for ever in the child. Two threads may therefore both install
-/// the handlers, which do no harm when called twice.
+/// Not a `Once`, which a fork could leave running for ever in the child. Two threads may therefore both
+/// install the handlers, which do no harm when called twice.
 fn install_handlers() {
     static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
     if !IS_INSTALLED.load(Acquire) {

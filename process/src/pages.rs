@@ -44,7 +44,8 @@ fn pages_around(span: &Range<usize>) -> Range<usize> {
     span.start / page_bytes() * page_bytes()..span.end.next_multiple_of(page_bytes())
 }
 
-/// Tells whether the advice was taken. Where it is not, as before Linux 5.14, ticks are slower but no less right.
+/// Tells whether the advice was taken. Where it is not, as before Linux 5.14, ticks are slower but no less
+/// right.
 pub fn advise(pages: &Range<usize>, advice: libc::c_int) -> bool {
     // SAFETY: none of the advice given here changes what this process finds at any address.
     unsafe { libc::madvise(std::ptr::without_provenance_mut(pages.start), pages.len(), advice) == 0 }

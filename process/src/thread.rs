@@ -15,7 +15,8 @@ const FAULT_SIGNALS: [libc::c_int; 6] =
 /// What a thread is for, which decides where it runs and how urgently.
 #[derive(Clone, Copy, Debug)]
 pub enum Role {
-    /// It spins on `core` and does a part of each tick, so it keeps the priority of the thread that starts it.
+    /// It spins on `core` and does a part of each tick, so it keeps the priority of the thread that starts
+    /// it.
     Tick { core: usize },
     /// No tick waits for it, so it runs at normal priority. With no `core` it keeps off the core to which its
     /// starter is pinned, and off those of `Tick` threads, unless there is no other.
@@ -31,8 +32,8 @@ pub enum ThreadError {
     Core(usize),
 }
 
-/// A thread that takes none of the host's signals. Dropping it waits for its end, except in a forked child, where
-/// it does not exist.
+/// A thread that takes none of the host's signals. Dropping it waits for its end, except in a forked child,
+/// where it does not exist.
 pub struct Thread {
     /// `None` once it is detached.
     handle: Option<JoinHandle<()>>,

@@ -38,16 +38,16 @@ impl<T: Target> Product<T> {
         }
     }
 
-    /// Whether [`Self::multiply_and`] can run it. That adds its bias in a way of its own, so a stream plan, whose
-    /// bits must not depend on the way, does without.
+    /// Whether [`Self::multiply_and`] can run it. That adds its bias in a way of its own, so a stream plan,
+    /// whose bits must not depend on the way, does without.
     #[inline(always)]
     pub fn has_float_panels_of(&self, vectors: usize) -> bool {
         let first = &self.panels[0];
         first.kernels.is_float32 && !first.matches_rows && first.vectors == vectors
     }
 
-    /// Multiplies one row, and hands each panel's columns to `then` as soon as they are complete. The CPU does
-    /// that work while it reads the next panel.
+    /// Multiplies one row, and hands each panel's columns to `then` as soon as they are complete. The CPU
+    /// does that work while it reads the next panel.
     #[inline(always)]
     pub fn multiply_and<const VECTORS: usize>(
         &self,

@@ -92,7 +92,8 @@ fn every_reader_sees_or_counts_every_prediction() {
 #[test]
 fn a_full_ring_loses_nothing_and_a_paused_reader_learns_what_it_missed() {
     let (ring, mut publisher) = try_ring(3, None).unwrap();
-    let (mut subscriber, mut next) = (ring.subscribe(), 0);
+    let mut subscriber = ring.subscribe();
+    let mut next = 0;
     publish(&mut publisher, 3, 0..CAPACITY);
     assert_eq!(drain(&mut subscriber, &mut next), CAPACITY);
     publish(&mut publisher, 3, CAPACITY..1000);
@@ -151,7 +152,8 @@ fn a_damaged_header_is_refused_or_harmless() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("ring");
     publish(&mut try_ring(3, Some(&path)).unwrap().1, 3, 0..10);
-    let (clean, file) = (fs::read(&path).unwrap(), open_for_damage(&path));
+    let clean = fs::read(&path).unwrap();
+    let file = open_for_damage(&path);
     for bit in 0..8 * 72 {
         file.write_all_at(&[clean[bit / 8] ^ 1 << (bit % 8)], bit as u64 / 8).unwrap();
         if let Ok(mut subscriber) = Subscriber::open(&path) {
@@ -177,7 +179,8 @@ fn a_stopped_or_killed_reader_never_stalls_the_writer() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("ring");
     let (ring, mut publisher) = try_ring(3, Some(&path)).unwrap();
-    let (mut witness, mut next) = (ring.subscribe(), 0);
+    let mut witness = ring.subscribe();
+    let mut next = 0;
     for start in (0..10).map(|round| round * 30_000) {
         let reader = Child::start(&path);
         publish(&mut publisher, 3, start..start + 10_000);
@@ -195,8 +198,10 @@ fn rubbish_in_the_mapping_is_never_read_as_a_prediction() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("ring");
     let (_ring, mut publisher) = try_ring(3, Some(&path)).unwrap();
-    let (mut subscriber, mut next) = (Subscriber::open(&path).unwrap(), 0);
-    let (file, mut random) = (open_for_damage(&path), rand_pcg::Pcg64::seed_from_u64(1));
+    let mut subscriber = Subscriber::open(&path).unwrap();
+    let mut next = 0;
+    let file = open_for_damage(&path);
+    let mut random = rand_pcg::Pcg64::seed_from_u64(1);
     // Not the former names and the board at the end, which would take nearly all the rubbish.
     let file_bytes = file.metadata().unwrap().len() - 3 * 1024 * 128;
     for start in (0..2000).map(|round| round * 200) {
@@ -234,7 +239,8 @@ fn a_writer_killed_in_mid_publish_leaves_only_whole_predictions() {
     for _ in 0..20 {
         let writer = Child::start(&path);
         assert!(earlier.is_none_or(|mut subscriber| subscriber.writer() == Writer::Restarted));
-        let (mut subscriber, mut next) = (Subscriber::open(&path).unwrap(), 0);
+        let mut subscriber = Subscriber::open(&path).unwrap();
+        let mut next = 0;
         assert_eq!(subscriber.writer(), Writer::Running);
         drop(writer);
         assert_eq!(subscriber.writer(), Writer::Died);

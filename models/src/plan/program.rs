@@ -21,8 +21,8 @@ pub struct Plan {
     pub input: Span,
     /// Where every worker finds the answer after the last.
     pub output: Span,
-    /// In a stream plan, the results of [work ahead](Ahead) that the tick reads. They share their place in the
-    /// row with nothing else, and nor does the input.
+    /// In a stream plan, the results of [work ahead](Ahead) that the tick reads. They share their place in
+    /// the row with nothing else, and nor does the input.
     pub kept: Vec<Span>,
     /// The scratch of one tick, a multiple of [`ALIGN`]. No span is in its first or last `ALIGN` numbers,
     /// so a device may read that far outside any span.
@@ -65,8 +65,9 @@ impl Plan {
         (self.window.is_some() || forgets).then_some(self.reach)
     }
 
-    /// The ranges of stages that have to finish one row of a stream before they start its next. Each goes from a
-    /// stage that reads a state to the one that replaces it. Most states have just one stage, and need none.
+    /// The ranges of stages that have to finish one row of a stream before they start its next. Each goes
+    /// from a stage that reads a state to the one that replaces it. Most states have just one stage, and need
+    /// none.
     pub fn loops(&self) -> Vec<Range<usize>> {
         let mut loops: Vec<Range<usize>> = Vec::new();
         for (reader, writer) in split_states(&self.stages) {
@@ -105,7 +106,8 @@ impl Plan {
         self.ring_bytes() + lasting * size_of::<f32>()
     }
 
-    /// Seeded rows with mean 0 and variance 1, valid entries in categorical columns, and static ones that stay.
+    /// Seeded rows with mean 0 and variance 1, valid entries in categorical columns, and static ones that
+    /// stay.
     pub fn random_rows(&self, seed: u64, ticks: usize) -> Vec<f32> {
         let mut random = rand_pcg::Pcg64Mcg::seed_from_u64(seed);
         let bound = 3f32.sqrt();

@@ -86,10 +86,11 @@ pub fn decide(tables: &Tables, output: Span, savings: Savings) -> Vec<Fates> {
     for (id, table) in tables.list.iter().enumerate().rev() {
         let (earlier, [fates, ..]) = all.split_at_mut(id) else { unreachable!("each table has fates") };
         let Some(live) = fates.live() else { continue };
+        let carries_state =
+            matches!(&table.source, Source::Computed(kind) if kind.dependence() == Dependence::LastResult);
         if savings == Savings::None {
             fates.rows.fill(Fate::Computed);
-        } else if matches!(&table.source, Source::Computed(kind) if kind.dependence() == Dependence::LastResult)
-        {
+        } else if carries_state {
             fates.rows[..live.end].fill(Fate::Computed);
         }
         // Older ticks can come from nowhere but the last window.

@@ -49,7 +49,8 @@ impl LastTicks {
         State { position, rings: vec![rows] }
     }
 
-    /// The ticks of `state`, oldest first. A device takes them in from position 0, and then calls [`Self::adopt`].
+    /// The ticks of `state`, oldest first. A device takes them in from position 0, and then calls
+    /// [`Self::adopt`].
     pub fn replay(&self, state: &State) -> Result<Vec<f32>, Error> {
         state.require_rings(&[self.rows.len()])?;
         let positions = state.position.saturating_sub(self.ticks())..state.position;

@@ -40,8 +40,8 @@ pub fn matmul(
 
 /// A product whose right side is not one constant matrix, and so lies in scratch like the left.
 ///
-/// Where the right side repeats along an axis of the batch, that axis joins the left side's rows, so that each
-/// matrix is stored once and read for many rows. A left side that slides keeps its order, to be reused.
+/// Where the right side repeats along an axis of the batch, that axis joins the left side's rows, so that
+/// each matrix is stored once and read for many rows. A left side that slides keeps its order, to be reused.
 fn of_two_tables(
     tables: &mut Tables,
     left: &Origins,
