@@ -8,7 +8,7 @@
 # FEED is one recorded file of ten levels or more [default: the ES day under $ATTICK_TEST_DATA].
 set -euo pipefail
 
-MAX_KIT_MIB=40
+MAX_KIT_MIB=48
 BUDGET_S=540
 # A step that ignores its limit is killed this much later.
 GRACE_S=1
