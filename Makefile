@@ -26,13 +26,14 @@ test-c: $(BIN)/cmake
 test-python: develop
 	$(BIN)/python -m pytest
 
-# One window model of each kind, and each operation, as exported, on the stand-in GPU. Each takes about two seconds.
+# Windows of each kind, each operation and each step cell, as exported, on the stand-in GPU. Each takes about two seconds.
 WINDOWS ?= financial-padding financial-linformer volatility-causal recall-sparse portfolio fusion \
 	realized-volatility recall-lstm deeplob translob tlob mlplob
 test-exported: develop
 	rm -rf target/exported
 	PYTHONPATH=bench/peers $(BIN)/python -m windows target/exported --small --models $(WINDOWS) >/dev/null
 	PYTHONPATH=bench/peers $(BIN)/python bindings/python/tests/operations.py target/exported
+	PYTHONPATH=bench/peers $(BIN)/python bindings/python/tests/step_cells.py target/exported
 	ATTICK_TEST_MODELS=$(CURDIR)/target/exported cargo test --workspace --exclude attick-python --test gpu exported_models
 
 # Installs the package from this checkout, in the profile that the Rust tests use.

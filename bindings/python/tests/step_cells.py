@@ -1,11 +1,14 @@
 """Recurrences as researchers write them. Each entry of CELLS gives a cell and its first state."""
 
 import math
+import sys
+from pathlib import Path
 
 import torch
 import torch.nn.functional as F
 from torch import nn
 
+import attick
 from cells import Mamba
 
 INPUTS = 40
@@ -260,3 +263,13 @@ CELLS = {
         *(retention, rwkv_4, rwkv_7, m_lstm, s_lstm, attention_over_kept_ticks, latch),
     )
 }
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, make in CELLS.items():
+        torch.manual_seed(0)
+        cell, first = make()
+        path = folder / f"the cell {name}.safetensors"
+        attick.export(cell, torch.zeros(1, 4, INPUTS), path, mode="stream", state=first, warm_up=20)
