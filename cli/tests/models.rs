@@ -52,10 +52,11 @@ fn verify_says_how_often_int8_changes_the_largest_output() {
     // Among many outputs, the two largest are often close.
     let model =
         model_file(Transformer { outputs: 64, ..Transformer::SMALL }.graph(0), Some(r#"{"levels": 10}"#));
-    let (code, text) = attick("verify --int8 --tolerance 0.5 --model", &model.to_bytes());
+    let (_, text) = attick("verify --int8 --model", &model.to_bytes());
     let percent = text.split("largest output changes in ").nth(1).and_then(|rest| rest.split('%').next());
     let percent: f64 = percent.expect(&text).parse().unwrap();
-    assert!(code == 0 && percent > 0.0 && percent < 50.0, "{text}");
+    assert!(percent > 0.0 && percent < 5.0, "{text}");
+    assert_eq!(attick("verify --int8 --tolerance 0.5 --model", &small().to_bytes()).0, 0);
     assert_eq!(attick("verify --int8 --model", &small().to_bytes()).0, 1);
 }
 

@@ -328,7 +328,7 @@ fn weights_on_an_8_bit_grid_take_a_byte_each_and_stay_exact() {
 fn half_keeps_more_digits_than_float16_and_also_those_of_a_row_of_tiny_weights() {
     let error = |first_row_scale: f64| {
         let weight = |row, column| {
-            ((row * 131 + column * 17) as f64).sin() * if row == 0 { first_row_scale } else { 1.0 }
+            ((1 + row * 131 + column * 17) as f64).sin() * if row == 0 { first_row_scale } else { 1.0 }
         };
         let graph = product(50, 43, weight);
         let plan = Plan::new(&graph, Split::NONE).unwrap().with_accuracy(Accuracy::Half).unwrap();
