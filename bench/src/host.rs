@@ -52,6 +52,7 @@ pub struct StallWatch {
 }
 
 impl StallWatch {
+    /// Watches the calling thread from now on.
     pub fn start() -> Self {
         let has_fine_clock = (0..2).all(|_| thread_cpu_time() < thread_cpu_time());
         let now = Instant::now();

@@ -15,6 +15,7 @@ pub struct Latencies {
 }
 
 impl Latencies {
+    /// Takes its memory now, so that recording never allocates.
     pub fn new() -> Self {
         Self::with_digits(3)
     }
@@ -29,37 +30,45 @@ impl Latencies {
         Self { histogram, max_ns: 0 }
     }
 
+    /// Adds all of `other`'s times to these.
     pub fn merge(&mut self, other: &Self) {
         self.histogram.add(&other.histogram).expect("all have the same bounds");
         self.max_ns = self.max_ns.max(other.max_ns);
     }
 
+    /// A time over an hour counts as an hour in the percentiles, and in full in the maximum.
     #[inline]
     pub fn record(&mut self, latency_ns: u64) {
         self.histogram.saturating_record(latency_ns);
         self.max_ns = self.max_ns.max(latency_ns);
     }
 
+    /// How many times have been recorded.
     pub fn count(&self) -> u64 {
         self.histogram.len()
     }
 
+    /// The median.
     pub fn p50_ns(&self) -> u64 {
         self.quantile_ns(0.5)
     }
 
+    /// The time that one in a hundred exceeds.
     pub fn p99_ns(&self) -> u64 {
         self.quantile_ns(0.99)
     }
 
+    /// The time that one in a thousand exceeds.
     pub fn p999_ns(&self) -> u64 {
         self.quantile_ns(0.999)
     }
 
+    /// The longest time, exactly as it was recorded.
     pub fn max_ns(&self) -> u64 {
         self.max_ns
     }
 
+    /// The time that this share of the times, from 0 to 1, does not exceed.
     pub fn quantile_ns(&self, quantile: f64) -> u64 {
         // A bucket reports its upper edge, which may lie above every value in it.
         self.histogram.value_at_quantile(quantile).min(self.max_ns)

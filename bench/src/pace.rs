@@ -38,7 +38,9 @@ impl FromStr for Pace {
 pub struct Silences {
     /// What each was shortened to.
     pub longest: Duration,
+    /// How many waits were shortened.
     pub count: u64,
+    /// The waiting that was left out, over all of them.
     pub saved: Duration,
 }
 
@@ -61,6 +63,7 @@ impl Schedule {
         Self { speed, anchor: None, latest_ns: i64::MIN, silences, excused: None }
     }
 
+    /// The waits that have been cut short so far.
     pub fn silences(&self) -> Silences {
         self.silences
     }

@@ -134,6 +134,7 @@ impl Batch {
         }
     }
 
+    /// The inputs of a row, by its place in the batch.
     #[inline]
     pub fn row(&self, row: usize) -> &[f32] {
         match &self.rows {
@@ -159,30 +160,36 @@ impl Batch {
         self.ticks[row].position
     }
 
+    /// The key with which a row was added, which names its stream.
     #[inline]
     pub fn key(&self, row: usize) -> usize {
         self.ticks[row].key
     }
 
+    /// The rows added since the last [`clear`](Self::clear), whether or not they have been run.
     #[inline]
     pub const fn len(&self) -> usize {
         self.ticks.len()
     }
 
+    /// Whether no row has been added since the last [`clear`](Self::clear).
     #[inline]
     pub const fn is_empty(&self) -> bool {
         self.ticks.is_empty()
     }
 
+    /// Whether the batch must be run and cleared before it takes another row.
     #[inline]
     pub const fn is_full(&self) -> bool {
         self.ticks.len() == self.capacity
     }
 
+    /// The most rows that it holds. It never grows, so adding a row never allocates.
     pub const fn capacity(&self) -> usize {
         self.capacity
     }
 
+    /// Drops the rows and their answers, and keeps the memory. No stream changes.
     #[inline]
     pub fn clear(&mut self) {
         self.ticks.clear();

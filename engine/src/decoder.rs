@@ -38,6 +38,7 @@ pub enum BytesError {
     /// The first event that was not handled.
     #[error(transparent)]
     Tick(#[from] TickError),
+    /// The decoder was made from another engine's control, so its symbol ids mean nothing here.
     #[error("expected a decoder of this engine, found one of another")]
     OtherEngine,
 }

@@ -63,6 +63,8 @@ pub struct Engine {
 }
 
 impl Engine {
+    /// Prepares the model, takes the memory for the books and the ring, and starts any workers. The engine
+    /// has no symbols until they are added through its [`control`](Self::control).
     pub fn new(model: &Model, config: Config) -> Result<Self, EngineError> {
         let shards = config.shards();
         let assembly = Assembly::new(model, config, shards, true)?;

@@ -29,10 +29,12 @@ impl Model {
             .map_err(|problem| Error::Load { path: path.into(), problem })
     }
 
+    /// As [`load`](Self::load), for a file's content that is already in memory. The bytes are copied.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
         Ok(ModelFile::from_bytes(bytes).and_then(Self::new)?)
     }
 
+    /// A model that was built in memory, with the checks and the version that it would have from a file.
     pub fn from_file(file: &ModelFile) -> Result<Self, Error> {
         Self::from_bytes(&file.to_bytes())
     }
@@ -76,6 +78,7 @@ impl Model {
         self.plan().output.len
     }
 
+    /// One name for each number of an answer, in the same order.
     pub fn output_names(&self) -> &[String] {
         &self.file().output_names
     }
@@ -111,6 +114,7 @@ impl Model {
         self.plan().stream_bytes() * 11 / 10
     }
 
+    /// All that the file holds: the graph with its weights, the recipe, the names and the metadata.
     pub fn file(&self) -> &ModelFile {
         &self.definition.file
     }

@@ -3,18 +3,23 @@
 use crate::error::Error;
 use attick_models::Accuracy;
 
+/// Where a model's arithmetic is done.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Device {
+    /// SIMD kernels on the calling thread, for the best instruction set that the processor has.
     #[default]
     Cpu,
+    /// A kernel that stays on an NVIDIA GPU. The driver is loaded only when this is chosen.
     Cuda,
     /// The float64 reference. It has no cache, allocates, and is for checking only.
     Reference,
 }
 
 impl Device {
+    /// Every device, whether or not this machine has it.
     pub const ALL: [Self; 3] = [Self::Cpu, Self::Cuda, Self::Reference];
 
+    /// The name that `--device` and `parse` take.
     pub const fn name(self) -> &'static str {
         match self {
             Self::Cpu => "cpu",
@@ -41,8 +46,10 @@ impl std::str::FromStr for Device {
     }
 }
 
+/// Where and how precisely a model runs. The default is one CPU core in float32.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Options {
+    /// A device that the machine lacks is an error; no other is taken in its place.
     pub device: Device,
     /// The CPU cores that share each tick: the caller's, and helpers that spin on the highest cores that the
     /// thread making the runner may use. A model too small to gain takes fewer.

@@ -52,6 +52,7 @@ impl AttentionProbe {
         self.rows.iter().copied()
     }
 
+    /// Forgets the rows so far, as a stream does after a gap.
     pub fn reset(&mut self) {
         self.rows.clear();
     }

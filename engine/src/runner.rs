@@ -57,6 +57,7 @@ impl Runner {
         Ok(Self { definition, backend })
     }
 
+    /// A stream that has seen no ticks. It takes all its memory now, and shares the runner's weights.
     pub fn stream(&self) -> Result<Stream, Error> {
         let backend = match &self.backend {
             Backend::Cpu(cpu) => stream::Backend::Cpu(cpu::Stream::new(cpu.clone())?),
@@ -73,6 +74,7 @@ impl Runner {
         Ok(stream)
     }
 
+    /// Scratch memory for running many rows at once. One serves all of this runner's streams on a thread.
     pub fn workspace(&self) -> Workspace {
         let bytes = if let Backend::Cpu(cpu) = &self.backend { cpu.burst_scratch_bytes() } else { 0 };
         Workspace(Memory::new(bytes).expect("memory for a few dozen rows"))

@@ -9,7 +9,9 @@ pub const PRICE_SCALE: i64 = 1_000_000_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[repr(u8)]
 pub enum Side {
+    /// Orders to buy; for a trade, a buyer was the aggressor.
     Bid = 0,
+    /// Orders to sell; for a trade, a seller was the aggressor.
     Ask = 1,
 }
 
@@ -21,6 +23,7 @@ impl Side {
         Self::BOTH.get(usize::from(code)).copied()
     }
 
+    /// The side that an order on this one trades against.
     pub const fn opposite(self) -> Self {
         match self {
             Self::Bid => Self::Ask,
@@ -150,8 +153,11 @@ pub const fn extra_id(name: &str) -> u64 {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(C)]
 pub struct Event {
+    /// On the feed's clock, from midnight or from the Unix epoch. 0 is no time.
     pub time_ns: i64,
+    /// The venue's id of the order, for the kinds that name one.
     pub order_id: u64,
+    /// The id that the order has after a [`Kind::Replace`]. Other kinds ignore it.
     pub new_order_id: u64,
     /// In billionths; see [`PRICE_SCALE`].
     pub price: i64,
@@ -159,7 +165,9 @@ pub struct Event {
     pub size: f64,
     /// The symbol's slot, counted from 0.
     pub symbol: u32,
+    /// What happened. It decides which of the other fields are read.
     pub kind: Kind,
+    /// Read only by the kinds for which [`Kind::reads_side`] holds.
     pub side: Side,
     /// Whether this ends a venue event, so that the book is a tick.
     pub last: bool,
@@ -172,26 +180,32 @@ impl Event {
         Self { time_ns, order_id: 0, new_order_id: 0, price: 0, size: 0.0, symbol, kind, side, last: true }
     }
 
+    /// A new order that rests in the book.
     pub const fn add(symbol: u32, time_ns: i64, order_id: u64, side: Side, price: i64, size: f64) -> Self {
         Self { order_id, side, price, size, ..Self::new(Kind::Add, symbol, time_ns) }
     }
 
+    /// A cancel of `size` from an order, which is removed if nothing is left.
     pub const fn reduce(symbol: u32, time_ns: i64, order_id: u64, size: f64) -> Self {
         Self { order_id, size, ..Self::new(Kind::Reduce, symbol, time_ns) }
     }
 
+    /// A cancel of all that is left of an order.
     pub const fn delete(symbol: u32, time_ns: i64, order_id: u64) -> Self {
         Self { order_id, ..Self::new(Kind::Delete, symbol, time_ns) }
     }
 
+    /// Sets the total size at a price, for feeds that carry levels and not orders. 0 removes the level.
     pub const fn level(symbol: u32, time_ns: i64, side: Side, price: i64, size: f64) -> Self {
         Self { side, price, size, ..Self::new(Kind::Level, symbol, time_ns) }
     }
 
+    /// Empties both sides, as a snapshot begins. It ends a gap.
     pub const fn clear(symbol: u32, time_ns: i64) -> Self {
         Self::new(Kind::Clear, symbol, time_ns)
     }
 
+    /// Says that a snapshot's `side` was cut off at `price`; see [`Kind::KnownTo`].
     pub const fn known_to(symbol: u32, time_ns: i64, side: Side, price: i64) -> Self {
         Self { side, price, ..Self::new(Kind::KnownTo, symbol, time_ns) }
     }

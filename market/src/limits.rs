@@ -40,20 +40,47 @@ impl Default for Limits {
 /// Why a market could not be made or refused an event. A book that lost an event this way is in a gap.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum MarketError {
+    /// An event names a symbol for which the books have no place.
     #[error("expected a symbol slot below {limit}, found {symbol}")]
-    TooManySymbols { symbol: u32, limit: usize },
+    TooManySymbols {
+        /// The event's slot.
+        symbol: u32,
+        /// How many slots there are.
+        limit: usize,
+    },
+    /// An add found no room, over all symbols.
     #[error("the books have outgrown their room for {limit} resting orders")]
-    TooManyOrders { limit: usize },
+    TooManyOrders {
+        /// The orders that there is room for.
+        limit: usize,
+    },
+    /// A new price found no room, over all symbols.
     #[error("the books need more than the limit of {limit} slots for price levels")]
-    TooManyLevels { limit: usize },
+    TooManyLevels {
+        /// The slots that there are.
+        limit: usize,
+    },
+    /// One book has reached [`Limits::LEVELS_PER_SIDE`], however much room the others leave.
     #[error("one side of a book has more than the limit of {} price levels", Limits::LEVELS_PER_SIDE)]
     SideTooDeep,
+    /// An event's size is negative, infinite or NaN.
     #[error("expected a size that is finite and not negative, found {size}")]
-    BadSize { size: f64 },
+    BadSize {
+        /// The size as it was given.
+        size: f64,
+    },
+    /// A symbol already has values for [`Limits::EXTRAS`] other extra columns.
     #[error("expected at most {} extra columns for a symbol, found one more", Limits::EXTRAS)]
     TooManyExtras,
+    /// A saved book holds something that no feed could have put there.
     #[error("expected a saved book, found one with {0}")]
     DamagedBook(&'static str),
+    /// The system would not give the memory that the limits ask for.
     #[error("cannot reserve memory for {count} {what}")]
-    OutOfMemory { count: usize, what: &'static str },
+    OutOfMemory {
+        /// How many were to have room.
+        count: usize,
+        /// What they are, such as symbols or orders.
+        what: &'static str,
+    },
 }

@@ -33,7 +33,9 @@ const CALM_GAP_NS: f64 = 5_000_000.0;
 /// What to simulate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Simulation {
+    /// The same seed gives the same events.
     pub seed: u64,
+    /// How many books share the ticks.
     pub symbols: u32,
     /// Ticks in all, over all symbols.
     pub ticks: u64,
@@ -81,6 +83,7 @@ pub struct Simulator {
 }
 
 impl Simulator {
+    /// Starts with empty books, which its first events fill.
     pub fn new(simulation: Simulation) -> Self {
         Self {
             random: Pcg64Mcg::seed_from_u64(simulation.seed),

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "snake_case")]
 #[repr(u8)]
 pub enum Status {
+    /// The book is sound and, in an engine, the model is warm.
     Ok = 0,
     /// The book began with no snapshot, clear or start of day, so resting orders may be missing; or levels
     /// are read beyond the depth to which it is known.

@@ -15,20 +15,25 @@ use crate::printable::printable;
 
 /// What is replayed, and where its rows go.
 pub struct JournalReplay {
+    /// The file that a gateway's engine wrote. It is only read.
     pub journal: PathBuf,
     /// The files of the models that the journal names. The embedded one needs none.
     pub models: Vec<PathBuf>,
     /// Starts after this checkpoint.
     pub checkpoint: Option<PathBuf>,
+    /// With `None`, the predictions are only compared with those that were published.
     pub rows: Option<RowSettings>,
 }
 
+/// Where and how the predictions of a journal's replay are written.
 pub struct RowSettings {
     /// CSV or Parquet; `-` is standard output.
     pub path: PathBuf,
     /// Which of the engine's models, counted from 0 in the order in which they were added.
     pub served: u32,
+    /// Adds the best bid and ask to each row.
     pub quotes: bool,
+    /// Replaces a file that attick did not write, though never an input.
     pub overwrite: bool,
 }
 
@@ -37,13 +42,16 @@ pub struct RowSettings {
 pub struct JournalSummary {
     /// `None` if it was stopped.
     end: Option<JournalEnd>,
+    /// How many were replayed, of all the engine's models.
     pub ticks: u64,
     /// Ticks whose published prediction is not in the journal, since the engine was killed first.
     unrecorded: u64,
+    /// Ticks whose prediction differs in any bit from the one that was published.
     pub differing: u64,
     first_difference: Option<String>,
     /// Ticks of other models than the one whose rows were written.
     unwritten: u64,
+    /// The rows went to standard output, so nothing else may.
     pub used_standard_output: bool,
 }
 

@@ -20,6 +20,7 @@ pub struct Source {
 }
 
 impl Source {
+    /// Opens the table, the files or the simulator, and refuses one that cannot serve the purpose.
     pub fn open(&self, purpose: Purpose) -> anyhow::Result<Feed> {
         let mut options = FeedOptions { purpose, ..self.options.clone() };
         if options.max_ticks.is_some() {
@@ -52,7 +53,9 @@ pub fn purpose(model: &Model) -> anyhow::Result<Purpose> {
 
 /// How a feed was read, what was passed over, and what was wrong with it.
 pub struct InputNotes {
+    /// How the input was understood, and what of it was not used.
     pub account: Account,
+    /// What the books met that a sound feed does not do.
     pub anomalies: Anomalies,
 }
 

@@ -5,10 +5,12 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+/// A model's static inputs for one symbol, or for all: the value of one `--static`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Statics {
     /// `None` stands for every symbol that has no values of its own.
     pub symbol: Option<String>,
+    /// In the order in which the model takes them.
     pub values: Vec<f32>,
 }
 

@@ -10,20 +10,32 @@ use attick_market::Account;
 
 use crate::timing::Timing;
 
+/// The outcome of a replay. It prints as the lines that `attick replay` ends with.
 pub struct Summary {
+    /// The recordings that were read. Empty for the simulator.
     pub feeds: Vec<PathBuf>,
+    /// The names of the symbols that were served.
     pub symbols: Vec<String>,
+    /// How the input was understood, and what of it was not used.
     pub account: Account,
+    /// The model that answered.
     pub model: Model,
+    /// The device, threads and precision that it ran with.
     pub options: Options,
+    /// It decides where a latency starts; see [`measured_from`](Self::measured_from).
     pub pace: Pace,
+    /// The most ticks that were run together.
     pub batch: usize,
+    /// On the wall clock, with any waiting for ticks that were not due yet.
     pub elapsed: Duration,
+    /// The engine's own counts at the end.
     pub counters: Counters,
+    /// The latencies that the consumer measured.
     pub timing: Timing,
 }
 
 impl Summary {
+    /// Ticks of every status over the whole time. At a recorded pace, that is the feed's rate and no limit.
     pub fn ticks_per_second(&self) -> f64 {
         self.counters.all_ticks() as f64 / self.elapsed.as_secs_f64()
     }

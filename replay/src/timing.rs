@@ -6,6 +6,7 @@ use std::time::Duration;
 use attick_bench::{Latencies, Silences, three_digits};
 use indicatif::HumanDuration;
 
+/// A replay's latencies, with the ticks that the host held up told apart from the others.
 #[derive(Clone, Default)]
 pub struct Timing {
     /// Of every tick, as measured.

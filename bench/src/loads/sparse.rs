@@ -19,6 +19,7 @@ const WARM_SHARE: u32 = 20;
 pub struct SparseTimes {
     /// The same call with 3 to 6 µs between ticks, to compare with.
     pub warm: Latencies,
+    /// With nothing done about the caches while spinning.
     pub cold: Latencies,
     /// With `keep_warm` called while spinning.
     pub kept_warm: Latencies,

@@ -17,15 +17,20 @@ const USUAL_PASS: Duration = Duration::from_secs(1);
 
 /// Ticks that go round the symbols, 3 to 6 µs apart, each followed by its work ahead.
 pub struct SymbolTimes {
+    /// How many streams took turns.
     pub symbols: usize,
+    /// From handing in one row to its answer.
     pub ticks: Latencies,
 }
 
 /// One tick on every symbol at the same moment, after all have worked ahead. The times are to the last
 /// answer.
 pub struct OpeningTimes {
+    /// How many streams ticked together.
     pub symbols: usize,
+    /// With the rows run as a batch, so that they share one reading of the weights.
     pub batched: Latencies,
+    /// With a call for each row.
     pub one_at_a_time: Latencies,
 }
 

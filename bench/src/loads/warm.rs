@@ -23,6 +23,7 @@ const WINDOW_PIECE: Duration = Duration::from_millis(250);
 /// A round is this many slices of time, which its measurements share.
 const SLICES: u32 = 10;
 
+/// One stream's ticks while the model is in the caches, and the floors to judge them by.
 #[derive(Default)]
 pub struct StepTimes {
     /// With 3 to 6 µs between ticks, which is after the work ahead.
@@ -40,11 +41,13 @@ pub struct StepTimes {
     pub bytes: usize,
     /// Those that are left to read once a stream has worked ahead.
     pub urgent_bytes: usize,
+    /// The multiply-adds of a tick, and how many of them wait for it.
     pub work: Work,
     /// A tick's share of a long `run`.
     pub bulk_ns: f64,
     /// The share of one core's peak multiply-adds that `run` reaches, on a CPU.
     pub bulk_share_of_peak: Option<f64>,
+    /// How many ticks the stream took in all, timed or not.
     pub ticks: u64,
 }
 

@@ -85,6 +85,7 @@ enum AttickWriter
   : uint8_t
 #endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
  {
+  // Its process is alive and has the ring open.
   ATTICK_WRITER_RUNNING = 0,
   // It was freed.
   ATTICK_WRITER_CLOSED = 1,
@@ -106,8 +107,11 @@ enum AttickDevice
   : uint8_t
 #endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
  {
+  // SIMD kernels, for the best instruction set that the processor has.
   ATTICK_DEVICE_CPU = 0,
+  // A kernel that stays on an NVIDIA GPU. The driver is loaded only when this is chosen.
   ATTICK_DEVICE_CUDA = 1,
+  // The float64 reference. It is slow, allocates, and is for checking only.
   ATTICK_DEVICE_REFERENCE = 2,
 };
 #ifndef __cplusplus
@@ -145,7 +149,9 @@ enum AttickKind
   // Updates were lost: the book is not trusted until the next clear. An earlier halt is forgotten, since
   // its end may be among them. A full queue takes it all the same.
   ATTICK_KIND_GAP = 9,
+  // Trading stops: ticks are `halted` until a resume.
   ATTICK_KIND_HALT = 10,
+  // Ends a halt.
   ATTICK_KIND_RESUME = 11,
   // Forgets the symbol's book and history. So does any event stamped a second or more before the symbol's
   // last tick, which begins a new day.
@@ -189,7 +195,9 @@ enum AttickSide
   : uint8_t
 #endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
  {
+  // Orders to buy; for a trade, a buyer was the aggressor.
   ATTICK_SIDE_BID = 0,
+  // Orders to sell; for a trade, a seller was the aggressor.
   ATTICK_SIDE_ASK = 1,
 };
 #ifndef __cplusplus
@@ -206,6 +214,7 @@ enum AttickStatus
   : uint8_t
 #endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
  {
+  // The book is sound and the model is warm.
   ATTICK_STATUS_OK = 0,
   // The book began with no snapshot, so resting orders may be missing.
   ATTICK_STATUS_PARTIAL = 1,
@@ -215,9 +224,13 @@ enum AttickStatus
   ATTICK_STATUS_SKIPPED = 3,
   // An input is not finite.
   ATTICK_STATUS_INVALID = 4,
+  // The best bid is at or above the best ask.
   ATTICK_STATUS_CROSSED = 5,
+  // A side of the book is empty.
   ATTICK_STATUS_ONE_SIDED = 6,
+  // The venue has halted trading in the symbol.
   ATTICK_STATUS_HALTED = 7,
+  // Updates were lost, and no snapshot has come since.
   ATTICK_STATUS_GAP = 8,
   // An output was not finite. The stream starts again.
   ATTICK_STATUS_OVERFLOW = 9,
@@ -269,12 +282,15 @@ typedef struct {
   uint64_t sequence;
   // The event's time.
   int64_t time_ns;
+  // When it was published, on the system's clock, from the Unix epoch.
   int64_t published_ns;
+  // The checksum of the model that answered. It changes when a swap reaches this symbol.
   uint64_t model_version;
   // Valid until the next call on the subscriber. Null if the tick has no answer.
   const float *outputs;
   // 0 if the tick has no answer.
   size_t output_count;
+  // The id that `attick_control_add_symbol` gave.
   uint32_t symbol;
   // An `AttickStatus`.
   uint8_t status;
@@ -287,8 +303,11 @@ typedef struct {
   // The best bid and ask, in units of 1 / ATTICK_PRICE_SCALE. An empty side is 0 at size 0, as are both
   // for a ready row.
   int64_t bid_price;
+  // The total of all orders at the best bid.
   double bid_size;
+  // In the units of `bid_price`.
   int64_t ask_price;
+  // The total of all orders at the best ask.
   double ask_size;
 } AttickPrediction;
 
@@ -381,12 +400,17 @@ typedef struct {
 
 // One change to one symbol's book.
 typedef struct {
+  // On the feed's clock, from midnight or from the Unix epoch. 0 is no time.
   int64_t time_ns;
+  // The venue's id of the order, for the kinds that name one.
   uint64_t order_id;
+  // The id that the order has after a replace. Other kinds ignore it.
   uint64_t new_order_id;
   // In units of 1 / ATTICK_PRICE_SCALE.
   int64_t price;
+  // Finite and not negative, in the venue's own units.
   double size;
+  // The id that `attick_control_add_symbol` gave.
   uint32_t symbol;
   // An `AttickKind`.
   uint8_t kind;
@@ -569,6 +593,7 @@ AttickCode attick_decoder_recover_from(AttickDecoder *decoder, uint64_t sequence
 // How long a lost MoldUDP64 packet is waited for, by the times in the later ones. By default a second.
 AttickCode attick_decoder_set_patience_ns(AttickDecoder *decoder, int64_t patience_ns);
 
+// Null is allowed. Any half record or held packet is dropped, and no gap is published.
 void attick_decoder_free(AttickDecoder *decoder);
 
 AttickCode attick_engine_new(const AttickModel *model, const AttickConfig *config, AttickEngine **engine);
@@ -816,6 +841,7 @@ AttickCode attick_subscriber_rewind(AttickSubscriber *subscriber);
 // ATTICK_EMPTY to have all that it published.
 AttickCode attick_subscriber_writer(AttickSubscriber *subscriber, AttickWriter *writer);
 
+// Gives the id of the symbol that is now served under this name, or ATTICK_ERROR_SYMBOL.
 AttickCode attick_subscriber_find_symbol(const AttickSubscriber *subscriber,
                                          const char *name,
                                          uint32_t *symbol);
@@ -826,11 +852,13 @@ AttickCode attick_subscriber_symbol_name(const AttickSubscriber *subscriber,
                                          char *buffer,
                                          size_t buffer_bytes);
 
+// Copies the name of a prediction's output, counted from 0, into the buffer.
 AttickCode attick_subscriber_output_name(const AttickSubscriber *subscriber,
                                          size_t index,
                                          char *buffer,
                                          size_t buffer_bytes);
 
+// Null is allowed. The outputs of its last prediction are no longer valid.
 void attick_subscriber_free(AttickSubscriber *subscriber);
 
 // The release of the library that is running, such as "0.1.2". ATTICK_VERSION is that of the header.

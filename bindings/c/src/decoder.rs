@@ -143,6 +143,7 @@ pub extern "C" fn attick_decoder_set_patience_ns(
     call(|| given(decoder, "decoder").map(|decoder| decoder.0.set_patience_ns(patience_ns)))
 }
 
+/// Null is allowed. Any half record or held packet is dropped, and no gap is published.
 #[unsafe(no_mangle)]
 pub extern "C" fn attick_decoder_free(decoder: Option<Box<AttickDecoder>>) {
     free(decoder);

@@ -35,7 +35,9 @@ pub enum AttickKind {
     /// Updates were lost: the book is not trusted until the next clear. An earlier halt is forgotten, since
     /// its end may be among them. A full queue takes it all the same.
     Gap = 9,
+    /// Trading stops: ticks are `halted` until a resume.
     Halt = 10,
+    /// Ends a halt.
     Resume = 11,
     /// Forgets the symbol's book and history. So does any event stamped a second or more before the symbol's
     /// last tick, which begins a new day.
@@ -70,19 +72,26 @@ pub enum AttickKind {
 /// cbindgen:prefix-with-name
 #[repr(u8)]
 pub enum AttickSide {
+    /// Orders to buy; for a trade, a buyer was the aggressor.
     Bid = 0,
+    /// Orders to sell; for a trade, a seller was the aggressor.
     Ask = 1,
 }
 
 /// One change to one symbol's book.
 #[repr(C)]
 pub struct AttickEvent {
+    /// On the feed's clock, from midnight or from the Unix epoch. 0 is no time.
     pub time_ns: i64,
+    /// The venue's id of the order, for the kinds that name one.
     pub order_id: u64,
+    /// The id that the order has after a replace. Other kinds ignore it.
     pub new_order_id: u64,
     /// In units of 1 / ATTICK_PRICE_SCALE.
     pub price: i64,
+    /// Finite and not negative, in the venue's own units.
     pub size: f64,
+    /// The id that `attick_control_add_symbol` gave.
     pub symbol: u32,
     /// An `AttickKind`.
     pub kind: u8,

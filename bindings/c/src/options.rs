@@ -8,8 +8,11 @@ use crate::growing::Growing;
 /// cbindgen:prefix-with-name
 #[repr(u8)]
 pub enum AttickDevice {
+    /// SIMD kernels, for the best instruction set that the processor has.
     Cpu = 0,
+    /// A kernel that stays on an NVIDIA GPU. The driver is loaded only when this is chosen.
     Cuda = 1,
+    /// The float64 reference. It is slow, allocates, and is for checking only.
     Reference = 2,
 }
 

@@ -14,6 +14,7 @@ pub const ATTICK_STATUSES: usize = 11;
 /// cbindgen:prefix-with-name
 #[repr(u8)]
 pub enum AttickStatus {
+    /// The book is sound and the model is warm.
     Ok = 0,
     /// The book began with no snapshot, so resting orders may be missing.
     Partial = 1,
@@ -23,9 +24,13 @@ pub enum AttickStatus {
     Skipped = 3,
     /// An input is not finite.
     Invalid = 4,
+    /// The best bid is at or above the best ask.
     Crossed = 5,
+    /// A side of the book is empty.
     OneSided = 6,
+    /// The venue has halted trading in the symbol.
     Halted = 7,
+    /// Updates were lost, and no snapshot has come since.
     Gap = 8,
     /// An output was not finite. The stream starts again.
     Overflow = 9,
@@ -64,12 +69,15 @@ pub struct AttickPrediction {
     pub sequence: u64,
     /// The event's time.
     pub time_ns: i64,
+    /// When it was published, on the system's clock, from the Unix epoch.
     pub published_ns: i64,
+    /// The checksum of the model that answered. It changes when a swap reaches this symbol.
     pub model_version: u64,
     /// Valid until the next call on the subscriber. Null if the tick has no answer.
     pub outputs: *const f32,
     /// 0 if the tick has no answer.
     pub output_count: usize,
+    /// The id that `attick_control_add_symbol` gave.
     pub symbol: u32,
     /// An `AttickStatus`.
     pub status: u8,
@@ -82,8 +90,11 @@ pub struct AttickPrediction {
     /// The best bid and ask, in units of 1 / ATTICK_PRICE_SCALE. An empty side is 0 at size 0, as are both
     /// for a ready row.
     pub bid_price: i64,
+    /// The total of all orders at the best bid.
     pub bid_size: f64,
+    /// In the units of `bid_price`.
     pub ask_price: i64,
+    /// The total of all orders at the best ask.
     pub ask_size: f64,
 }
 

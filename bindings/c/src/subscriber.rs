@@ -22,6 +22,7 @@ pub struct AttickSubscriber(pub(crate) Subscriber);
 /// cbindgen:prefix-with-name
 #[repr(u8)]
 pub enum AttickWriter {
+    /// Its process is alive and has the ring open.
     Running = 0,
     /// It was freed.
     Closed = 1,
@@ -122,6 +123,7 @@ pub extern "C" fn attick_subscriber_writer(
     })
 }
 
+/// Gives the id of the symbol that is now served under this name, or ATTICK_ERROR_SYMBOL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn attick_subscriber_find_symbol(
     subscriber: Option<&AttickSubscriber>,
@@ -152,6 +154,7 @@ pub unsafe extern "C" fn attick_subscriber_symbol_name(
     })
 }
 
+/// Copies the name of a prediction's output, counted from 0, into the buffer.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn attick_subscriber_output_name(
     subscriber: Option<&AttickSubscriber>,
@@ -166,6 +169,7 @@ pub unsafe extern "C" fn attick_subscriber_output_name(
     })
 }
 
+/// Null is allowed. The outputs of its last prediction are no longer valid.
 #[unsafe(no_mangle)]
 pub extern "C" fn attick_subscriber_free(subscriber: Option<Box<AttickSubscriber>>) {
     free(subscriber);

@@ -24,9 +24,10 @@ pub struct Config {
     pub options: Options,
     /// By default as many as fit in 4 GiB, up to 1,024. A stream's memory is taken when its symbol is added.
     pub max_symbols: Option<usize>,
-    /// Resting orders, and slots for price levels, in each worker's books. By default
+    /// Resting orders in each worker's books. This and `max_levels` are by default those of
     /// [`Limits::for_symbols`].
     pub max_orders: Option<usize>,
+    /// Slots for price levels in each worker's books. An event that finds none starts a gap.
     pub max_levels: Option<usize>,
     /// The levels on each side that the feed carries, if it does not carry the whole book. A model that
     /// [needs](Model::levels_needed) more is refused, at the start and in a swap.
@@ -53,6 +54,7 @@ pub struct Config {
     /// A model starts on its next answer as soon as one is published: in `flush`, or in an idle worker.
     /// Turn it off to read predictions on the feeding thread first, then call `Engine::work_ahead`.
     pub work_ahead: bool,
+    /// Checks a sample of the live answers against the float64 reference, on another thread.
     pub shadow: Option<Shadow>,
 }
 

@@ -14,12 +14,15 @@ pub struct Counters {
     pub refused_events: u64,
     /// Times that an event was handed back because a worker's queue was full.
     pub queue_full: u64,
+    /// What the books met that a sound feed does not do.
     pub anomalies: Anomalies,
-    /// Predictions recomputed on the reference, and those among them that were beyond the tolerance.
+    /// Predictions that the shadow check has recomputed on the reference.
     pub shadow_checked: u64,
+    /// Those of `shadow_checked` that were beyond the tolerance.
     pub shadow_disagreements: u64,
-    /// Records for which the journal had no room because the disk was behind, and writes of it that failed.
+    /// Records for which the journal had no room because the disk was behind.
     pub journal_lost_records: u64,
+    /// Writes of the journal that failed. Each is tried again, so this alone means no loss.
     pub journal_write_errors: u64,
     /// The longest time from handing in an event to publishing its prediction.
     pub max_latency_ns: u64,
@@ -71,6 +74,7 @@ impl Counters {
         self.ticks[status as usize]
     }
 
+    /// The ticks published, of every status, with or without an answer.
     pub fn all_ticks(&self) -> u64 {
         self.ticks.iter().sum()
     }

@@ -59,6 +59,7 @@ impl Control {
         self.shared.with_registry(|registry| Ok(registry.ids_by_name.get(name).copied())).ok()?
     }
 
+    /// The name under which a symbol was added. `None` once it has been removed, or the engine has stopped.
     pub fn symbol_name(&self, symbol: u32) -> Option<String> {
         self.shared.with_registry(|registry| Ok(registry.symbol(symbol)?.name.clone())).ok()
     }

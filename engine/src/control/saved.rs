@@ -81,6 +81,7 @@ impl SavedState {
         target.write(&self.to_bytes()).map_err(|cause| EngineError::File { path: path.into(), cause })
     }
 
+    /// Loads a file that [`write`](Self::write) made. A damaged one is refused.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, EngineError> {
         let path = path.as_ref();
         std::fs::File::open(path)
@@ -88,6 +89,7 @@ impl SavedState {
             .map_err(|cause| EngineError::File { path: path.into(), cause })
     }
 
+    /// As [`read`](Self::read), for a file's content that is already in memory.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, EngineError> {
         decode(bytes).map_err(EngineError::State)
     }

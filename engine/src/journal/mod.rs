@@ -3,7 +3,7 @@
 //! Three kinds of thread record, each through a queue of its own. The feeding thread records the inputs, in
 //! one order. Each worker records where among its inputs a batch ended or an operation took effect, and what
 //! it published. The controls record the operations. A writer thread puts all of it in checksummed blocks,
-//! and a [`Timeline`] puts it back in the order in which each worker met it.
+//! and a `Timeline` puts it back in the order in which each worker met it.
 
 mod blocks;
 mod decoders;

@@ -30,7 +30,9 @@ pub struct Shape {
     pub lanes: usize,
     /// Predictions that a lane keeps, rounded up to a power of two.
     pub capacity: usize,
+    /// The numbers in one answer.
     pub outputs: usize,
+    /// The symbols whose name and newest prediction have a place at one time.
     pub max_symbols: usize,
     /// What readers find in every [`Prediction::run`](super::prediction::Prediction::run).
     pub run: u64,

@@ -16,6 +16,7 @@ const ANSWERED: u64 = 1 << 39;
 /// What the engine publishes for every tick.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Prediction<'a> {
+    /// The id that `add_symbol` gave. A subscriber's `symbol_name` turns it into the name.
     pub symbol: u32,
     /// Counts the symbol's ticks from 0.
     pub sequence: u64,
@@ -26,12 +27,15 @@ pub struct Prediction<'a> {
     pub received_ns: i64,
     /// When the prediction was published, by [`now_ns`].
     pub published_ns: i64,
+    /// Whether there is an answer, and how far it can be trusted.
     pub status: Status,
+    /// The checksum of the model that answered. It changes when a swap reaches this symbol.
     pub model_version: u64,
     /// Tells one run of an engine from the next: the time at which it was made, by [`now_ns`].
     pub run: u64,
     /// The caller's own number, as it was set when the event was handed in.
     pub tag: u64,
+    /// The best bid and ask after this tick. Zeros for a ready row or a refused event.
     pub quote: Quote,
     /// Empty where the tick has no answer.
     pub outputs: &'a [f32],

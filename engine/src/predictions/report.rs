@@ -9,18 +9,22 @@ use super::board::MAX_REPORT_BYTES;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Report {
+    /// When the engine wrote this report.
     pub posted_ns: i64,
     /// The model that answered last.
     pub model_version: u64,
+    /// One for each thread that runs ticks.
     pub workers: Vec<WorkerReport>,
     /// Counts since the start, by name.
     pub counters: Vec<(String, u64)>,
     /// Ticks since the start, by the name of their status.
     pub ticks: Vec<(String, u64)>,
+    /// How long ticks have lately taken, over all workers.
     pub latency: RecentLatency,
     /// Empty until a row has been sampled. If not all fit on the board, those that have drifted least are
     /// left out.
     pub inputs: Vec<InputDrift>,
+    /// How many inputs did not fit in `inputs`.
     pub inputs_left_out: usize,
 }
 
@@ -36,26 +40,35 @@ pub struct WorkerReport {
 /// From handing in an event to publishing its prediction, over the last seconds. Each is at most 3% too high.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RecentLatency {
+    /// How far back these figures reach.
     pub period_ns: i64,
     /// With none, the percentiles are 0.
     pub ticks: u64,
+    /// The median.
     pub p50_ns: u64,
+    /// The time that one tick in a hundred exceeds.
     pub p99_ns: u64,
+    /// The time that one tick in a thousand exceeds.
     pub p999_ns: u64,
+    /// The slowest tick of the period.
     pub max_ns: u64,
 }
 
 /// The mean and the standard deviation of some rows, in one column.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Moments {
+    /// In the units in which the model takes the column.
     pub mean: f64,
+    /// The standard deviation, in the same units.
     pub deviation: f64,
 }
 
 /// One of the model's inputs, lately and in the rows that were checked at export.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct InputDrift {
+    /// The input's column, as the recipe or the export names it.
     pub name: String,
+    /// Over a sample of the live rows of all symbols, in which newer rows count for more.
     pub recent: Moments,
     /// `None` if the export had no real rows.
     pub exported: Option<Moments>,

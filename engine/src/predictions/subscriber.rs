@@ -22,6 +22,7 @@ const THOROUGH_EVERY: u32 = 1024;
 /// The result of a poll.
 #[derive(Debug, PartialEq)]
 pub enum Received<'a> {
+    /// The next prediction. Its outputs are borrowed until the next call on the subscriber.
     Prediction(Prediction<'a>),
     /// This many predictions were overwritten before this reader came to them.
     Missed(u64),
@@ -32,6 +33,7 @@ pub enum Received<'a> {
 /// What has become of a ring's writer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Writer {
+    /// Its process is alive and has the ring open. That does not show that ticks are flowing.
     Running,
     /// It shut down in good order.
     Closed,
@@ -150,6 +152,7 @@ impl Subscriber {
         state
     }
 
+    /// One name for each of a prediction's outputs, in the same order. A swap cannot change them.
     pub fn output_names(&self) -> &[String] {
         &self.memory.output_names
     }
@@ -207,6 +210,7 @@ impl Subscriber {
         })
     }
 
+    /// The id of the symbol that is now served under this name. It searches them all, so keep the result.
     pub fn find_symbol(&self, name: &str) -> Option<u32> {
         self.symbols().find_map(|(symbol, text)| (text == name).then_some(symbol))
     }

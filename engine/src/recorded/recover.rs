@@ -14,6 +14,7 @@ use crate::model::Model;
 
 /// An engine that goes on where an earlier one stopped, and what its gateway needs to go on with it.
 pub struct Recovered {
+    /// Has the earlier engine's symbols, books and models, and goes on writing its journal.
     pub engine: Engine,
     /// The decoders that had been given bytes, in the order of first use, as they were after the last of
     /// them.

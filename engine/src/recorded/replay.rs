@@ -19,7 +19,9 @@ use crate::predictions::Prediction;
 pub struct ReplayedTick<'a> {
     /// Counts the engine's models from 0, in the order in which they were added. A swap keeps the number.
     pub served: u32,
+    /// The name of the prediction's symbol.
     pub symbol: &'a str,
+    /// One name for each of the prediction's outputs.
     pub output_names: &'a [String],
     /// As worked out now, with the run and the times of the one that was published.
     pub prediction: Prediction<'a>,

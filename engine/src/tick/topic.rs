@@ -17,6 +17,7 @@ use crate::predictions::{Prediction, Publisher};
 /// A tick's prediction, with the row that the model read.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Answer<'a> {
+    /// The same that subscribers get for this tick.
     pub prediction: Prediction<'a>,
     /// Empty if the tick did not reach the model.
     pub row: &'a [f32],

@@ -10,6 +10,7 @@ use crate::event::PRICE_SCALE;
 pub struct Level {
     /// In billionths; see [`PRICE_SCALE`].
     pub price: i64,
+    /// The total of all orders at this price.
     pub size: f64,
     /// NaN until asked for: a tick changes one level, but its features need the logarithms of twenty.
     #[serde(skip, default = "not_yet_known")]
@@ -64,15 +65,20 @@ impl PartialEq for Level {
 pub struct Quote {
     /// In billionths; see [`PRICE_SCALE`].
     pub bid_price: i64,
+    /// The total of all orders at the best bid.
     pub bid_size: f64,
+    /// In billionths, like `bid_price`.
     pub ask_price: i64,
+    /// The total of all orders at the best ask.
     pub ask_size: f64,
 }
 
 /// One symbol's levels, best first.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Book<'a> {
+    /// From the highest price down.
     pub bids: &'a [Level],
+    /// From the lowest price up.
     pub asks: &'a [Level],
 }
 
@@ -83,6 +89,7 @@ impl Book<'_> {
         Some(sum as f64 / (2 * PRICE_SCALE) as f64)
     }
 
+    /// The best level of each side, with zeros for a side that is empty.
     #[inline]
     pub fn quote(&self) -> Quote {
         let best = |side: &[Level]| side.first().map_or((0, 0.0), |level| (level.price, level.size));

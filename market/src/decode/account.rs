@@ -15,16 +15,20 @@ const MAX_REASONS: usize = 32;
 pub enum Item {
     /// A message, record, packet or row.
     Message,
+    /// All of one symbol's messages.
     Symbol,
+    /// A whole file, such as a vendor's manifest beside the data.
     File,
 }
 
 /// Everything of one kind that was passed over for one reason.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PassedOver {
+    /// Whether messages, symbols or files are counted.
     pub item: Item,
     /// Completes "passed over 3 messages ...".
     pub reason: &'static str,
+    /// How many of them there were.
     pub count: u64,
     /// The first few distinct names: of the files or symbols, or of the messages' types or symbols.
     names: Vec<Box<[u8]>>,
@@ -56,6 +60,7 @@ impl Account {
         self.notes.iter().cloned().chain(more).chain(passed_over).collect()
     }
 
+    /// What was read and not used, with one entry for each reason.
     pub fn passed_over(&self) -> &[PassedOver] {
         &self.passed_over
     }

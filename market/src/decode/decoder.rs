@@ -42,8 +42,10 @@ pub enum WireFormat {
 }
 
 impl WireFormat {
+    /// Every format that a [`Decoder`] takes.
     pub const ALL: [Self; 4] = [Self::Itch, Self::Mold, Self::Dbn, Self::Binance];
 
+    /// The name that C's `attick_decoder_new` and `parse` take.
     pub const fn name(self) -> &'static str {
         match self {
             Self::Itch => "itch",
@@ -165,6 +167,7 @@ impl Decoder {
         Self { state, reassembly, output }
     }
 
+    /// What it decodes, which is worth asking of a decoder that was restored.
     pub fn format(&self) -> WireFormat {
         match self.state {
             State::Itch(_) => WireFormat::Itch,

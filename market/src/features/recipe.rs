@@ -114,11 +114,13 @@ fn default_columns() -> Vec<Column> {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Recipe(pub(super) Fields);
 
+/// Why a recipe was refused, as a sentence that names the setting.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("feature recipe: {0}")]
 pub struct RecipeError(pub(super) String);
 
 impl Recipe {
+    /// Reads a recipe as a model file stores it, and refuses settings that are out of range.
     pub fn from_json(json: &str) -> Result<Self, RecipeError> {
         let recipe = Self(serde_json::from_str(json).map_err(|error| RecipeError(error.to_string()))?);
         recipe.validate().map_err(RecipeError)?;

@@ -45,6 +45,7 @@ impl Features {
         })
     }
 
+    /// The recipe whose rows these are.
     pub fn recipe(&self) -> &Recipe {
         &self.recipe
     }

@@ -27,6 +27,7 @@ use crate::new_day::is_time_of_day;
 pub enum ExtraTable {
     /// A CSV or Parquet file.
     Path(PathBuf),
+    /// A table that the caller holds, such as a data frame from Python.
     Memory(Arc<dyn MemoryTable>),
 }
 

@@ -30,6 +30,7 @@ use crate::features::Recipe;
 /// and ticks for the simulator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Progress {
+    /// How much has been read, in the same unit as `total`.
     pub done: u64,
     /// Unknown for a pipe.
     pub total: Option<u64>,
@@ -202,6 +203,7 @@ impl Feed {
         &self.paths
     }
 
+    /// How much of the input has been read so far.
     pub fn progress(&self) -> Progress {
         self.gauge()()
     }

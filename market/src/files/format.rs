@@ -15,6 +15,7 @@ macro_rules! formats {
         }
 
         impl Format {
+            /// Every format that a recording can have.
             pub const ALL: [Self; [$($name),*].len()] = [$(Self::$variant),*];
 
             /// The name that `--format` takes.

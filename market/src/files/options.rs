@@ -8,6 +8,7 @@ use super::format::Format;
 use super::purpose::Purpose;
 use crate::simulator::Simulation;
 
+/// How a [`Feed`](crate::Feed) reads its recordings. The default reads all of them, one after another.
 #[derive(Clone, Debug, Default)]
 pub struct FeedOptions {
     /// Overrides the format recognised from each file's content.
@@ -19,6 +20,7 @@ pub struct FeedOptions {
     pub renames: Vec<(String, String)>,
     /// Interleaves the files by time, in place of reading one after another.
     pub merge: bool,
+    /// What the feed is read for, which decides what its files must hold.
     pub purpose: Purpose,
     /// The table that holds the recipe's extra columns, which are joined to the ticks by time.
     pub extra: Option<ExtraTable>,

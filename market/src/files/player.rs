@@ -28,6 +28,7 @@ pub struct MoldPacket<'a> {
     pub count: u16,
     /// The time of its messages in the recording.
     pub time_ns: i64,
+    /// One whole MoldUDP64 datagram.
     pub bytes: &'a [u8],
 }
 

@@ -12,7 +12,12 @@ pub enum Purpose {
     /// Books deep enough for the recipe, or a table that has the recipe's columns.
     Features(Recipe),
     /// Rows of `width` numbers, for a model with no recipe. `names` are its inputs', or empty if it has none.
-    Vectors { width: usize, names: Vec<String> },
+    Vectors {
+        /// The model's count of inputs.
+        width: usize,
+        /// A table's columns are matched with these.
+        names: Vec<String>,
+    },
 }
 
 impl Purpose {

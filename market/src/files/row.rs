@@ -12,9 +12,11 @@ pub struct Row<'a> {
     pub sequence: u64,
     /// The rows that a model reads one after another have the same: the symbol's slot, or 0 for a basket.
     pub stream: u32,
+    /// Its tick's time, on the feed's clock.
     pub time_ns: i64,
     /// In currency units. NaN for a row that came with no book.
     pub mid: f64,
+    /// The best bid and ask at its tick. Zeros for a row that came with no book.
     pub quote: Quote,
     /// `Ok`, or `Partial` if its book was.
     pub status: Status,

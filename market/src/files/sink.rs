@@ -23,6 +23,7 @@ const VALUES_AN_EVENT: usize = 8;
 /// The next part of a feed: events or ready rows, never both.
 #[derive(Clone, Copy, Debug)]
 pub struct Batch<'a> {
+    /// In the order in which they are to be applied.
     pub events: &'a [Event],
     /// The names of all symbols so far, by slot. New ones are added at the end.
     pub symbols: &'a [String],
@@ -31,6 +32,7 @@ pub struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
+    /// The ready rows, from a table that holds a model's inputs and no books.
     pub fn rows(&self) -> impl Iterator<Item = Row<'a>> + use<'a> {
         let width = self.values.len().checked_div(self.rows.len()).unwrap_or(1).max(1);
         self.rows.iter().zip(self.values.chunks_exact(width)).map(|(row, values)| Row { values, ..*row })

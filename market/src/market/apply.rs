@@ -33,6 +33,7 @@ pub struct Market {
 }
 
 impl Market {
+    /// Reserves all the memory that the limits allow, so that no event allocates.
     pub fn new(limits: Limits) -> Result<Self, MarketError> {
         Self::with(limits, Reservation::AtOnce)
     }
@@ -178,6 +179,7 @@ impl Market {
         self.symbols.get(symbol as usize).map(|state| self.books.view(&state.book)).unwrap_or_default()
     }
 
+    /// The counts so far, over all symbols.
     pub fn anomalies(&self) -> Anomalies {
         self.anomalies
     }

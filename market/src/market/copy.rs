@@ -22,6 +22,7 @@ const RANK_END: i128 = i128::MAX;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the copy of a book needed room for {needed} orders or levels")]
 pub struct NoRoom {
+    /// The room with which another try would have succeeded.
     pub needed: usize,
 }
 
@@ -111,6 +112,7 @@ impl BookCopy {
         self.next_ranks = [i64::MIN.into(); 2];
     }
 
+    /// Whether the copy has been through all of the book's orders and levels.
     pub fn is_done(&self) -> bool {
         self.next_hash == HASH_END && self.next_ranks == [RANK_END; 2]
     }

@@ -9,7 +9,9 @@ use crate::status::Status;
 
 /// A symbol's book at the end of one venue event.
 pub struct Tick<'a> {
+    /// The symbol's slot, as in its events.
     pub symbol: u32,
+    /// The time of the venue event's last event, on the feed's clock.
     pub time_ns: i64,
     /// What the book alone decides, for a reader of its best levels: `Ok`, `Partial`, `Crossed`, `OneSided`,
     /// `Halted` or `Gap`.
@@ -32,6 +34,7 @@ impl<'a> Tick<'a> {
         if levels > self.known_levels { self.status.max(Status::Partial) } else { self.status }
     }
 
+    /// The levels of both sides, borrowed and not copied.
     #[inline]
     pub fn book(&self) -> Book<'_> {
         self.books.view(self.handle)
@@ -92,6 +95,7 @@ impl<'a> Update<'a> {
         self.tick.book()
     }
 
+    /// The tick, if the event was the last of its venue event. Until then the book may be half changed.
     #[inline]
     pub fn into_tick(self) -> Option<Tick<'a>> {
         self.event.last.then_some(self.tick)

@@ -72,6 +72,7 @@ pub fn udp_frame(line: u8, payload: &[u8]) -> Vec<u8> {
     frame
 }
 
+/// Writes Ethernet frames as a capture in the classic pcap format.
 pub fn pcap_file(frames: impl IntoIterator<Item = Vec<u8>>, file: &mut impl Write) -> Result<()> {
     file.write_all([0xa1b2_c3d4u32, 0x0004_0002, 0, 0, 65_535, 1].map(u32::to_le_bytes).as_flattened())?;
     frames.into_iter().zip(0u32..).try_for_each(|(frame, number)| {

@@ -17,13 +17,17 @@ const QUERIES: usize = 64;
 
 /// A picture that is to be drawn.
 pub struct Heatmap {
+    /// Where the picture goes. The name must end in `.svg`.
     pub path: PathBuf,
+    /// The feed whose rows the model attends to.
     pub source: Source,
     /// Where the model came from, so that the picture does not replace it.
     pub model_path: Option<PathBuf>,
     /// Only this attention layer, and only this head, each counted from 0.
     pub layer: Option<usize>,
+    /// With `None`, every head is drawn.
     pub head: Option<usize>,
+    /// The model's static inputs, if it takes any.
     pub statics: Vec<f32>,
     /// Replaces a file that attick did not write, though never an input.
     pub overwrite: bool,
@@ -38,6 +42,7 @@ pub struct Drawn {
 }
 
 impl Heatmap {
+    /// Runs the model on the feed and writes the picture. `on_read` is called once the feed has been read.
     pub fn draw(&self, model: &Model, on_read: impl FnOnce(&InputNotes)) -> anyhow::Result<Drawn> {
         let path = &self.path;
         ensure!(

@@ -9,6 +9,7 @@ use crate::source::{InputNotes, Source};
 
 const NO_RECIPE: &str = "plain";
 
+/// Writes the model's inputs as CSV, with a row for each tick that reaches it: `attick features`.
 pub fn write_rows(source: &Source, purpose: Purpose, out: impl Write) -> anyhow::Result<InputNotes> {
     let (columns, fingerprint) = match &purpose {
         Purpose::Features(recipe) => (recipe.column_names(), recipe.fingerprint()),

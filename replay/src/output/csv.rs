@@ -23,6 +23,7 @@ pub struct CsvWriter<W: Write> {
 }
 
 impl<W: Write> CsvWriter<W> {
+    /// Begins with the header's row. Rows are buffered, so end with [`flush`](Self::flush).
     pub fn new(destination: W, header: impl IntoIterator<Item = String>) -> io::Result<Self> {
         let mut writer =
             Self { destination, buffer: Vec::with_capacity(2 * FLUSH_BYTES), recent: RecentTexts::new() };
@@ -48,6 +49,7 @@ impl<W: Write> CsvWriter<W> {
         self.cell(&format!("\"{}{}\"", if is_formula { "'" } else { "" }, text.replace('"', "\"\"")))
     }
 
+    /// Adds a cell with the number in decimal.
     pub fn integer(&mut self, value: impl itoa::Integer) -> &mut Self {
         self.cell(itoa::Buffer::new().format(value))
     }
@@ -119,17 +121,20 @@ impl<W: Write> CsvWriter<W> {
         }
     }
 
+    /// Adds this many cells with nothing in them.
     pub fn empty(&mut self, cells: usize) -> &mut Self {
         self.buffer.resize(self.buffer.len() + cells, b',');
         self
     }
 
+    /// Ends a row of one cell or more, and writes the buffer out if it has filled.
     pub fn end_row(&mut self) -> io::Result<()> {
         self.buffer.pop();
         self.buffer.push(b'\n');
         if self.buffer.len() >= FLUSH_BYTES { self.flush() } else { Ok(()) }
     }
 
+    /// Writes out what is buffered. Dropping the writer does not.
     pub fn flush(&mut self) -> io::Result<()> {
         let written = self.destination.write_all(&self.buffer);
         self.buffer.clear();

@@ -24,8 +24,11 @@ const SEAL: &str = "<!-- written by attick: ";
 /// An output replaces only one of its own kind.
 #[derive(Clone, Copy)]
 pub enum Kind {
+    /// A table of predictions, in CSV or Parquet.
     Predictions,
+    /// A replay's HTML page.
     Report,
+    /// An SVG picture of a model's attention.
     Heatmap,
 }
 

@@ -51,6 +51,7 @@ impl Output {
         Ok(Self { path: path.into(), kind, place: Place::File(Box::new(draft)) })
     }
 
+    /// Whether this goes to standard output, so that nothing else may be printed there.
     pub fn is_standard_output(&self) -> bool {
         matches!(self.place, Place::StandardOutput)
     }

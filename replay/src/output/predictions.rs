@@ -30,6 +30,7 @@ pub struct PredictionFormat {
 }
 
 impl PredictionFormat {
+    /// Chooses CSV or Parquet by the name's extension, and refuses a name that promises another kind.
     pub fn new(path: &Path, output_names: &[impl AsRef<str>], has_quotes: bool) -> anyhow::Result<Self> {
         if has_extension(path, &OTHER_KINDS) {
             bail!(
@@ -138,6 +139,7 @@ enum Encoder {
     Parquet(Box<ParquetWriter<Destination>>),
 }
 
+/// Writes predictions to a file as they come, a row for each tick.
 pub struct PredictionWriter {
     format: PredictionFormat,
     encoder: Encoder,
@@ -160,6 +162,7 @@ impl PredictionWriter {
         Ok(Self { format, encoder, has_failed: false })
     }
 
+    /// Adds a row. A tick with no answer has empty cells for its outputs.
     pub fn write(&mut self, symbol: &str, prediction: &Prediction) -> anyhow::Result<()> {
         let &Prediction { sequence, time_ns, status, outputs, quote, .. } = prediction;
         let quote = self.format.has_quotes.then_some(quote);

@@ -20,6 +20,7 @@ pub struct FileSettings {
     pub out: Option<PathBuf>,
     /// Adds the best bid and ask to each row.
     pub quotes: bool,
+    /// Where the HTML page of latencies and predictions goes.
     pub report: Option<PathBuf>,
     /// Replaces a file that attick did not write, though never an input.
     pub overwrite: bool,

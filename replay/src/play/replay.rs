@@ -19,11 +19,15 @@ use crate::summary::Summary;
 
 /// All that `attick replay` is told, apart from the model.
 pub struct Replay {
+    /// The recording, or else the simulator.
     pub source: Source,
+    /// How the model is served.
     pub engine: EngineSettings,
+    /// What is written, beside the summary.
     pub files: FileSettings,
     /// Where the model came from, so that no output replaces it.
     pub model_path: Option<PathBuf>,
+    /// When each tick is due: at once, or by its recorded time.
     pub pace: Pace,
     /// A longer wait for the next tick is shortened to this.
     pub max_silence: Duration,
@@ -35,7 +39,9 @@ pub struct Replay {
     pub publish: Option<PathBuf>,
 }
 
+/// What a replay gives back once its files are in place.
 pub struct Replayed {
+    /// The counts and latencies, which print as `attick replay` shows them.
     pub summary: Summary,
     /// A file went to standard output, so nothing else may.
     pub used_standard_output: bool,

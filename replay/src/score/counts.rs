@@ -11,7 +11,9 @@ use crate::statics::{Statics, StaticsTaken};
 /// The counts that are not zero, by name.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Counts {
+    /// The ticks of each status, by its name.
     pub statuses: BTreeMap<String, u64>,
+    /// How often the feed did each thing that a sound one does not, by its name.
     pub anomalies: BTreeMap<String, u64>,
     /// How the recording was read, and what of it was passed over.
     #[serde(default)]

@@ -20,6 +20,7 @@ pub trait Watcher: Sync {
     /// More of the tasks' [bytes](Task::bytes) are done. Any thread may say so.
     fn advance(&self, bytes: u64);
 
+    /// A recording has been scored, found to be up to date, or has failed.
     fn finished(&self, task: &Task, outcome: anyhow::Result<Outcome>);
 }
 

@@ -18,10 +18,12 @@ use crate::play::{self, Feeder, PROGRESS_EVERY};
 use crate::source::purpose;
 use crate::statics::StaticsTaken;
 
+/// What came of a recording that did not fail.
 #[derive(Clone, Debug)]
 pub struct Outcome {
     /// An earlier run had made this result from the same bytes, with the same model and settings.
     pub skipped: bool,
+    /// Those of the run that made the result, which is the earlier one if it was skipped.
     pub counts: Counts,
 }
 

@@ -14,6 +14,7 @@ use crate::statics::StaticsTaken;
 pub struct Settings {
     /// Setting their `stop` makes each recording fail soon.
     pub feed: FeedOptions,
+    /// How the model is served. Each recording gets an engine of its own.
     pub engine: EngineSettings,
     /// Adds the best bid and ask to each row.
     pub quotes: bool,

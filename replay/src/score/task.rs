@@ -10,7 +10,9 @@ use crate::output::Inputs;
 /// One recording's files, and where its result goes.
 #[derive(Clone, Debug)]
 pub struct Task {
+    /// The files that are read as one feed, or one folder of them.
     pub inputs: Vec<PathBuf>,
+    /// The file of predictions. Its receipt is written beside it.
     pub out: PathBuf,
 }
 

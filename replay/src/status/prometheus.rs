@@ -8,6 +8,7 @@ use attick::predictions::InputDrift;
 use super::snapshot::{Snapshot, seconds};
 use crate::printable::printable;
 
+/// Prints a snapshot in Prometheus's text format.
 pub struct Prometheus<'a>(pub &'a Snapshot);
 
 /// A label's name and its text.

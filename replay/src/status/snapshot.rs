@@ -8,6 +8,7 @@ use attick::{Status, Subscriber, Writer};
 
 const NS_PER_SECOND: f64 = 1e9;
 
+/// What a ring says of its engine at one moment. It prints as `attick status` shows it.
 pub struct Snapshot {
     pub(super) read_ns: i64,
     pub(super) writer: Writer,
@@ -24,6 +25,7 @@ pub(super) struct SymbolStatus {
 }
 
 impl Snapshot {
+    /// Opens a published ring, and takes its newest report and each symbol's counts.
     pub fn read(ring: &Path) -> anyhow::Result<Self> {
         let mut subscriber = Subscriber::open(ring)?;
         let report = subscriber.report().with_context(|| {
@@ -38,6 +40,7 @@ impl Snapshot {
         Ok(Self { read_ns: now_ns(), writer: subscriber.writer(), run: subscriber.run(), report, symbols })
     }
 
+    /// Whether the engine was alive, and had not closed the ring, when it was read.
     pub fn is_running(&self) -> bool {
         self.writer == Writer::Running
     }

@@ -11,19 +11,28 @@ const TICK_COLUMNS: [&str; 4] = ["symbol", "sequence", "time_ns", "status"];
 
 /// A number that is missing is NaN.
 pub enum Column {
+    /// Counts and times, as int64.
     Integers(Vec<i64>),
+    /// A model's inputs and outputs, as float32.
     Singles(Vec<f32>),
+    /// Prices and sizes, as float64.
     Doubles(Vec<f64>),
+    /// Yes or no for each row, such as whether the model forgets its history there.
     Flags(Vec<bool>),
     /// Each row's place among the names.
     Names {
+        /// For each row, an index into `names`.
         codes: Vec<u32>,
+        /// Each distinct text once.
         names: Vec<String>,
     },
 }
 
+/// Books, rows or predictions in memory, column by column, as Python is handed them.
 pub struct Table {
+    /// Each with its name. All have the same length.
     pub columns: Vec<(String, Column)>,
+    /// What is to be said of the feed that it was made from.
     pub notes: InputNotes,
 }
 

@@ -4,6 +4,7 @@ use attick::Comparison;
 
 use crate::source::InputNotes;
 
+/// Whoever is told how a check is getting on, and what it finds.
 pub trait Watcher {
     /// The feed has been read as far as it is needed.
     fn read(&mut self, notes: &InputNotes);
@@ -11,6 +12,7 @@ pub trait Watcher {
     /// A step begins, and the one before has ended. It has no `total` if it cannot tell how far it has come.
     fn begin(&mut self, step: &'static str, total: Option<usize>);
 
+    /// This much more of the step's `total` is done.
     fn advance(&mut self, count: usize);
 
     /// The step has ended in this comparison.
