@@ -7,6 +7,7 @@
 
 pub mod clock;
 pub mod command;
+pub mod counter;
 pub mod counts;
 pub mod error;
 pub mod outage;
