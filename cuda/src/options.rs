@@ -48,16 +48,16 @@ impl Options {
     }
 
     pub(crate) fn clock(&self) -> Clock {
-        cfg_select! {
-            feature = "testing" => self.clock.clone(),
-            _ => Clock::new(),
-        }
+        #[cfg(feature = "testing")]
+        return self.clock.clone();
+        #[cfg(not(feature = "testing"))]
+        Clock::new()
     }
 
     pub(crate) const fn first_sequence(&self) -> u32 {
-        cfg_select! {
-            feature = "testing" => self.first_sequence,
-            _ => 0,
-        }
+        #[cfg(feature = "testing")]
+        return self.first_sequence;
+        #[cfg(not(feature = "testing"))]
+        0
     }
 }

@@ -247,7 +247,8 @@ impl Simulator {
     /// Side, price and size are filled in for every kind, as some feed formats repeat them.
     fn emit(&mut self, kind: Kind, side: Side, order_id: u64, cents: i64, size: u32) -> &mut Event {
         let base = Event::new(kind, self.current as u32, self.time_ns).more();
-        self.pending.push_back_mut(Event { order_id, side, price: cents * CENT, size: size.into(), ..base })
+        self.pending.push_back(Event { order_id, side, price: cents * CENT, size: size.into(), ..base });
+        self.pending.back_mut().expect("an event was just pushed")
     }
 }
 

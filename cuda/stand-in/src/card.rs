@@ -89,11 +89,11 @@ impl Hold {
         };
         let mut taken = 0;
         wait_until(|| {
-            RESIDENT.update(SeqCst, SeqCst, |resident| {
+            let take_share = |resident| {
                 taken = share(resident);
-                resident + taken
-            });
-            taken > 0
+                (taken > 0).then_some(resident + taken)
+            };
+            RESIDENT.fetch_update(SeqCst, SeqCst, take_share).is_ok()
         });
         Self(taken)
     }

@@ -39,8 +39,8 @@ pub fn random_graph(seed: u64) -> Graph {
         x = b.graph.push(Op::Concat { axis: 1 }, &parts);
     }
     for _ in 0..b.random.random_range(1..4) {
-        let layer =
-            b.one_of(&[transformer, transformer, transformer, conv, rnn, shuffle, arithmetic, groups]);
+        let layers = [transformer, transformer, transformer, conv, rnn, shuffle, arithmetic, groups];
+        let layer = b.one_of(&layers);
         x = layer(&mut b, x);
     }
     if has_time {

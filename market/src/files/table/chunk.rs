@@ -72,10 +72,12 @@ impl Value {
     fn write(self, unit_ns: Option<i64>, cells: &mut Record) {
         match self {
             Self::Null => cells.push(b""),
-            Self::Integer(count) if let Some(unit_ns) = unit_ns => {
-                cells.push(format!("{}ns", i128::from(count) * i128::from(unit_ns)).as_bytes())
-            }
-            Self::Integer(value) => cells.push(itoa::Buffer::new().format(value).as_bytes()),
+            Self::Integer(value) => match unit_ns {
+                Some(unit_ns) => {
+                    cells.push(format!("{}ns", i128::from(value) * i128::from(unit_ns)).as_bytes())
+                }
+                None => cells.push(itoa::Buffer::new().format(value).as_bytes()),
+            },
             Self::Half(value) => Self::Single(value.to_f32()).write(unit_ns, cells),
             Self::Single(value) => cells.push(zmij::Buffer::new().format(value).as_bytes()),
             Self::Double(value) => cells.push(zmij::Buffer::new().format(value).as_bytes()),

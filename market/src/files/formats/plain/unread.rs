@@ -142,17 +142,21 @@ impl Watched {
             return past.take_word(table.text(self.column));
         }
         let has_words = matches!(past, Past::Word(_));
-        match table.any_number(self.column).filter(|_| !has_words) {
-            Some(number) if self.hint == Hint::OnlyWords || number.float().fract() != 0.0 => Verdict::Cleared,
-            Some(number) if let Some(whole) = number.whole() => past.take_number(whole),
-            _ if table.is_missing(self.column) => Verdict::Open,
-            _ if *past == Past::Nothing
-                && (table.holds_time(self.column) || is_truth(table.text(self.column))) =>
-            {
-                Verdict::Cleared
+        if let Some(number) = table.any_number(self.column).filter(|_| !has_words) {
+            if self.hint == Hint::OnlyWords || number.float().fract() != 0.0 {
+                return Verdict::Cleared;
             }
-            _ => past.take_word(table.text(self.column)),
+            if let Some(whole) = number.whole() {
+                return past.take_number(whole);
+            }
         }
+        if table.is_missing(self.column) {
+            return Verdict::Open;
+        }
+        if *past == Past::Nothing && (table.holds_time(self.column) || is_truth(table.text(self.column))) {
+            return Verdict::Cleared;
+        }
+        past.take_word(table.text(self.column))
     }
 }
 
