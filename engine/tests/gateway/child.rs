@@ -17,6 +17,15 @@ pub fn announce_ready() {
     println!("\nready");
 }
 
+/// Tests that were built for another CPU name the emulator that runs them.
+fn this_program() -> Command {
+    let program = env::current_exe().unwrap();
+    let Some(emulator) = env::var_os("ATTICK_TEST_EMULATOR") else { return Command::new(program) };
+    let mut command = Command::new(emulator);
+    command.arg(program);
+    command
+}
+
 /// Killed when dropped.
 pub struct Child(std::process::Child);
 
@@ -24,7 +33,7 @@ impl Child {
     /// Starts the calling test again, and waits for it to be ready.
     pub fn start(path: &Path) -> Self {
         let test = std::thread::current().name().expect("a test's thread has its name").to_owned();
-        let mut command = Command::new(env::current_exe().unwrap());
+        let mut command = this_program();
         command.args([&test, "--exact", "--nocapture"]).env(ROLE, path).stdout(Stdio::piped());
         let mut child = Self(command.spawn().unwrap());
         let mut lines = BufReader::new(child.0.stdout.as_mut().unwrap()).lines();
