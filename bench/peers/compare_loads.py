@@ -75,7 +75,8 @@ def main() -> None:
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     results = {name: measure(name, rounds) for name in ["small", "medium"]}
-    pages.replace_table("benchmarks.md", pages.table("Loads, p50 in µs", results, RATIOS))
+    # The table of transformers has the warm tick.
+    pages.replace_table("benchmarks.md", pages.table("Loads, p50 in µs", results, RATIOS, hidden=[WARM]))
 
 
 if __name__ == "__main__":

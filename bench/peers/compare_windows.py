@@ -1,4 +1,4 @@
-"""Times window models on attick and on the CPU peers, and rewrites their rows of the table in docs/modes.md.
+"""Times window models on attick and on the CPU peers, and rewrites their rows in docs/benchmarks.md.
 
 Everything is checked against PyTorch in float64 first. All then take turns on one core for several rounds,
 and each keeps its lowest median.
@@ -86,7 +86,7 @@ def main() -> None:
         parser.error(f"no model is named {', '.join(unknown)}")
     prepare_torch()
     for name in arguments.models or NAMES:
-        pages.replace_row("modes.md", measure(name, arguments.rounds))
+        pages.replace_row("benchmarks.md", measure(name, arguments.rounds))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Writes measured figures into the tables of the docs."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from ours import ROOT
 from timing import Times
@@ -19,15 +19,15 @@ def line(cells: Sequence[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def table(corner: str, results: Mapping[str, Times], ratios: Ratios) -> str:
-    """A column for each model, with a blank where it was not timed."""
+def table(corner: str, results: Mapping[str, Times], ratios: Ratios, hidden: Container[str] = ()) -> str:
+    """A column for each model, with a blank where it was not timed. Hidden rows serve only in ratios."""
 
     def ratio(times: Times, others: Iterable[str], ours: str) -> str:
         theirs = [times[label] for label in others if label in times]
         return f"{min(theirs) / times[ours]:.2f}" if theirs and ours in times else ""
 
     lines = [line([corner, *(f"`{name}`" for name in results)]), "|---|" + "--:|" * len(results)]
-    for label in dict.fromkeys(label for times in results.values() for label in times):
+    for label in dict.fromkeys(label for times in results.values() for label in times if label not in hidden):
         lines.append(
             line([label, *(figure(each[label]) if label in each else "" for each in results.values())])
         )

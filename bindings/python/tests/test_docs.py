@@ -6,7 +6,6 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 
@@ -57,11 +56,14 @@ def given(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if any(snippets(page))], ids=lambda page: page.name)
+# test_tutorials.py follows the tutorials, since the second goes on from the first.
+RUN_ALONE = [page for page in PAGES if any(snippets(page)) and not page.name.startswith("tutorial-")]
+
+
+@pytest.mark.parametrize("page", RUN_ALONE, ids=lambda page: page.name)
 def test_the_code_runs(page, given, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(given, tmp_path / "folder"))
-    names = {"attick": attick, "np": np, "torch": torch, "nn": torch.nn, "module": models.build("small")}
-    names |= {"rows": np.zeros((9, 40), np.float32), "row": np.zeros(40, np.float32), "ticks": 9, "W": 4}
+    names = {}
     for language, code in snippets(page):
         if language == "python":
             exec(compile(fitted(code), page.name, "exec"), names)
