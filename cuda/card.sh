@@ -6,9 +6,10 @@
 #   cuda/card.sh rehearse [LOGS]  runs the built kit on the stand-in driver, at reduced sizes
 #
 # FEED is one recorded file of ten levels or more [default: the ES day under $ATTICK_TEST_DATA].
+# With STEPS set to a regular expression, only the steps whose commands match it are run.
 set -euo pipefail
 
-MAX_KIT_MIB=48
+MAX_KIT_MIB=44
 BUDGET_S=540
 # A step that ignores its limit is killed this much later.
 GRACE_S=1
@@ -19,13 +20,13 @@ MORE_TIMED_MODELS=(swa-1 swa-2)
 REPLAYED_TICKS=10000
 VERIFIED_TICKS=600 # enough to wrap the longest ring
 # Each is a process of its own: most of their time goes into compiling, and none is timed.
-TESTS=(answers batches splits streams sharing leases processes windows)
+TESTS=(answers batches bursts splits streams sharing leases processes windows)
 EXPORTED_TESTS=(family windows stream-operations window-operations)
 LIMIT_FACTOR=1
-GOALS=(./goals)
+GOALS=goals
 if [[ -n ${ATTICK_STAND_IN:-} ]]; then
   MODELS=(small) MORE_TIMED_MODELS=(small) REPLAYED_TICKS=1000 VERIFIED_TICKS=100 LIMIT_FACTOR=100
-  TESTS=(leases processes) EXPORTED_TESTS=(stream-operations) GOALS=(./goals --reduced)
+  TESTS=(leases processes) EXPORTED_TESTS=(stream-operations) GOALS=reduced
 fi
 
 # Each line is a limit in seconds and a command. The most telling come first, and each has the card to itself.
@@ -49,15 +50,15 @@ steps() {
   for model in "${MODELS[@]}" "${MORE_TIMED_MODELS[@]}"; do
     step 7 ./attick bench --device cuda --model "$(file_of "$model")" --seconds 1
   done
-  step 18 "${GOALS[@]}"
-  step 16 ./stages $(for model in "${MODELS[@]}"; do file_of "$model"; done)
-  step 110 python3 python/gpu.py --peers compiled --models "${MODELS[@]}"
+  step 45 ./bench $GOALS
+  step 16 ./bench stages $(for model in "${MODELS[@]}"; do file_of "$model"; done)
+  step 100 python3 python/gpu.py --peers compiled --models "${MODELS[@]}"
   step 55 python3 python/gpu_loads.py
   step 2 ./card.sh await probe
   step 8 "$WORK/probe"
-  step 75 ./card.sh run_tests
+  step 60 ./card.sh run_tests
   step 15 python3 python/beside_pytorch.py models/{small,medium}.safetensors
-  step 20 ./teams "${MODELS[@]}"
+  step 20 ./bench teams "${MODELS[@]}"
   step 20 python3 python/gpu_windows.py --models volatility
   step 10 ./card.sh sanitize
   step 8 ./card.sh keep_evidence
@@ -144,6 +145,7 @@ run_steps() {
   step() {
     local limit_s=$(($1 * LIMIT_FACTOR)) status=0
     shift
+    [[ $* =~ ${STEPS:-.} ]] || return 0
     echo "== $SECONDS s: $*"
     timeout --kill-after $GRACE_S $limit_s "$@" || status=$?
     ((status != 124 && status != 137)) || status="over $limit_s s"
@@ -205,12 +207,10 @@ build() {
   # As maturin does, so that the module is not linked to this machine's Python.
   export PYO3_BUILD_EXTENSION_MODULE=1 PYO3_PYTHON=$python
   built=$(cargo build --release --message-format json-render-diagnostics -p attick-cli -p attick-python -p attick-cuda \
-    -p attick-bench --lib --test gpu --bench gpu_teams --bench gpu_stages --bench gpu_goals)
+    -p attick-bench --lib --test gpu --bench gpu_times)
   gather 'lib_native\.so' $kit/python/attick/_native.abi3.so
   gather 'gpu-[0-9a-f]+' $kit/tests
-  gather 'gpu_teams-[0-9a-f]+' $kit/teams
-  gather 'gpu_stages-[0-9a-f]+' $kit/stages
-  gather 'gpu_goals-[0-9a-f]+' $kit/goals
+  gather 'gpu_times-[0-9a-f]+' $kit/bench
   # The Python module holds the command, so a program of its own would carry the same code twice.
   printf '%s\n' '#!/usr/bin/env python3' 'import os, sys' 'sys.path.insert(0, os.path.dirname(__file__) + "/python")' \
     'import attick_command' 'sys.exit(attick_command.main())' >$kit/attick
@@ -237,5 +237,5 @@ rehearse() {
 
 case ${1:-} in
   build | run | rehearse | check_budget | name_gpu | await | replay | run_tests | sanitize | keep_evidence) "$@" ;;
-  *) sed -n '2,8s/^# \?//p' "$0" >&2; exit 2 ;;
+  *) sed -n '2,9s/^# \?//p' "$0" >&2; exit 2 ;;
 esac

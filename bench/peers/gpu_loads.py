@@ -1,4 +1,4 @@
-"""PyTorch on a GPU, host to host, under the loads of `bench/benches/gpu_goals.rs`.
+"""PyTorch on a GPU, host to host, under the loads of `bench/benches/gpu/goals.rs`.
 
 Each load is compiled and replayed as a CUDA graph, and is checked against the plain module on the CPU first.
 """

@@ -1,215 +1,229 @@
 // The frame of a batch: rows from any streams, taken through each stage together.
 //
-// A team of the resident kernel takes a whole batch. A burst is a long batch of one stream, with a launched
-// team for each few rows. Both run the same code, in parts: a part ends wherever a block needs another's
-// results. There the resident team meets, and a burst starts its next launch.
+// A tick is short of time, so its team shares out the model. A batch has rows enough, so its blocks share out
+// the rows: each takes a few through the whole model, with their scratch in its shared memory. Blocks then
+// meet only where a row needs what an earlier row of its stream has stored.
 //
-// Each worker has a *record* for each row, in global memory: its scratch, two outboxes, and the row's entry
-// for each ring. Entries wait there until the end of the batch, since earlier rows of the stream still need
-// the slots that they replace. A warp takes each row through the stages that have no matrix.
-
-constexpr int BATCH_ROW_STRIDE = WORKERS * RECORD_LEN;
-
-// A ring as one row of a batch sees it. With `SHARERS`, that many workers' rings are read side by side.
-template <class Shape, int SHARERS>
-struct BatchRing : Shape {
-  using Format = typename Shape::Format;
-  using Bits = typename Shape::Bits;
-  static constexpr int QUADS = SHARERS * Shape::QUADS;
-  static constexpr int BITS_A_PACK = sizeof(uint4) / sizeof(Bits);
-  Bits* kept;
-  Bits* entry;
-  // The rows of the same stream that come before and after this one in the batch.
-  int earlier;
-  int later;
-  // A launch starts with an empty L1, through which the rows of a burst then share their keys and values.
-  bool may_use_l1;
-
-  DEVICE Bits read(int group, int slot, int quad) const {
-    const int sharer = SHARERS == 1 ? 0 : quad / Shape::QUADS;
-    const int own = quad - sharer * Shape::QUADS;
-    const int age = this->back(slot);
-    const int record = (sharer * RECORD_LEN - least(age, earlier) * BATCH_ROW_STRIDE) / 4 * BITS_A_PACK;
-    const Bits* waiting = entry + record + group * Shape::QUADS + own;
-    const Bits* stored = kept + u64(sharer) * STATE_PACKS * BITS_A_PACK + Shape::at(group, slot, own);
-    const Bits* at = age <= earlier ? waiting : stored;
-    return may_use_l1 ? *at : load_state(at);
-  }
-  DEVICE void write(int group, int quad, float4 v) const { entry[group * QUADS + quad] = Format::narrow(v); }
-
-  // Moves the entry to the ring, unless a later row takes the same slot.
-  DEVICE void commit() const {
-    if (later >= Shape::ROWS) return;
-    each_in<32, Shape::GROUPS * QUADS>(
-        [&](int i) { kept[Shape::at(i / QUADS, this->now(), i % QUADS)] = entry[i]; });
-  }
-};
+// A team of the resident kernel takes a `Backlog`. A `Burst` is a long run of one stream, on as many blocks as
+// it can fill. Its blocks are not all on the card at once, so it is cut into *parts*, with a launch for each.
 
 // In the header of a batch's row, the command's place holds how many rows of its stream come before and
 // after.
-DEVICE int earlier_rows(const Header& header) { return header.command & 0xffff; }
-DEVICE int later_rows(const Header& header) { return header.command >> 16; }
+constexpr int LATER_SHIFT = 16;
+DEVICE int earlier_rows(const Header& header) { return header.command % (1 << LATER_SHIFT); }
+DEVICE int later_rows(const Header& header) { return header.command >> LATER_SHIFT; }
 
 // What a stage's statements know as `tick` in a batch.
+template <bool IS_BURST>
 struct BatchRow {
-  float* row;
   Header header;
   u64 position;
   uint4* state;
-  bool may_use_l1;
+  uint4* entries;
 
-  template <class Format, int GROUPS, int ROWS, int WIDTH, int SHARERS = 1>
-  DEVICE auto ring(int at, int entry_at) const {
+  template <class Format, int GROUPS, int ROWS, int WIDTH, class Homes>
+  DEVICE auto ring(Homes homes, int entry_at) const {
     using Bits = typename Format::Bits;
-    const int own = block_index() % WORKERS % SHARERS;
-    return BatchRing<RingShape<Format, GROUPS, ROWS, WIDTH>, SHARERS>{
-        {position},
-        aligned<Bits>(state + at - u64(own) * STATE_PACKS),
-        aligned<Bits>(row + ENTRIES_AT + 4 * entry_at - own * RECORD_LEN),
-        earlier_rows(header),
-        later_rows(header),
-        may_use_l1};
+    return BatchRing<RingShape<Format, GROUPS, ROWS, WIDTH>, Homes, IS_BURST>{
+        {position}, homes, aligned<Bits>(state), aligned<Bits>(entries + entry_at), earlier_rows(header)};
   }
-  template <int WIDTH>
-  DEVICE auto memory(int at) const {
-    return Ring<RingShape<F32, 1, 1, WIDTH>, false>{{position}, state + at, nullptr};
+  template <int WIDTH, class Homes>
+  DEVICE auto memory(Homes homes) const {
+    return BatchMemory<WIDTH, Homes>{position, homes, aligned<float>(state)};
   }
 };
 
-struct Batch {
-  const int worker = block_index() % WORKERS;
-  uint4* const states;
-  // The resident team's. A burst has none.
-  Link* const link;
-  // Each row's header and inputs, and a place for its answer.
-  const float* requests;
-  float* answers;
-  // This worker's record of the first row that its team takes.
-  float* records;
-  int rows;
-  // The part that a burst's launch runs, counted from the present one.
-  int parts_to_go = 0;
-  int exchanges = 0;
-  // The rows that stages take now: all, or those of a wave.
+// One block's rows. They lie in its shared memory from `AT` on, as `block_len` in batch_layout.rs has it.
+template <int ROWS_, int AT, bool IS_BURST_>
+struct BlockRows {
+  static constexpr int ROWS = ROWS_;
+  static constexpr bool IS_BURST = IS_BURST_;
+  static constexpr int SOFTMAXES_AT = AT + round_up(ROWS, 4);
+  static constexpr int ROWS_AT = SOFTMAXES_AT + WARPS * BATCH_SOFTMAX_LEN;
+
+  uint4* states;
+  // The entries of the block's first row. Those of its next lie as many rows on as there are in between.
+  uint4* entries;
+  // The rows that stages take now: all of the block's, or those of a wave.
   int count;
   bool is_in_wave = false;
 
-  // The request has the box in place of the slot, and the rows in place of the position.
-  DEVICE Batch(const Arguments& arguments, Resident& resident)
-      : states(arguments.states), link(&resident.link) {
-    const Header header = Header::at(resident.request());
-    float* box = aligned<float>(resident.mailbox.words + BATCHES_AT + header.slot * BATCH_STRIDE);
-    requests = box;
-    answers = box + BATCH_ROWS * REQUEST_LEN;
-    records = arguments.batches + (u64(team_index()) * BATCH_ROWS * WORKERS + worker) * RECORD_LEN;
-    count = rows = header.position;
-    fence();
+  static DEVICE int* wave_rows() { return aligned<int>(shared_memory() + AT); }
+  static DEVICE float* warp_softmax() {
+    return shared_memory() + SOFTMAXES_AT + warp_index() * BATCH_SOFTMAX_LEN;
   }
+  static DEVICE float* scratch_of(int own) { return shared_memory() + ROWS_AT + own * BATCH_ROW_LEN; }
+  // A row's header and inputs, as in a request.
+  static DEVICE float* request_of(int own) { return scratch_of(own) + BATCH_INPUT_AT - HEADER_LEN; }
 
-  // A burst's area starts with its number of rows.
-  DEVICE Batch(const Arguments& arguments) : states(arguments.states), link(nullptr) {
-    const int first = team_index() * BURST_TEAM_ROWS;
-    requests = arguments.burst + HEADER_LEN + first * REQUEST_LEN;
-    answers = arguments.burst + BURST_ANSWERS_AT + first * OUTPUTS;
-    records = arguments.burst + BURST_RECORDS_AT + (u64(first) * WORKERS + worker) * RECORD_LEN;
-    count = rows = least(BURST_TEAM_ROWS, int(as_bits(arguments.burst[0])) - first);
-    parts_to_go = arguments.part;
-  }
-
-  DEVICE bool runs_part() const { return parts_to_go == 0; }
-  // What follows sees the other workers' results.
-  DEVICE void meet_workers() {
-    if (link) link->meet();
-    else parts_to_go--;
-  }
-  // What follows sees this worker's results for the other rows.
-  DEVICE void meet_rows() {
-    if (link) block_sync();
-    else parts_to_go--;
-  }
-
-  static DEVICE int* wave_rows() { return aligned<int>(shared_memory() + WAVE_AT); }
-  DEVICE float* row_at(int index) const {
-    return records + (is_in_wave ? wave_rows()[index] : index) * BATCH_ROW_STRIDE;
+  DEVICE int own_at(int index) const { return is_in_wave ? wave_rows()[index] : index; }
+  DEVICE float* row_at(int index) const { return scratch_of(own_at(index)); }
+  DEVICE BatchRow<IS_BURST> tick_at(int index) const {
+    const int own = own_at(index);
+    const Header header = Header::at(request_of(own));
+    return {header, header.position, states + u64(header.slot) * WORKERS * STATE_PACKS,
+            entries + own * (IS_BURST ? 1 : WORKERS) * ENTRIES_PACKS};
   }
 
   // Calls `body(tick, row)` with a warp for each row. A row stays with its warp from one call to the next.
   template <class Body>
   DEVICE void each_row(Body body) const {
 #pragma unroll 1
-    for (int index = warp_index(); index < count; index += WARPS) {
-      float* row = row_at(index);
-      const Header header = Header::at(row + INPUT_AT - HEADER_LEN);
-      uint4* state = states + (u64(header.slot) * WORKERS + worker) * STATE_PACKS;
-      body(BatchRow{row, header, header.position, state, !link}, row);
-    }
+    for (int index = hidden_thread_index() / 32; index < count; index += WARPS) body(tick_at(index), row_at(index));
     warp_sync();
   }
+};
+
+// Block `w` of a team has rows w, w + WORKERS, and so on.
+struct Backlog : BlockRows<BACKLOG_BLOCK_ROWS, BACKLOG_AT, false> {
+  const int worker = block_index() % WORKERS;
+  Link& link;
+  // In the host's memory: each row's header and inputs, and then each one's answer.
+  float* box;
+  int own_rows;
+  // The most rows that any one stream has.
+  int waves;
+
+  // As `ClaimedBox::post_batch` in mailbox.rs.
+  DEVICE Backlog(const Arguments& arguments, Resident& resident) : link(resident.link) {
+    const Header header = Header::at(resident.request());
+    box = aligned<float>(resident.mailbox.words + BATCHES_AT + header.slot * BATCH_STRIDE);
+    states = arguments.states;
+    entries = arguments.entries + (team_index() * BATCH_ROWS + worker) * u64(ENTRIES_PACKS);
+    count = own_rows = ceil_div(int(u32(header.position)) - worker, WORKERS);
+    waves = header.position >> 32;
+    fence();
+  }
+
+  DEVICE bool runs_part() const { return true; }
+
+  DEVICE void take_requests() {
+    constexpr int QUADS = REQUEST_LEN / 4;
+    for (int i = hidden_thread_index(); i < count * QUADS; i += THREADS) {
+      const float* request = box + (i / QUADS * WORKERS + worker) * REQUEST_LEN;
+      u64 low;
+      u64 high;
+      load_words(aligned<u64>(request) + 2 * (i % QUADS), low, high);
+      const uint4 quad = {u32(low), u32(low >> 32), u32(high), u32(high >> 32)};
+      aligned<uint4>(request_of(i / QUADS))[i % QUADS] = quad;
+    }
+    // Any block may read what the last ticks have left in another's rings.
+    link.meet();
+  }
+
+  // What follows sees what has been stored for the earlier rows of each stream.
+  DEVICE void meet() {
+    if (waves > 1) link.meet();
+    else block_sync();
+  }
+  // Scratch stays where it is, and rings are read in place.
+  template <int LEN>
+  DEVICE void put_aside(int, int) const {}
+  template <int LEN>
+  DEVICE void take_back(int, int) const {}
+  template <class Ring>
+  DEVICE void recall_history(Ring) const {}
+  // No slot may be replaced while another row can still read it.
+  DEVICE void finish_reading_rings() { meet(); }
 
   // Stages that need their own last result take the rows in waves: first each stream's first row, then each
   // one's second. It returns false, and goes back to all rows, when no stream has that many.
   DEVICE bool start_wave(int wave) {
-    block_sync();
-    count = 0;
-    for (int first = 0; first < rows; first += 32) {
-      const int index = least(first + lane_index(), rows - 1);
-      const Header header = Header::at(records + index * BATCH_ROW_STRIDE + INPUT_AT - HEADER_LEN);
-      const bool is_in = first + lane_index() < rows && earlier_rows(header) == wave;
+    is_in_wave = wave < waves;
+    if (is_in_wave && wave > 0) meet();
+    else block_sync();
+    count = is_in_wave ? 0 : own_rows;
+    for (int first = 0; is_in_wave && first < own_rows; first += 32) {
+      const int own = least(first + lane_index(), own_rows - 1);
+      const bool is_in = first + lane_index() < own_rows && earlier_rows(Header::at(request_of(own))) == wave;
       const u32 members = ballot(is_in);
       const int rank = count + count_bits(members & ((1u << lane_index()) - 1));
-      if (is_in && warp_index() == 0) wave_rows()[rank] = index;
+      if (is_in && warp_index() == 0) wave_rows()[rank] = own;
       count += count_bits(members);
     }
-    is_in_wave = count > 0;
-    if (!is_in_wave) count = rows;
     block_sync();
     return is_in_wave;
   }
 
-  // The workers share out the reading, which may cross the bus, and each copies what it reads to all.
-  DEVICE void take_requests() const {
-    constexpr int QUADS = REQUEST_LEN / 4;
-    for (int i = worker * THREADS + thread_index(); i < rows * QUADS; i += WORKERS * THREADS) {
-      u64 low;
-      u64 high;
-      load_words(aligned<u64>(requests) + 2 * i, low, high);
-      float* own = row_at(i / QUADS) + INPUT_AT - HEADER_LEN + i % QUADS * 4;
-#pragma unroll 4
-      for (int other = 0; other < WORKERS; other++)
-        *aligned<uint4>(own + (other - worker) * RECORD_LEN) = {u32(low), u32(low >> 32), u32(high),
-                                                                u32(high >> 32)};
-    }
-  }
-
   DEVICE void answer(int output_at) const {
-    if (worker != 0) return;
-    for (int i = thread_index(); i < rows * OUTPUTS; i += THREADS)
-      answers[i] = row_at(i / OUTPUTS)[output_at + i % OUTPUTS];
+    float* answers = box + BATCH_ROWS * REQUEST_LEN;
+    block_sync();
+    for (int i = hidden_thread_index(); i < count * OUTPUTS; i += THREADS)
+      answers[(i / OUTPUTS * WORKERS + worker) * OUTPUTS + i % OUTPUTS] =
+          scratch_of(i / OUTPUTS)[output_at + i % OUTPUTS];
+  }
+};
+
+// Each block has a run of neighbouring rows. The model has no recurrence, so there are no waves.
+struct Burst : BlockRows<BURST_BLOCK_ROWS, 0, true> {
+  const int first = block_index() * ROWS;
+  const Arguments& arguments;
+  // The part that this launch runs, counted from the present one.
+  int parts_to_go;
+
+  DEVICE Burst(const Arguments& arguments) : arguments(arguments), parts_to_go(arguments.part) {
+    states = arguments.states;
+    entries = arguments.entries + u64(first) * ENTRIES_PACKS;
+    count = least(ROWS, arguments.rows - first);
+    for (int own = hidden_thread_index(); own < count; own += THREADS) {
+      const u32 earlier = first + own;
+      const u64 position = arguments.position + earlier;
+      *aligned<uint4>(request_of(own)) = {earlier | (arguments.rows - 1 - earlier) << LATER_SHIFT,
+                                          arguments.slot, u32(position), u32(position >> 32)};
+    }
+    block_sync();
   }
 
-  // A part may read one exchange and write the next, so they use two outboxes in turn.
-  DEVICE float* outbox(float* row, int sender) const {
-    return row + (sender - worker) * RECORD_LEN + RECORD_OUTBOXES_AT + exchanges % 2 * EXCHANGE_LEN;
+  DEVICE bool runs_part() const { return parts_to_go == 0; }
+
+  DEVICE void take_requests() const {
+    const float* inputs = arguments.inputs + u64(first) * INPUTS;
+#pragma unroll 4
+    for (int i = hidden_thread_index(); i < count * INPUTS; i += THREADS)
+      request_of(i / INPUTS)[HEADER_LEN + i % INPUTS] = inputs[i];
+    block_sync();
+  }
+
+  DEVICE void meet() { parts_to_go--; }
+  // Shared memory ends with its launch, so what a later part needs waits in global memory.
+  template <int LEN>
+  DEVICE void put_aside(int at, int aside_at) const {
+    each_quad<LEN>(at, aside_at, [](float4& own, float4& aside) { aside = own; });
   }
   template <int LEN>
-  DEVICE void send(float* row, const float* numbers) const {
-    each_in<32, LEN>([&](int i) { outbox(row, worker)[i] = numbers[i]; });
+  DEVICE void take_back(int at, int aside_at) const {
+    each_quad<LEN>(at, aside_at, [](float4& own, float4& aside) { own = aside; });
   }
-  // As `Exchange::receive`.
-  template <Combine COMBINE, int LEN, int SENDERS, class Residual, class Finish>
-  DEVICE void receive(float* row, Residual residual, Finish finish) const {
-    constexpr bool SUMS = COMBINE == Combine::sum;
-    each_in<32, SUMS ? LEN : WORKERS * LEN>([&](int column) {
-      float result = outbox(row, column / LEN)[column % LEN];
-#pragma unroll 8
-      for (int sender = 1; sender < SENDERS * SUMS; sender++) result += outbox(row, sender)[column];
-      finish(column, result + residual(column));
-    });
+  // `ring(tick)` gives a ring as a row sees it. All blocks share the work.
+  template <class Ring>
+  DEVICE void recall_history(Ring ring) const {
+    const BatchRow<true> first_row = {{0, arguments.slot, arguments.position}, arguments.position,
+                                      tick_at(0).state, arguments.entries};
+    const int threads = ceil_div(arguments.rows, ROWS) * THREADS;
+    ring(first_row).recall_history(block_index() * THREADS + thread_index(), threads);
   }
-  // For `attend`: the query of a head that `SHARERS` workers share, each of which has sent `QUADS` of it.
-  template <int SHARERS, int QUADS>
-  DEVICE auto shared_query(float* row) const {
-    const float* first = outbox(row, worker / SHARERS * SHARERS);
-    return [=](int, int quad) { return quad_at(first + quad / QUADS * RECORD_LEN, quad % QUADS); };
+  // Only the first part has read them.
+  DEVICE void finish_reading_rings() const {}
+  DEVICE bool start_wave(int) const { return false; }
+
+  DEVICE void answer(int output_at) const {
+    float* answers = arguments.answers + u64(first) * OUTPUTS;
+    block_sync();
+    for (int i = hidden_thread_index(); i < count * OUTPUTS; i += THREADS)
+      answers[i] = scratch_of(i / OUTPUTS)[output_at + i % OUTPUTS];
+  }
+
+ private:
+  // A row's quads go with its warp, as in `each_row`.
+  template <int LEN, class Move>
+  DEVICE void each_quad(int at, int aside_at, Move move) const {
+#pragma unroll
+    for (int turn = 0; turn < ceil_div(ROWS, WARPS); turn++) {
+      const int own = turn * WARPS + hidden_thread_index() / 32;
+      float* aside = arguments.aside + u64(first + own) * BURST_ASIDE_LEN + aside_at;
+      if (own < count)
+        each_in<32, LEN / 4>([&](int quad) { move(quad_at(scratch_of(own) + at, quad), quad_at(aside, quad)); });
+    }
+    warp_sync();
   }
 };

@@ -9,6 +9,7 @@ struct F32 {
 
   static DEVICE Bits part(uint4 pack, int) { return pack; }
   static DEVICE float4 widen(Bits v) { return {as_float(v.x), as_float(v.y), as_float(v.z), as_float(v.w)}; }
+  static DEVICE float widen(Number value) { return value; }
   static DEVICE Number narrow(float value) { return value; }
   static DEVICE Bits narrow(float4 v) { return {as_bits(v.x), as_bits(v.y), as_bits(v.z), as_bits(v.w)}; }
 };
@@ -26,6 +27,7 @@ struct F16 : TwoBytes {
   static DEVICE float4 widen(Bits v) {
     return {from_half(v.x), from_half(v.x >> 16), from_half(v.y), from_half(v.y >> 16)};
   }
+  static DEVICE float widen(Number bits) { return from_half(bits); }
   static DEVICE Number narrow(float value) { return to_half(value); }
   static DEVICE Bits narrow(float4 v) {
     return {to_half(v.x) | to_half(v.y) << 16, to_half(v.z) | to_half(v.w) << 16};
@@ -34,7 +36,7 @@ struct F16 : TwoBytes {
 
 struct Bf16 : TwoBytes {
   static DEVICE float4 widen(Bits v) {
-    return F32::widen({v.x << 16, v.x & 0xffff0000, v.y << 16, v.y & 0xffff0000});
+    return F32::widen(uint4{v.x << 16, v.x & 0xffff0000, v.y << 16, v.y & 0xffff0000});
   }
 };
 

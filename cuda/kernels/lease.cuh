@@ -11,11 +11,17 @@ struct Arguments {
   uint4* states;
   u64* mailboxes;
   u64* relays;
-  float* burst;
-  float* batches;
+  uint4* entries;
   u64 lease_ns;
-  u32 lease;
+  // The rest but the last is a burst's.
+  const float* inputs;
+  float* answers;
+  float* aside;
+  u64 position;
+  u32 slot;
+  u32 rows;
   u32 part;
+  u32 lease;
 };
 
 constexpr u32 NO_SLOT = ~0u;

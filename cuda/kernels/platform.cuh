@@ -2,18 +2,24 @@
 
 #define DEVICE __device__ __forceinline__
 #define CONSTANT __device__ constexpr
-#define KERNEL extern "C" __global__ __launch_bounds__(THREADS, 1)
+// The compiler leaves registers for this many blocks on a multiprocessor.
+#define KERNEL(BLOCKS) extern "C" __global__ __launch_bounds__(THREADS, BLOCKS)
 
 using u32 = unsigned;
 using u64 = unsigned long long;
 
-DEVICE int thread_index() {
-  u32 index = threadIdx.x;
-  // The compiler works out each stage's addresses once, before the first tick, and keeps them in registers.
-  // Where those registers are needed for loads in flight, the index is hidden from it.
-  if (HIDES_THREAD_INDEX) asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+// The compiler works out each stage's addresses once, before the first tick, and keeps them in registers.
+// Where those registers are needed for loads in flight, the index is hidden from it.
+DEVICE int hidden_thread_index() {
+  u32 index;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
   __builtin_assume(index < THREADS);
   return index;
+}
+DEVICE int thread_index() {
+  const u32 index = threadIdx.x;
+  __builtin_assume(index < THREADS);
+  return HIDES_THREAD_INDEX ? hidden_thread_index() : index;
 }
 DEVICE int block_index() { return blockIdx.x; }
 DEVICE float* shared_memory() {
@@ -80,6 +86,12 @@ DEVICE uint4 load_weights(const uint4* at) {
   asm volatile("ld.global.v4.u32 {%0,%1,%2,%3}, [%4];"
                : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "l"(at) : "memory");
   return v;
+}
+// For what no kernel writes. The compiler may move such a load, or make one of several.
+DEVICE float load_constant(const float* at) {
+  float value;
+  asm("ld.global.nc.f32 %0, [%1];" : "=f"(value) : "l"(at));
+  return value;
 }
 // Skips L1, which does not hear of what the host or another kernel has written.
 template <class Bits>

@@ -54,7 +54,7 @@ struct Resident {
   }
 
   template <class Format, int GROUPS, int ROWS, int WIDTH>
-  DEVICE auto ring(int at, int = 0) const {
+  DEVICE auto ring(int at) const {
     using Bits = typename Format::Bits;
     return Ring<RingShape<Format, GROUPS, ROWS, WIDTH>, CACHES_STATE>{
         {position}, aligned<Bits>(state + at), aligned<Bits>(shared_memory() + STATE_AT + 4 * at)};
@@ -124,6 +124,14 @@ struct Resident {
     answer(row);
   }
 
+  // Makes one slot's state the same as another's, which the request gives in place of the position.
+  DEVICE void copy_slot() {
+    const Header header = Header::at(request());
+    // A block reads only what it has written itself.
+    const uint4* from = states + (u64(header.slot) * WORKERS + worker) * STATE_PACKS;
+    copy_packs(from, states + (header.position * WORKERS + worker) * STATE_PACKS);
+  }
+
   DEVICE void leave() const {
     if (has_mailbox && lane_index() == 0) lease.end(slot, position);
     link.leave();
@@ -131,15 +139,14 @@ struct Resident {
 
   DEVICE void turn_to(const Header& header) {
     state = states + (u64(header.slot) * SHARDS + worker % SHARDS) * STATE_PACKS;
-    if (CACHES_STATE && header.slot != slot) copy_state();
+    if (CACHES_STATE && header.slot != slot) copy_packs(state, aligned<uint4>(shared_memory() + STATE_AT));
     slot = header.slot;
     position = header.position;
   }
 
-  DEVICE void copy_state() const {
+  static DEVICE void copy_packs(const uint4* state, uint4* copy) {
     constexpr int MAX_LOADS = 8;
     constexpr int AT_ONCE = most(1, least(MAX_LOADS, ceil_div(STATE_PACKS, THREADS)));
-    uint4* copy = aligned<uint4>(shared_memory() + STATE_AT);
 #pragma unroll 1
     for (int first = thread_index(); first < STATE_PACKS; first += AT_ONCE * THREADS) {
       uint4 packs[AT_ONCE];

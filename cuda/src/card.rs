@@ -12,11 +12,24 @@ pub(crate) struct Card {
 /// Resident kernels leave this many multiprocessors to bursts, which could otherwise never start.
 const SPARE_MULTIPROCESSORS: usize = 1;
 
+/// What the card itself keeps of a multiprocessor's shared memory for each block.
+const RESERVED_SHARED_BYTES: usize = 1024;
+
 impl Card {
     pub const H100: Self = Self { architecture: 90, multiprocessors: 132, shared_bytes: 227 << 10 };
 
     pub const fn has_clusters(&self) -> bool {
         self.architecture >= 90
+    }
+
+    /// How many blocks with this much shared memory fit one multiprocessor.
+    pub const fn blocks_together(&self, shared_bytes: usize) -> usize {
+        (self.shared_bytes + RESERVED_SHARED_BYTES) / (shared_bytes + RESERVED_SHARED_BYTES)
+    }
+
+    /// With this much shared memory, a block has a multiprocessor to itself among its like.
+    pub fn exclusive_bytes(&self) -> usize {
+        (self.shared_bytes / 2 + RESERVED_SHARED_BYTES).min(self.shared_bytes)
     }
 
     /// The blocks that all resident kernels together may have.

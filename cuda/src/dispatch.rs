@@ -11,8 +11,10 @@ use crate::mailbox::ClaimedBox;
 use crate::protocol::{Command, header, row_header};
 use crate::session::Session;
 
-/// A batch keeps its scratch in global memory, so fewer rows than this are quicker as single ticks.
+/// In a batch each block reads the whole model, of which a tick's block reads only its share. So a batch takes
+/// about as long as this many ticks, and one more for each [`BLOCKS_A_TICK`] blocks of the team.
 const MIN_BATCH_ROWS: usize = 3;
+const BLOCKS_A_TICK: usize = 3;
 
 /// One row on its way. Its slot has to be with its team, and to have no late request.
 pub(crate) struct Ticket {
@@ -46,17 +48,23 @@ pub(crate) fn dispatch(
         let mut sent: [Option<(ClaimedBox, Range<usize>)>; MAX_TEAMS] = Default::default();
         // All threads claim in the order of the teams, so no two can each wait for the other's box.
         for (team, rest) in waiting.iter_mut().enumerate().filter(|(_, rest)| rest.start < rest.end) {
-            let taken =
-                rest.start..rest.start + request_rows(&tickets[rest.clone()], mailboxes.layout.batch_rows);
+            let (rows, waves) = next_request(session, &tickets[rest.clone()]);
+            let taken = rest.start..rest.start + rows;
             rest.start = taken.end;
             let mut claimed = mailboxes.claim(&mut wait, team, None)?;
             match &tickets[taken.clone()] {
                 [only] => claimed.post(header(Command::Tick, only.slot, only.position), input(only)),
-                many => claimed.post_batch(many.chunk_by(|a, b| a.slot == b.slot).flat_map(|run| {
-                    let header =
-                        |index, ticket: &Ticket| row_header(index, run.len(), ticket.slot, ticket.position);
-                    run.iter().enumerate().map(move |(index, ticket)| (header(index, ticket), input(ticket)))
-                })),
+                many => claimed.post_batch(
+                    waves,
+                    many.chunk_by(|a, b| a.slot == b.slot).flat_map(|run| {
+                        let header = |index, ticket: &Ticket| {
+                            row_header(index, run.len(), ticket.slot, ticket.position)
+                        };
+                        run.iter()
+                            .enumerate()
+                            .map(move |(index, ticket)| (header(index, ticket), input(ticket)))
+                    }),
+                ),
             }
             tickets[taken.clone()].iter_mut().for_each(|ticket| ticket.late_box = Some(claimed.index));
             sent[team] = Some((claimed, taken));
@@ -77,9 +85,15 @@ pub(crate) fn dispatch(
     Ok(())
 }
 
-/// How many of a team's tickets go in its next request. A stream that starts again waits for the one after.
-fn request_rows(tickets: &[Ticket], most: usize) -> usize {
+/// How many of a team's tickets go in its next request, and the most that are of one stream. A stream that
+/// starts again waits for the request after.
+fn next_request(session: &Session, tickets: &[Ticket]) -> (usize, usize) {
     let goes_on = |a: &Ticket, b: &Ticket| a.slot != b.slot || b.position != 0;
-    let count = tickets[..most.min(tickets.len())].chunk_by(goes_on).next().map_or(0, <[_]>::len);
-    if count < MIN_BATCH_ROWS { 1 } else { count }
+    let most = session.mailboxes.layout.batch_rows.min(tickets.len());
+    let rows = tickets[..most].chunk_by(goes_on).next().unwrap_or_default();
+    let waves = rows.chunk_by(|a, b| a.slot == b.slot).map(<[_]>::len).max().unwrap_or(0);
+    // A recurrent layer's matrix is read again for each wave.
+    let readings = if session.is_recurrent { waves } else { 1 };
+    let is_quicker = rows.len() >= MIN_BATCH_ROWS + readings * session.blocks.count / BLOCKS_A_TICK;
+    if is_quicker { (rows.len(), waves) } else { (1, 1) }
 }

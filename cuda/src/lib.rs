@@ -1,11 +1,12 @@
 //! Runs attick plans on NVIDIA GPUs.
 //!
 //! A [`Runner`] turns a model's plan into CUDA C++ and compiles it with NVRTC. Ticks and batches go through a
-//! mailbox in mapped memory to a kernel that stays on the card; a long run of one stream goes through a CUDA
-//! graph. The driver and NVRTC are loaded when first needed, so building takes no CUDA toolkit.
+//! mailbox in mapped memory to a kernel that stays on the card; a long run of one stream goes to launches
+//! that fill the card. The driver and NVRTC are loaded when first needed, so building takes no CUDA toolkit.
 
 mod batch;
 mod board;
+mod burst;
 mod cache;
 mod card;
 mod dispatch;

@@ -9,9 +9,6 @@ use crate::program::Program;
 use crate::reservation::Reservation;
 use crate::team::Blocks;
 
-/// What the card itself keeps of a block's shared memory.
-const RESERVED_SHARED_BYTES: usize = 1024;
-
 /// A program's kernels, and room for one team to be resident.
 pub(crate) struct Loaded {
     pub resident: Kernel,
@@ -39,13 +36,12 @@ pub(crate) fn load(
             )),
             false => error,
         })?;
-    // With more than half of the shared memory, each block has a multiprocessor to itself.
-    let exclusive_bytes = (gpu.card.shared_bytes / 2 + RESERVED_SHARED_BYTES).min(gpu.card.shared_bytes);
-    let mut resident = Kernel::new(&module, c"resident", program.layout.shared_bytes.max(exclusive_bytes))?;
+    let shared_bytes = program.layout.shared_bytes.max(gpu.card.exclusive_bytes());
+    let mut resident = Kernel::new(&module, c"resident", shared_bytes)?;
     let Blocks { count, cluster } = program.blocks;
     if cluster > 1 {
         reservation.limit_teams_on_card(resident.form_clusters(cluster)? * cluster / count)?;
     }
-    let burst = Kernel::new(&module, c"burst", 0)?;
+    let burst = Kernel::new(&module, c"burst", program.layout.burst.shared_bytes)?;
     Ok(Loaded { resident, burst, reservation })
 }

@@ -171,8 +171,8 @@ impl ClaimedBox<'_> {
     }
 
     /// As [`Self::post`] for up to `batch_rows` rows. Their words have no stamps: the request vouches for
-    /// them.
-    pub fn post_batch<'r>(&mut self, rows: impl Iterator<Item = (Header, &'r [f32])>) {
+    /// them. `waves` is the most rows that any one stream has.
+    pub fn post_batch<'r>(&mut self, waves: usize, rows: impl Iterator<Item = (Header, &'r [f32])>) {
         let mut count = 0;
         for (words, (header, row)) in self.batch().chunks(self.layout.request_len / 2).zip(rows) {
             let mut bits = request_bits(header, row).map(u64::from);
@@ -183,7 +183,7 @@ impl ClaimedBox<'_> {
             count += 1;
         }
         fence(Release);
-        self.post(header(Command::Batch, self.index as u32, count), &[]);
+        self.post(header(Command::Batch, self.index as u32, (waves as u64) << u32::BITS | count), &[]);
     }
 
     /// One row's answer, once the batch has been answered.

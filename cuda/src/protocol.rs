@@ -17,12 +17,21 @@ pub(crate) struct Arguments {
     pub mailboxes: u64,
     /// The board, and then each team's relay.
     pub relays: u64,
-    pub burst: u64,
-    /// Each team's records for a batch.
-    pub batches: u64,
+    /// What a batch's rows store for their rings: each team's, or a burst's.
+    pub entries: u64,
     pub lease_ns: u64,
-    pub lease: u32,
+    /// A burst's rows and answers, in mapped memory.
+    pub inputs: u64,
+    pub answers: u64,
+    /// Where a burst keeps scratch from one launch to the next.
+    pub aside: u64,
+    /// The position of a burst's first row, its stream's slot, and its number of rows.
+    pub position: u64,
+    pub slot: u32,
+    pub rows: u32,
+    /// The part of a burst that this launch runs.
     pub part: u32,
+    pub lease: u32,
 }
 
 pub(crate) const BOXES: usize = 8;
@@ -48,8 +57,10 @@ pub(crate) enum Command {
     /// Makes the rings safe to read or change from outside the resident kernel.
     Flush,
     /// Runs the rows in a box's batch, and then flushes. The box takes the slot's place in the header, and
-    /// the number of rows the position's.
+    /// the numbers of rows and of waves the two halves of the position's.
     Batch,
+    /// Copies the slot's state to the slot that takes the position's place, and then flushes.
+    Copy,
     /// Only the first block gives this command, to the others.
     Leave,
 }
@@ -122,7 +133,7 @@ impl MailboxLayout {
     }
 
     /// What the kernels have to know.
-    pub const fn constants(&self) -> [(&'static str, usize); 19] {
+    pub const fn constants(&self) -> [(&'static str, usize); 20] {
         [
             ("BOXES", BOXES),
             ("HEADER_LEN", HEADER_LEN),
@@ -140,6 +151,7 @@ impl MailboxLayout {
             ("COMMAND_TICK", Command::Tick as usize),
             ("COMMAND_FLUSH", Command::Flush as usize),
             ("COMMAND_BATCH", Command::Batch as usize),
+            ("COMMAND_COPY", Command::Copy as usize),
             ("COMMAND_LEAVE", Command::Leave as usize),
             ("CONTROL_UNUSED", Control::Unused as usize),
             ("CONTROL_STOP", Control::Stop as usize),

@@ -6,6 +6,7 @@ use attick_models::{Graph, Plan, State};
 
 use crate::board::Cycles;
 use crate::board::{Board, MAX_TEAMS};
+use crate::burst::Bursts;
 use crate::driver::{Address, Allocation, Context, Gpu, Kernel, Mapped, Mapping, Priority, Queue};
 use crate::error::Error;
 use crate::loading::{Loaded, load};
@@ -13,15 +14,17 @@ use crate::log::log;
 use crate::mailbox::{Mailboxes, Slot};
 use crate::nvrtc;
 use crate::options::Options;
-use crate::program::{BurstLayout, Program, Rings};
-use crate::protocol::{Arguments, HEADER_LEN, request_bits, row_header};
+use crate::program::{Program, Rings};
+use crate::protocol::Arguments;
 use crate::slots::Slots;
 use crate::team::Blocks;
 use crate::transfer::Transfer;
 use crate::watchdog::Watchdog;
 
 const MAX_STREAMS: usize = 1 << 20;
-const MIN_STAGING_BYTES: usize = 1 << 20;
+const STAGING_BYTES: usize = 1 << 20;
+/// A run lets other threads have their turn at the card after this many bursts.
+const BURSTS_A_TURN: usize = 16;
 /// What the driver gives an allocation, and so what each part of one gets.
 const ALIGNMENT_BYTES: usize = 256;
 
@@ -34,7 +37,9 @@ pub(crate) struct Session {
     resident: Kernel,
     arguments: Arguments,
     rings: Rings,
-    burst: BurstLayout,
+    bursts: Bursts,
+    /// Whether a stage needs its own last result.
+    pub is_recurrent: bool,
     pub blocks: Blocks,
     board: Board,
     transfer: Mutex<Transfer>,
@@ -80,17 +85,17 @@ impl Session {
         let relays = [vec![0; size_of::<u64>() * board.words()], team_relays].concat();
         let vectors: &[u8] = bytemuck::cast_slice(&vectors);
         let states_bytes = streams * rings.stream_bytes();
-        let batches_bytes = max_teams * layout.batch_bytes;
-        let ([weights_at, vectors_at, relays_at, burst_at, batches_at, states_at], card_bytes) =
-            lay_out([weights.len(), vectors.len(), relays.len(), burst.bytes, batches_bytes, states_bytes]);
+        let entries_bytes = max_teams * layout.entries_bytes;
+        let ([weights_at, vectors_at, relays_at, burst_at, entries_at, states_at], card_bytes) =
+            lay_out([weights.len(), vectors.len(), relays.len(), burst.bytes, entries_bytes, states_bytes]);
         let allocation = Allocation::new(&context, card_bytes)?;
 
         let mail_bytes = max_teams * mailbox.words * size_of::<u64>();
-        let staging_bytes = burst.answers_at_bytes.max(MIN_STAGING_BYTES);
-        let ([mail_at, staging_at], mapped_bytes) = lay_out([mail_bytes, staging_bytes]);
+        let ([mail_at, staging_at, places_at], mapped_bytes) =
+            lay_out([mail_bytes, STAGING_BYTES, Bursts::mapped_bytes(&burst)]);
         let mapping = Mapping::new(&context, mapped_bytes)?;
         let mail = Mapped { address: mapping.address + mail_at, bytes: mail_bytes };
-        let staging = Mapped { address: mapping.address + staging_at, bytes: staging_bytes };
+        let staging = Mapped { address: mapping.address + staging_at, bytes: STAGING_BYTES };
 
         let arguments = Arguments {
             weights: allocation.address + weights_at,
@@ -98,15 +103,16 @@ impl Session {
             states: allocation.address + states_at,
             mailboxes: mail.address,
             relays: allocation.address + relays_at,
-            burst: allocation.address + burst_at,
-            batches: allocation.address + batches_at,
+            entries: allocation.address + entries_at,
             lease_ns: options.lease.min(Options::MAX_LEASE).as_nanos() as u64,
             ..Arguments::default()
         };
-        let parts = (0..burst.parts).map(|part| Arguments { part, ..arguments });
-        let chain = (burst.parts > 0).then(|| burst_kernel.chain(burst.blocks, parts)).transpose()?;
+        let aside = allocation.address + burst_at;
+        let burst_arguments =
+            Arguments { aside, entries: aside + burst.entries_at_bytes as u64, ..arguments };
         let transfer_queue = Queue::new(&context, Priority::Lowest)?;
         let session = Self {
+            is_recurrent: plan.memory().is_none(),
             plan,
             watchdog: Watchdog::new(options.clock(), options.deadline),
             // SAFETY: the memory is new, and lives as long as the session.
@@ -116,11 +122,12 @@ impl Session {
             resident,
             arguments,
             rings,
-            burst,
+            // SAFETY: as above.
+            bursts: unsafe { Bursts::new(burst_kernel, burst, burst_arguments, mapping.address + places_at) },
             blocks,
             board,
             // SAFETY: as above. An error loses the card, after which `Session::transfer` gives it to nobody.
-            transfer: Mutex::new(unsafe { Transfer::new(transfer_queue, staging, chain) }),
+            transfer: Mutex::new(unsafe { Transfer::new(transfer_queue, staging) }),
             slots: Slots::new(reservation, streams),
             _memory: (allocation, mapping),
         };
@@ -193,7 +200,7 @@ impl Session {
     }
 
     pub const fn has_bursts(&self) -> bool {
-        self.burst.parts > 0
+        self.bursts.layout.rows > 0
     }
 
     /// The slot must be flushed.
@@ -204,23 +211,15 @@ impl Session {
         rows: &[f32],
         out: &mut [f32],
     ) -> Result<(), Error> {
-        let inputs = self.plan.input.len;
-        let area = self.arguments.burst;
-        let answers = out.chunks_mut(self.burst.rows * self.plan.output.len);
-        for (rows, out) in rows.chunks(self.burst.rows * inputs).zip(answers) {
-            let count = rows.len() / inputs;
-            let mut requests = vec![count as u32; HEADER_LEN];
-            for (index, row) in rows.chunks(inputs).enumerate() {
-                let header = row_header(index, count, slot.index, position);
-                requests.extend(request_bits(header, row).take(self.mailboxes.layout.request_len));
-                position = position.wrapping_add(1);
-            }
-            let mut transfer = self.transfer()?;
-            transfer.upload(&self.watchdog, area, bytemuck::cast_slice(&requests))?;
-            // SAFETY: the area now has no more rows than a burst holds, which name a slot of its session.
-            unsafe { transfer.start_burst(&self.watchdog) }?;
-            let answers_at = area + self.burst.answers_at_bytes as u64;
-            transfer.download(&self.watchdog, answers_at, bytemuck::cast_slice_mut(out))?;
+        let most = BURSTS_A_TURN * self.bursts.layout.rows;
+        for (rows, out) in
+            rows.chunks(most * self.plan.input.len).zip(out.chunks_mut(most * self.plan.output.len))
+        {
+            // SAFETY: the slot is one of this session's, and the caller has flushed it.
+            unsafe {
+                self.bursts.run(&mut *self.transfer()?, &self.watchdog, (slot.index, position), rows, out)
+            }?;
+            position = position.wrapping_add(most as u64);
         }
         Ok(())
     }

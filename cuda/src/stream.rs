@@ -14,8 +14,8 @@ use crate::protocol::Command;
 use crate::session::Session;
 use crate::supervisor::Supervisor;
 
-/// Fewer rows than this are quicker on the stream's own team than through a graph of launches.
-const MIN_BURST_ROWS: usize = 24;
+/// Fewer rows than this are quicker on the stream's own team than through a burst's launches.
+const MIN_BURST_ROWS: usize = 40;
 
 /// The position lives on the host and travels with each tick. Kernels never use a ring's slots from before
 /// position 0, so a reset has nothing to clear.
@@ -139,6 +139,32 @@ impl Stream {
     pub fn cycles(&mut self) -> Result<Option<Cycles>, Error> {
         self.flush()?;
         self.session().cycles()
+    }
+
+    /// Takes on the state of another stream of the same runner, with no allocation, lock or call to the
+    /// driver. Another thread can then fetch that [state](DeviceStream::state) while the source goes on. A
+    /// window's copy is good for nothing else until it is reset or restored.
+    pub fn copy_from(&mut self, source: &mut Self) -> Result<(), Fault> {
+        assert!(source.is_of(&self.supervisor), "expected a stream of the same runner");
+        let copied = self.copy_state(source);
+        self.fault = copied.err();
+        self.position = source.position;
+        copied
+    }
+
+    fn copy_state(&mut self, source: &mut Self) -> Result<(), Fault> {
+        source.fault.map_or(Ok(()), Err)?;
+        if let (Some(own), Some(recent)) = (&mut self.window, &source.window) {
+            own.copy_from(recent);
+            return Ok(());
+        }
+        // The copy's own team may still hold its rings, or a late request for them.
+        self.move_to(source.slot.team)?;
+        let Session { watchdog, mailboxes, .. } = self.supervisor.session();
+        let request = (Command::Copy, self.slot.index.into());
+        let outcome = mailboxes.call(&mut watchdog.tick_wait(), &mut source.slot, request, &[], &mut [0.0]);
+        self.slot.late_box = source.slot.late_box;
+        outcome
     }
 
     #[inline]

@@ -1,6 +1,6 @@
-//! Copies and bursts, which go round the mailbox on a queue of their own.
+//! Copies, which go round the mailbox on a queue of their own. Bursts use the same queue.
 
-use crate::driver::{Address, LaunchGraph, Mapped, Queue};
+use crate::driver::{Address, Mapped, Queue};
 use crate::error::Error;
 use crate::watchdog::Watchdog;
 
@@ -9,15 +9,13 @@ pub(crate) struct Transfer {
     pub queue: Queue,
     /// Copies from ordinary memory would block with no deadline.
     staging: Mapped,
-    /// The launches of a burst's parts. A window and a recurrent model have none.
-    burst: Option<LaunchGraph>,
 }
 
 impl Transfer {
     /// # Safety
     /// The staging memory must outlive it, and be used for nothing else. It may not be used after an error.
-    pub const unsafe fn new(queue: Queue, staging: Mapped, burst: Option<LaunchGraph>) -> Self {
-        Self { queue, staging, burst }
+    pub const unsafe fn new(queue: Queue, staging: Mapped) -> Self {
+        Self { queue, staging }
     }
 
     fn staged(&mut self) -> &mut [u8] {
@@ -29,8 +27,14 @@ impl Transfer {
         // SAFETY: one range is the staging memory and the other the session's; this waits until the copy is
         // done.
         let queued = unsafe { self.queue.copy(to, from, bytes) };
+        watchdog.lose_on_error(queued)?;
+        self.wait(watchdog)
+    }
+
+    /// Waits until all queued work is done.
+    pub fn wait(&self, watchdog: &Watchdog) -> Result<(), Error> {
         let is_done = || self.queue.is_idle().map(|is_idle| is_idle.then_some(())).transpose();
-        watchdog.lose_on_error(queued.and_then(|()| watchdog.queue_wait().until(is_done)?))
+        watchdog.lose_on_error(watchdog.queue_wait().until(is_done).map_err(Error::from).flatten())
     }
 
     pub fn upload(&mut self, watchdog: &Watchdog, to: Address, bytes: &[u8]) -> Result<(), Error> {
@@ -49,15 +53,5 @@ impl Transfer {
             chunk.copy_from_slice(&self.staged()[..chunk.len()]);
         }
         Ok(())
-    }
-
-    /// Queues a burst, which the next download waits for.
-    ///
-    /// # Safety
-    /// The burst's area must hold no more rows than it has room for, each of which names a slot that exists.
-    pub unsafe fn start_burst(&mut self, watchdog: &Watchdog) -> Result<(), Error> {
-        let burst = self.burst.as_ref().expect("the model has bursts");
-        // SAFETY: the caller's promise.
-        watchdog.lose_on_error(unsafe { burst.launch(&self.queue) })
     }
 }

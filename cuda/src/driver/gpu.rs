@@ -12,7 +12,7 @@ use crate::card::Card;
 use crate::error::Error;
 use crate::version::Version;
 
-/// `cuGraphAddKernelNode_v2` is the newest call made, and cudarc panics on one that the driver lacks.
+/// The first with `cuLaunchKernelEx` in every release. cudarc panics on a call that the driver lacks.
 const MIN_DRIVER: Version = Version { major: 12, minor: 0 };
 const MIN_ARCHITECTURE: u32 = 80;
 

@@ -10,5 +10,5 @@ mod queue;
 pub(crate) use context::Context;
 pub(crate) use gpu::{Gpu, driver_version};
 pub(crate) use memory::{Address, Allocation, Mapped, Mapping};
-pub(crate) use module::{Kernel, LaunchGraph, Module};
+pub(crate) use module::{Kernel, Module};
 pub(crate) use queue::{Priority, Queue};

@@ -1,7 +1,7 @@
 //! A loaded module, its kernels, and their launches.
 
 use std::ffi::CStr;
-use std::ptr::{null, null_mut};
+use std::ptr::null_mut;
 use std::sync::Arc;
 
 use cudarc::driver::sys::{self, CUfunction_attribute as Attribute};
@@ -120,89 +120,5 @@ impl Kernel {
             call!(cuLaunchKernelEx(&config, self.function, parameters.as_mut_ptr(), null_mut()))
         };
         self.module.context.enter(launch)
-    }
-
-    /// Records launches, each after the last. The graph is built node by node, since a capture would fail if
-    /// another thread synchronised meanwhile.
-    pub fn chain(
-        &self,
-        blocks: usize,
-        launches: impl Iterator<Item = Arguments>,
-    ) -> Result<LaunchGraph, Error> {
-        let mut executable = null_mut();
-        self.module.context.enter(|| {
-            let mut graph = null_mut();
-            // SAFETY: the pointer is to a local.
-            unsafe { call!(cuGraphCreate(&mut graph, 0)) }?;
-            // SAFETY: the graph is live, and the context current.
-            let added = unsafe { self.add_nodes(graph, blocks, launches) };
-            // SAFETY: the graph is live.
-            let made =
-                added.and_then(|()| unsafe { call!(cuGraphInstantiateWithFlags(&mut executable, graph, 0)) });
-            // SAFETY: an executable graph does not need the graph that it came from.
-            let _ = unsafe { sys::cuGraphDestroy(graph) };
-            made
-        })?;
-        Ok(LaunchGraph { executable, module: self.module.clone() })
-    }
-
-    /// # Safety
-    /// The graph must be live and empty, and the context current.
-    unsafe fn add_nodes(
-        &self,
-        graph: sys::CUgraph,
-        blocks: usize,
-        launches: impl Iterator<Item = Arguments>,
-    ) -> Result<(), Error> {
-        let mut last = None;
-        for mut arguments in launches {
-            let mut parameters = [(&raw mut arguments).cast()];
-            let launch = sys::CUDA_KERNEL_NODE_PARAMS {
-                func: self.function,
-                gridDimX: blocks as u32,
-                gridDimY: 1,
-                gridDimZ: 1,
-                blockDimX: THREADS as u32,
-                blockDimY: 1,
-                blockDimZ: 1,
-                sharedMemBytes: self.shared_bytes as u32,
-                kernelParams: parameters.as_mut_ptr(),
-                extra: null_mut(),
-                kern: null_mut(),
-                ctx: null_mut(),
-            };
-            let after = last.as_ref().map_or(null(), std::ptr::from_ref);
-            let mut node = null_mut();
-            // SAFETY: `after` is null or the graph's last node, and the driver copies the parameter.
-            unsafe { call!(cuGraphAddKernelNode_v2(&mut node, graph, after, last.iter().count(), &launch)) }?;
-            last = Some(node);
-        }
-        Ok(())
-    }
-}
-
-/// Recorded launches, which one call queues.
-pub(crate) struct LaunchGraph {
-    executable: sys::CUgraphExec,
-    module: Arc<Module>,
-}
-
-// SAFETY: the handle belongs to the context, not to a thread. It is not `Sync`: a graph's calls are not
-// thread-safe.
-unsafe impl Send for LaunchGraph {}
-
-impl LaunchGraph {
-    /// # Safety
-    /// The recorded arguments must point to memory that is laid out, and filled, as the kernel expects.
-    pub unsafe fn launch(&self, queue: &Queue) -> Result<(), Error> {
-        // SAFETY: the graph and the queue are live, and the caller vouches for the memory.
-        self.module.context.enter(|| unsafe { call!(cuGraphLaunch(self.executable, queue.handle)) })
-    }
-}
-
-impl Drop for LaunchGraph {
-    fn drop(&mut self) {
-        // SAFETY: the handle came from the driver, and is released once.
-        self.module.context.release(|| unsafe { sys::cuGraphExecDestroy(self.executable) });
     }
 }

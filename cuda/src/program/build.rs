@@ -2,10 +2,9 @@
 
 use std::fmt;
 
-use attick_models::plan::Accuracy;
 use attick_models::{Graph, Plan, Split};
 
-use super::batch::BatchWriter;
+use super::batch;
 use super::data::Data;
 use super::fuse::fuse;
 use super::layout::{MemoryLayout, Needs, require_short};
@@ -30,7 +29,7 @@ use crate::team::{Blocks, Team};
 /// number.
 const MAX_STAGES: usize = 1024;
 
-const TEMPLATES: [&str; 17] = [
+const TEMPLATES: [&str; 19] = [
     include_str!("../../kernels/platform.cuh"),
     include_str!("../../kernels/numbers.cuh"),
     include_str!("../../kernels/functions.cuh"),
@@ -45,8 +44,10 @@ const TEMPLATES: [&str; 17] = [
     include_str!("../../kernels/cycles.cuh"),
     include_str!("../../kernels/mailbox.cuh"),
     include_str!("../../kernels/resident.cuh"),
+    include_str!("../../kernels/batch_rings.cuh"),
     include_str!("../../kernels/batch.cuh"),
     include_str!("../../kernels/tiles.cuh"),
+    include_str!("../../kernels/batch_attention.cuh"),
     include_str!("../../kernels/window.cuh"),
 ];
 
@@ -87,7 +88,7 @@ impl Program {
         let mut refusal = None;
         for team in teams {
             let plan = if team.asks_planner(&unsplit) { plan(team.split)? } else { unsplit.clone() };
-            let program = Self::new(plan, team, card, options.counts_cycles);
+            let program = Self::new(plan, &unsplit, team, card, options.counts_cycles);
             match program.and_then(|program| accept(&program).map(|accepted| (program, accepted))) {
                 Err(error @ Error::Limit(_)) => {
                     log!("passed over a team of up to {} blocks: {error}", team.split.workers);
@@ -99,14 +100,14 @@ impl Program {
         Err(refusal.expect("there is always a team to try"))
     }
 
-    fn new(plan: Plan, team: Team, card: Card, counts_cycles: bool) -> Result<Self, Error> {
+    fn new(plan: Plan, unsplit: &Plan, team: Team, card: Card, counts_cycles: bool) -> Result<Self, Error> {
         if plan.stages.len() > MAX_STAGES {
             let found = plan.stages.len();
             return Err(Error::Limit(format!("expected up to {MAX_STAGES} stages on a GPU, found {found}")));
         }
         let Code { blocks, rings, data, mut needs, first_stages, text } = match plan.window {
             Some(_) => window_code(&plan, team),
-            None => stream_code(&plan, team, counts_cycles),
+            None => stream_code(&plan, unsplit, team, counts_cycles),
         };
         if blocks.cluster > 1 && !card.has_clusters() {
             let found = card.architecture;
@@ -128,7 +129,7 @@ impl Program {
     }
 }
 
-fn stream_code(plan: &Plan, team: Team, counts_cycles: bool) -> Code {
+fn stream_code(plan: &Plan, unsplit: &Plan, team: Team, counts_cycles: bool) -> Code {
     let mut steps = lower(plan);
     let blocks = spread(&mut steps, team);
     let rings = Rings::new(plan, Some(&steps));
@@ -148,25 +149,13 @@ fn stream_code(plan: &Plan, team: Team, counts_cycles: bool) -> Code {
     data.fill_in_places(|offset| scratch.place_of(offset));
 
     let mut text = Text::default();
-    let may_use_tensor_cores = plan.accuracy != Accuracy::Exact;
-    let parts = BatchWriter {
-        steps: &steps,
-        prepared: &prepared,
-        rings: &rings,
-        scratch: &scratch,
-        may_use_tensor_cores,
-    }
-    .write(&mut text);
-    text.lines("KERNEL void resident(Arguments arguments) {");
+    let batch = batch::write(unsplit, (plan, &rings), &mut data.weights, &mut text).unwrap_or_default();
+    text.lines("KERNEL(1) void resident(Arguments arguments) {");
     tick::write(&ahead, &mut tick, scratch.place_of(steps.answer.offset), blocks, counts_cycles, &mut text);
-    text.lines("}\nKERNEL void burst(Arguments arguments) {");
-    // A burst's teams work on one stream's rows side by side, which a recurrence forbids.
-    let has_bursts = steps.list.iter().all(|step| step.recurrence.is_none());
-    text.lines(if has_bursts { "run_batch(arguments, Batch(arguments));\n}" } else { "}" });
+    text.lines("}\nKERNEL(BURST_BLOCKS_TOGETHER) void burst(Arguments arguments) {");
+    text.lines("run_batch(arguments, Burst(arguments));\n}");
 
-    let burst_parts = if has_bursts { parts } else { 0 };
-    let mut needs =
-        Needs { input_at: scratch.input_at(), row_len: scratch.len, burst_parts, ..Needs::default() };
+    let mut needs = Needs { input_at: scratch.input_at(), row_len: scratch.len, batch, ..Needs::default() };
     needs.add_exchanges(&steps, blocks);
     let first_stages = tick_groups.iter().map(|group| steps.list[group.before.unwrap_or(group.main)].stage);
     Code { blocks, rings, data, needs, first_stages: first_stages.collect(), text }
@@ -177,9 +166,9 @@ fn window_code(plan: &Plan, team: Team) -> Code {
     let rings = Rings::new(plan, None);
     let mut writer = Writer { rings: &rings, data: Data::new(1), spare_len: 0 };
     let mut text = Text::default();
-    text.lines("KERNEL void resident(Arguments arguments) {");
+    text.lines("KERNEL(1) void resident(Arguments arguments) {");
     window::write(plan, &mut writer, blocks.count, &mut text);
-    text.lines("}\nKERNEL void burst(Arguments) {}");
+    text.lines("}\nKERNEL(1) void burst(Arguments) {}");
     let Writer { mut data, spare_len, .. } = writer;
     data.fill_in_places(|offset| offset);
     let needs = Needs { input_at: plan.input.offset, spare_len, ..Needs::default() };

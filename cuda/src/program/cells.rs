@@ -18,9 +18,9 @@ use attick_models::plan::{Formula, Fused, FusedOutput, Grid, Span, Strides};
 
 use super::data::Data;
 use super::expressions::{activated, binary, start};
-use super::rings::Rings;
+use super::rings::RingNames;
 
-pub(super) fn statement(fused: &Fused, output: Span, rings: &Rings, data: &mut Data) -> String {
+pub(super) fn statement(fused: &Fused, output: Span, rings: &dyn RingNames, data: &mut Data) -> String {
     let Grid { groups, terms, lanes } = fused.grid;
     let output = start(output);
     let mut lines = vec![

@@ -7,6 +7,7 @@ use attick_models::plan::{Matrix, Norm};
 use super::matrix::{self, Layout, PACK_BYTES};
 use super::steps::Product;
 use super::text::varying;
+use super::tiles;
 
 pub(super) struct Data {
     pub weights: Vec<u8>,
@@ -87,6 +88,13 @@ impl Data {
         let at = self.next_pack();
         matrix::pack_table(table, &mut self.weights);
         format!("weights + {}", varying(at))
+    }
+
+    /// For a batch. It returns the expressions for the packs and for the lists, with a comma between them.
+    pub fn tiled_product(&mut self, product: &Product) -> String {
+        let packs_at = self.next_pack();
+        let lists = tiles::pack(&product.weights[0], &product.bias[0], &mut self.weights);
+        format!("weights + {}, {}", varying(packs_at), self.constants(&lists))
     }
 
     /// With `norm`, the product's lists include those for taking it in the same pass.

@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use super::batch_layout::{BatchNeeds, BurstLayout};
+use super::matrix::PACK_BYTES;
 use super::rings::Rings;
 use super::steps::{Combine, Op, Steps};
 use crate::board::{Board, LINE_WORDS};
@@ -15,15 +17,6 @@ const NUMBER_BYTES: usize = size_of::<f32>();
 const MAX_LEN: usize = i32::MAX as usize;
 /// As `Arrival` in link.cuh, with two numbers for each.
 const ARRIVALS_LEN: usize = 2 * 4;
-
-/// Eight rows for each warp. With eight teams, a backlog on 500 symbols is one request to each.
-const MAX_BATCH_ROWS: usize = 64;
-/// What a team's batch may take of the card's memory, and each of its boxes of the host's.
-const MAX_BATCH_BYTES: usize = 16 << 20;
-const MAX_BOX_BYTES: usize = 64 << 10;
-/// Two tiles of rows, which are two rows for each warp.
-const BURST_TEAM_ROWS: usize = 16;
-const MAX_BURST_BYTES: usize = 64 << 20;
 
 /// What a kernel's code needs, in numbers.
 #[derive(Default)]
@@ -39,8 +32,8 @@ pub(super) struct Needs {
     pub exchange_len: usize,
     pub inbox_len: usize,
     pub scores_len: usize,
-    /// The launches of a burst, if the plan can have one.
-    pub burst_parts: u32,
+    /// All zeros if the plan has no batches.
+    pub batch: BatchNeeds,
 }
 
 impl Needs {
@@ -61,7 +54,6 @@ impl Needs {
                 Op::Attend(attend) if attend.heads.sharers > 1 => {
                     let heads = attend.heads;
                     let scores = heads.passes().next_multiple_of(4) * THREADS / heads.lanes();
-                    self.exchange_len = self.exchange_len.max(heads.queries_len());
                     self.scores_len = self.scores_len.max(heads.sharers * scores);
                 }
                 _ => {}
@@ -73,21 +65,11 @@ impl Needs {
 pub(crate) struct MemoryLayout {
     pub mailbox: MailboxLayout,
     pub shared_bytes: usize,
-    /// What one team needs in the card's memory for its messages, and for a batch.
+    /// What one team needs in the card's memory for its messages, and for a batch's entries.
     pub relay_bytes: usize,
-    pub batch_bytes: usize,
+    pub entries_bytes: usize,
     pub burst: BurstLayout,
     pub(super) constants: String,
-}
-
-/// A burst's area holds a quad with the number of rows, the rows as requests, the answers, and the records.
-#[derive(Clone, Copy)]
-pub(crate) struct BurstLayout {
-    pub rows: usize,
-    pub blocks: usize,
-    pub parts: u32,
-    pub bytes: usize,
-    pub answers_at_bytes: usize,
 }
 
 /// Hands out neighbouring runs of numbers that start on whole quads, and names their starts for the kernels.
@@ -102,20 +84,6 @@ impl Room<'_> {
         self.constants.push((name, at));
         self.len += len.next_multiple_of(4);
         at
-    }
-
-    /// As `take` if there is room, which the constant `flag` then says.
-    fn take_within(
-        &mut self,
-        flag: &'static str,
-        name: &'static str,
-        len: usize,
-        limit_bytes: usize,
-    ) -> bool {
-        let fits = NUMBER_BYTES * (self.len + len) <= limit_bytes;
-        self.constants.push((flag, fits.into()));
-        self.take(name, if fits { len } else { 0 });
-        fits
     }
 }
 
@@ -144,24 +112,12 @@ impl MemoryLayout {
             ("VECTORS_LEN", needs.vectors_len),
             ("EXCHANGE_LEN", exchange_len),
             ("INBOX_LEN", needs.inbox_len),
-            ("BURST_TEAM_ROWS", BURST_TEAM_ROWS),
         ];
-
-        let mut record = Room { len: needs.row_len, constants: &mut constants };
-        record.take("RECORD_OUTBOXES_AT", 2 * exchange_len);
-        record.take("ENTRIES_AT", rings.entries_bytes / NUMBER_BYTES);
-        let record_len = record.len;
-        let row_bytes = NUMBER_BYTES * blocks.count * record_len;
-        let box_row_bytes = NUMBER_BYTES * (request_len + needs.outputs);
-        let batch_rows =
-            (MAX_BATCH_BYTES / row_bytes).min(MAX_BOX_BYTES / box_row_bytes).clamp(1, MAX_BATCH_ROWS);
-        let mailbox = MailboxLayout::new(needs.inputs, needs.outputs, if is_window { 0 } else { batch_rows });
 
         let mut shared = Room { len: 0, constants: &mut constants };
         shared.take("ARRIVALS_AT", ARRIVALS_LEN);
         shared.take("VERDICT_AT", 1);
         shared.take("MARKS_AT", board.counted_parts() + 1);
-        shared.take("WAVE_AT", mailbox.batch_rows);
         shared.take("SPARE_AT", needs.spare_len);
         shared.take("INBOXES_AT", 2 * needs.inbox_len);
         shared.take("SCORES_AT", needs.scores_len);
@@ -179,39 +135,36 @@ impl MemoryLayout {
                 card.shared_bytes
             )));
         }
-        let state_limit_bytes = if is_window { 0 } else { card.shared_bytes };
-        let caches_state = shared.take_within("CACHES_STATE", "STATE_AT", state_len, state_limit_bytes);
-        shared.take_within("CACHES_VECTORS", "VECTORS_AT", needs.vectors_len, card.shared_bytes);
+        let fits = |len: usize| NUMBER_BYTES * (shared.len + len) <= card.shared_bytes;
+        let caches_state = !is_window && fits(state_len);
+        let cached_len = if caches_state { state_len } else { 0 };
+        let caches_vectors = fits(cached_len + needs.vectors_len);
+        shared.take("VECTORS_AT", if caches_vectors { needs.vectors_len } else { 0 });
+        // A batch flushes the rings, so its rows take the place of their copy.
+        let widths = [needs.inputs, needs.outputs];
+        let room_bytes = card.shared_bytes - NUMBER_BYTES * shared.len;
+        let [block_rows, batch_rows] = needs.batch.backlog_rows(widths, blocks, room_bytes);
+        let state_at = shared.take("STATE_AT", cached_len.max(needs.batch.block_len(block_rows)));
         let shared_bytes = NUMBER_BYTES * shared.len;
-
-        // Enough teams to fill the card twice.
-        let burst_teams =
-            (2 * card.multiprocessors / blocks.count).min(MAX_BURST_BYTES / row_bytes / BURST_TEAM_ROWS);
-        let burst_teams = if needs.burst_parts == 0 { 0 } else { burst_teams.max(1) };
-        let burst_rows = burst_teams * BURST_TEAM_ROWS;
-        let mut area = Room { len: HEADER_LEN + burst_rows * request_len, constants: &mut constants };
-        let answers_at = area.take("BURST_ANSWERS_AT", burst_rows * needs.outputs);
-        area.take("BURST_RECORDS_AT", burst_rows * blocks.count * record_len);
-        let burst = BurstLayout {
-            rows: burst_rows,
-            blocks: burst_teams * blocks.count,
-            parts: needs.burst_parts,
-            bytes: NUMBER_BYTES * area.len,
-            answers_at_bytes: NUMBER_BYTES * answers_at,
-        };
-        require_short([area.len, state_len, rings.workers * needs.vectors_len])?;
+        let mailbox = MailboxLayout::new(needs.inputs, needs.outputs, batch_rows);
+        let burst = needs.batch.burst(widths, blocks, card);
+        require_short([burst.bytes / NUMBER_BYTES, state_len, rings.workers * needs.vectors_len])?;
 
         // A team's relay holds the request, each block's counts, and two outboxes for each block.
         let outboxes_at = (request_len + blocks.count).next_multiple_of(LINE_WORDS);
         let relay_words = (outboxes_at + 2 * blocks.count * exchange_len).next_multiple_of(LINE_WORDS);
         let polls_l2 = blocks.meet_through_l2() && blocks.cluster == 1;
         constants.extend([
-            ("RECORD_LEN", record_len),
+            ("CACHES_STATE", caches_state.into()),
+            ("CACHES_VECTORS", caches_vectors.into()),
+            ("BACKLOG_AT", state_at),
+            ("BACKLOG_BLOCK_ROWS", block_rows),
             ("OUTBOXES_AT", outboxes_at),
             ("RELAY_WORDS", relay_words),
             ("HIDES_THREAD_INDEX", usize::from(!caches_state || polls_l2)),
         ]);
         let mut text = format!("#define CLUSTER {}\n", blocks.cluster);
+        constants.extend(needs.batch.constants(&burst));
         for (name, value) in constants.into_iter().chain(mailbox.constants()).chain(board.constants()) {
             writeln!(text, "constexpr int {name} = {value};").expect("a string takes any text");
         }
@@ -219,7 +172,7 @@ impl MemoryLayout {
             mailbox,
             shared_bytes,
             relay_bytes: size_of::<u64>() * relay_words,
-            batch_bytes: mailbox.batch_rows * row_bytes,
+            entries_bytes: PACK_BYTES * batch_rows * needs.batch.entries_packs,
             burst,
             constants: text,
         })

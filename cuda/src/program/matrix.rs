@@ -46,7 +46,7 @@ pub(super) fn encode(encoding: Encoding, number: f32, to: &mut [u8]) {
 }
 
 /// Appends `count` packs, in which number `i` of pack `p` is `numbers(p)(i)`.
-fn append<F: Fn(usize) -> f32>(
+pub(super) fn append<F: Fn(usize) -> f32>(
     encoding: Encoding,
     count: usize,
     to: &mut Vec<u8>,
@@ -96,7 +96,15 @@ impl Weights {
         self.matrix.identity()
     }
 
-    fn width(&self) -> usize {
+    pub const fn encoding(&self) -> Encoding {
+        self.matrix.encoding
+    }
+
+    pub fn height(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn width(&self) -> usize {
         self.columns.iter().map(Range::len).sum()
     }
 
@@ -105,13 +113,13 @@ impl Weights {
     }
 
     /// What each column's stored numbers are multiplied by.
-    fn scales(&self) -> Vec<f32> {
+    pub fn scales(&self) -> Vec<f32> {
         let all = self.matrix.scales();
         self.columns.iter().cloned().flatten().map(|column| all.get(column).copied().unwrap_or(1.0)).collect()
     }
 
     /// Row by row, rounded as the encoding stores them.
-    fn stored(&self, encoding: Encoding) -> Vec<f32> {
+    pub fn stored(&self, encoding: Encoding) -> Vec<f32> {
         let width = self.width();
         let scales = self.scales();
         let mut numbers = vec![0.0; self.rows.len() * width];
@@ -255,7 +263,7 @@ impl Layout {
     }
 }
 
-fn padded(numbers: impl Iterator<Item = f32>, len: usize) -> Vec<f32> {
+pub(super) fn padded(numbers: impl Iterator<Item = f32>, len: usize) -> Vec<f32> {
     numbers.chain(std::iter::repeat(0.0)).take(len).collect()
 }
 

@@ -8,29 +8,34 @@ use super::matrix::{self, PACK_BYTES};
 use super::steps::{Op, Steps};
 use super::text::varying;
 
+/// How a kernel's statements name the rings, by their places in the plan.
+pub(super) trait RingNames {
+    /// The expression for a ring of attention or convolution.
+    fn ring(&self, index: usize) -> String;
+    /// The expression for a ring of one row, which each tick replaces.
+    fn memory(&self, index: usize) -> String;
+}
+
 /// A stream's state is the `bytes` of each of the `workers`, one after another.
 pub(crate) struct Rings {
-    rings: Vec<Ring>,
+    pub(super) rings: Vec<Ring>,
     pub workers: usize,
     /// Whether the plan is for one worker, whose rings every worker keeps.
     are_repeated: bool,
     /// Where a window's scratch follows its rings.
     pub scratch_at_bytes: usize,
     pub bytes: usize,
-    /// The size of one row's entries for all rings, in a batch.
-    pub entries_bytes: usize,
 }
 
-struct Ring {
-    encoding: Encoding,
-    groups: usize,
-    rows: usize,
+pub(super) struct Ring {
+    pub encoding: Encoding,
+    pub groups: usize,
+    pub rows: usize,
     /// Of one worker.
-    group_width: usize,
+    pub group_width: usize,
     /// The workers among which the columns of one of the plan's are shared out.
     sharers: usize,
     at_bytes: usize,
-    entry_at_bytes: usize,
 }
 
 impl Rings {
@@ -49,7 +54,6 @@ impl Rings {
             are_repeated: plan.workers == 1,
             scratch_at_bytes: 0,
             bytes: 0,
-            entries_bytes: 0,
         };
         for (ring, (group_width, sharers)) in plan.rings.iter().zip(shapes) {
             let encoding = if ring.precision == Precision::F16 { Encoding::F16 } else { Encoding::F32 };
@@ -61,11 +65,9 @@ impl Rings {
                 group_width,
                 sharers,
                 at_bytes: all.bytes,
-                entry_at_bytes: all.entries_bytes,
             });
             let row_bytes = groups * group_width.next_multiple_of(4) * encoding.bytes();
             all.bytes += (ring.rows * row_bytes).next_multiple_of(PACK_BYTES);
-            all.entries_bytes += row_bytes.next_multiple_of(PACK_BYTES);
         }
         if plan.window.is_some() {
             // A slot starts on a line, so that no two blocks' rows share one.
@@ -78,29 +80,6 @@ impl Rings {
     /// The size of one stream's state.
     pub const fn stream_bytes(&self) -> usize {
         self.workers * self.bytes
-    }
-
-    /// The expression for a worker's ring of attention or convolution.
-    pub(super) fn ring(&self, index: usize) -> String {
-        self.expression(index, "")
-    }
-
-    /// As [`Self::ring`] with the columns of all who share the head, which only a batch can read.
-    pub(super) fn whole_head(&self, index: usize) -> String {
-        self.expression(index, &format!(", {}", self.rings[index].sharers))
-    }
-
-    fn expression(&self, index: usize, more_sizes: &str) -> String {
-        let Ring { encoding, groups, rows, group_width, at_bytes, entry_at_bytes, .. } = self.rings[index];
-        let sizes = format!("{}, {groups}, {rows}, {group_width}{more_sizes}", matrix::format(encoding));
-        let [at, entry_at] = [at_bytes, entry_at_bytes].map(|bytes| varying(bytes / PACK_BYTES));
-        format!("tick.ring<{sizes}>({at}, {entry_at})")
-    }
-
-    /// The expression for a ring of one row, which each tick replaces.
-    pub(super) fn memory(&self, index: usize) -> String {
-        let ring = &self.rings[index];
-        format!("tick.memory<{}>({})", ring.group_width, varying(ring.at_bytes / PACK_BYTES))
     }
 
     fn locate(&self, place: Place) -> (Encoding, usize) {
@@ -120,9 +99,32 @@ impl Rings {
     }
 
     pub fn write(&self, state: &mut [u8], place: Place, number: f32) {
-        let (encoding, at) = self.locate(place);
-        for copy in 0..if self.are_repeated { self.workers } else { 1 } {
-            matrix::encode(encoding, number, &mut state[at + copy * self.bytes..]);
-        }
+        let encoding = self.rings[place.ring].encoding;
+        self.copies(place).for_each(|at| matrix::encode(encoding, number, &mut state[at..]));
+    }
+
+    /// Each byte of a stream's state at which the number starts.
+    pub(super) fn copies(&self, place: Place) -> impl Iterator<Item = usize> {
+        let (_, at) = self.locate(place);
+        (0..if self.are_repeated { self.workers } else { 1 }).map(move |copy| at + copy * self.bytes)
+    }
+}
+
+impl Ring {
+    /// The first template arguments of `ring` in the kernels.
+    pub fn sizes(&self) -> String {
+        format!("{}, {}, {}, {}", matrix::format(self.encoding), self.groups, self.rows, self.group_width)
+    }
+}
+
+impl RingNames for Rings {
+    fn ring(&self, index: usize) -> String {
+        let ring = &self.rings[index];
+        format!("tick.ring<{}>({})", ring.sizes(), varying(ring.at_bytes / PACK_BYTES))
+    }
+
+    fn memory(&self, index: usize) -> String {
+        let ring = &self.rings[index];
+        format!("tick.memory<{}>({})", ring.group_width, varying(ring.at_bytes / PACK_BYTES))
     }
 }

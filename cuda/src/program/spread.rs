@@ -186,7 +186,7 @@ fn share_step(step: &mut Step, heads: Heads, is_first: bool) {
 }
 
 /// Moves the rotations to the front, and has layers with the same rates share them.
-fn gather_rotations(steps: &mut Steps) {
+pub(super) fn gather_rotations(steps: &mut Steps) {
     let is_rotations = |step: &mut Step| matches!(step.op, Op::Rotations { .. });
     let all: Vec<_> = steps.list.extract_if(.., is_rotations).collect();
     let mut distinct: Vec<Step> = Vec::new();

@@ -9,12 +9,12 @@ use super::cells;
 use super::data::Data;
 use super::expressions::{activated, binary, for_each, is_aligned, literal, number, reduction, start};
 use super::matrix;
-use super::rings::Rings;
+use super::rings::RingNames;
 use super::steps::{Attend, Combine, Exchange, Gates, Heads, Op, Store, Taps};
 use crate::protocol::THREADS;
 
 pub(super) struct Writer<'a> {
-    pub rings: &'a Rings,
+    pub rings: &'a dyn RingNames,
     pub data: Data,
     /// The shared memory that a window's statements need as `spare`.
     pub spare_len: usize,

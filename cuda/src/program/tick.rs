@@ -15,7 +15,7 @@ use super::steps::{Attend, Exchange, Op, Product, Step, Steps, buffer_of};
 use super::text::{Text, on_workers, varying};
 use crate::team::Blocks;
 
-/// What each step has put among the data, which a tick and a batch share.
+/// What each step has put among the data.
 pub(super) enum Prepared {
     Statement(String),
     Product(Packed),
@@ -262,7 +262,8 @@ pub(super) fn write(
 } else if (tick.command == COMMAND_LEAVE) {
 return tick.leave();
 } else if (tick.command != COMMAND_TICK) {
-if (tick.command == COMMAND_BATCH) run_batch(arguments, Batch(arguments, tick));
+if (tick.command == COMMAND_BATCH) run_batch(arguments, Backlog(arguments, tick));
+if (tick.command == COMMAND_COPY) tick.copy_slot();
 tick.flush();
 }
 }",

@@ -60,7 +60,7 @@ pub struct Counts {
     pub resident_blocks: usize,
     /// Calls that waited for all work on the card.
     pub device_waits: usize,
-    /// Allocations, mappings, streams, modules and graphs that have not been released.
+    /// Allocations, mappings, streams and modules that have not been released.
     pub live_handles: usize,
     /// The major and minor version of the compiler of the module that was loaded last.
     pub compiler: [u32; 2],

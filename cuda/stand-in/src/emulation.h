@@ -13,7 +13,7 @@
 
 #define DEVICE inline
 #define CONSTANT constexpr
-#define KERNEL extern "C"
+#define KERNEL(BLOCKS) extern "C"
 
 using u32 = unsigned;
 using u64 = unsigned long long;
@@ -41,6 +41,8 @@ struct Fiber {
 struct Warp {
   Gate gate;
   u32 values[2][32];
+  // The operands of tensor cores. Both kinds are used in turn, since a lane can be one meeting ahead.
+  float operands[2][6][32];
   Fiber lanes[32];
 };
 struct Block {
@@ -213,6 +215,7 @@ extern "C" const char* emulate(void (*kernel)(Arguments*), Arguments* arguments,
 }
 
 inline int thread_index() { return emulation::machine->thread; }
+inline int hidden_thread_index() { return thread_index(); }
 inline int block_index() { return emulation::machine->block->index; }
 inline float* shared_memory() { return reinterpret_cast<float*>(emulation::machine->block->shared); }
 template <class T>
@@ -259,13 +262,15 @@ inline float rounded_product(float a, float b) {
 }
 
 // With the layouts that the PTX manual gives for mma.m16n8k8 on tf32.
-inline void multiply_add_tiles(float4 left, float right_low, float right_high, float4& sums) {
+__attribute__((optimize("O3"))) inline void multiply_add_tiles(
+    float4 left, float right_low, float right_high, float4& sums) {
   constexpr u32 TF32_BITS = 0xffffe000;
   const float own[6] = {left.x, left.y, left.z, left.w, right_low, right_high};
-  float all[6][32];
-  for (int i = 0; i < 6; i++)
-    memcpy(all[i], emulation::all_lanes(as_bits(own[i]) & TF32_BITS), sizeof all[i]);
   const int lane = thread_index() % 32;
+  emulation::Warp& warp = emulation::machine->block->warps[thread_index() / 32];
+  auto& all = warp.operands[warp.gate.opened % 2];
+  for (int i = 0; i < 6; i++) all[i][lane] = as_float(as_bits(own[i]) & TF32_BITS);
+  emulation::meet(warp.gate, 32);
   float* const results[4] = {&sums.x, &sums.y, &sums.z, &sums.w};
   for (int i = 0; i < 4; i++) {
     const int row = lane / 4 + i / 2 * 8;
@@ -278,6 +283,7 @@ inline void multiply_add_tiles(float4 left, float right_low, float right_high, f
 }
 
 inline float load_weight(const float* at) { return *aligned<float>(at); }
+inline float load_constant(const float* at) { return *aligned<float>(at); }
 inline uint4 load_weights(const uint4* at) { return *aligned<uint4>(at); }
 template <class Bits>
 Bits load_state(const Bits* at) { return *aligned<Bits>(at); }

@@ -25,14 +25,15 @@ on_both!(
     a_norm_that_overflows_gives_nan,
 );
 
-/// Steps and bursts in turn, each taking over the other's rings. 135 ticks wrap a ring of 50 twice.
+/// Steps, bursts and a batch in turn, each taking over the other's rings. 135 ticks wrap a ring of 50 twice.
 fn stepped_and_run(case: &Case, stream: &mut Stream) -> Vec<f32> {
     [
         case.steps(stream, 0..3),
         case.run(stream, 3..48),
-        case.steps(stream, 48..105),
-        case.run(stream, 105..130),
-        case.run(stream, 130..135),
+        case.steps(stream, 48..70),
+        case.run(stream, 70..111),
+        case.run(stream, 111..130),
+        case.steps(stream, 130..135),
     ]
     .concat()
 }

@@ -1,10 +1,13 @@
 //! Rows of many streams, handed in together.
 
-use crate::support::{CLUSTERS, Case, Device, SHARED_HEADS, TEAMS, mixed_graph, options, run_batch};
+use crate::support::{
+    CLUSTER, CLUSTERS, Case, Device, L2, SHARED_HEADS, TEAMS, mixed_graph, options, run_batch,
+};
 use attick_cuda::{Options, Runner, Team};
 use attick_models::Graph;
 use attick_models::device::DeviceStream;
 use attick_models::plan::Accuracy;
+use attick_models::testing::random_graph;
 
 on_both!(each_stream_of_a_batch_answers_as_it_would_alone, narrow_weights_go_through_tensor_cores);
 
@@ -45,7 +48,8 @@ pub fn check_batches(graph: &Graph, runner: &Runner) -> f64 {
 
 fn each_stream_of_a_batch_answers_as_it_would_alone(device: &Device) {
     let mixed = TEAMS.map(|team| (mixed_graph(), team));
-    for (graph, team) in mixed.into_iter().chain([(SHARED_HEADS.graph(0), CLUSTERS)]) {
+    let random = [(random_graph(1), CLUSTER), (random_graph(2), L2)];
+    for (graph, team) in mixed.into_iter().chain(random).chain([(SHARED_HEADS.graph(0), CLUSTERS)]) {
         let needed = check_batches(&graph, &device.runner(&graph, &options(team, 5)));
         assert!(needed <= attick_models::TOLERANCE, "{team:?}: {needed}");
     }
@@ -58,21 +62,19 @@ fn narrow_weights_go_through_tensor_cores(device: &Device) {
     let wide = builder.linear(normed, 70);
     let hidden = builder.unary(attick_models::graph::Unary::Tanh, wide);
     builder.linear(hidden, 19);
-    let case = Case::new(&builder.graph, 0, 26);
+    let case = Case::new(&builder.graph, 0, 46);
     for (accuracy, format, errors) in
         [(Accuracy::Half, "F16", 1e-4..1e-2), (Accuracy::Int8, "I8", 2e-3..1e-1)]
     {
         let options = Options { accuracy, ..options(Team::ONE_BLOCK, 1) };
         let source = attick_cuda::source_with(&builder.graph, &options).unwrap();
-        let is_on_tensor_cores =
-            |line: &str| line.contains(&format!("<{format}, 70, 19")) && line.contains("TensorTile");
-        assert!(source.lines().any(is_on_tensor_cores), "{accuracy}");
+        assert!(source.contains(&format!("TiledProduct<{format}, 70, 19")), "{accuracy}");
         let mut stream = device.runner(&builder.graph, &options).stream().unwrap();
-        let stepped = case.steps(&mut stream, 0..26);
+        let stepped = case.steps(&mut stream, 0..46);
         let error = case.compare(0, &stepped).tolerance_needed();
         assert!(errors.contains(&error), "{accuracy}: {error}");
         let stepped: Vec<_> = stepped.into_iter().map(f64::from).collect();
-        for ticks in [11, 26] {
+        for ticks in [11, 46] {
             let got = case.run(&mut stream, 0..ticks);
             let comparison = attick_models::compare(&got, &stepped[..got.len()], case.outputs);
             assert!(comparison.tolerance_needed() < 1e-5, "{accuracy}: {comparison}");

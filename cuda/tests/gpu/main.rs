@@ -25,6 +25,7 @@ macro_rules! on_both {
 
 mod answers;
 mod batches;
+mod bursts;
 mod compilers;
 mod compiling;
 mod faults;

@@ -4,6 +4,7 @@ use crate::support::{CLUSTER, Case, Device, L2, TEAMS, TINY, mixed_graph, option
 use attick_cuda::{Options, Runner, Team};
 use attick_models::State;
 use attick_models::device::{DeviceBatch, DeviceStream, Run};
+use attick_models::testing::random_window;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
@@ -11,6 +12,7 @@ on_both!(
     sequence_numbers_wrap,
     a_reset_forgets_even_nan,
     a_state_moves_between_teams,
+    a_copy_keeps_the_state_while_its_source_goes_on,
     answers_hold_at_far_positions,
     streams_share_a_team_and_slots_are_reused,
     more_threads_than_boxes,
@@ -59,6 +61,24 @@ fn a_state_moves_between_teams(device: &Device) {
 }
 
 /// Positions are relative, so once the band holds only new ticks the answers are those from position 0.
+fn a_copy_keeps_the_state_while_its_source_goes_on(device: &Device) {
+    let streamed = TEAMS.map(|team| (mixed_graph(), team));
+    for (graph, team) in streamed.into_iter().chain([(random_window(0), L2)]) {
+        let runner = device.runner(&graph, &options(team, 2));
+        let [mut source, mut copy] = [(); 2].map(|()| runner.stream().unwrap());
+        let rows = runner.plan().random_rows(0, 12);
+        let mut rows = rows.chunks(graph.inputs());
+        // The copy starts with a state of its own on the card.
+        copy.skip(rows.next().unwrap()).unwrap();
+        rows.by_ref().take(8).for_each(|row| source.skip(row).unwrap());
+        copy.copy_from(&mut source).unwrap();
+        let state = source.state().unwrap();
+        rows.for_each(|row| source.skip(row).unwrap());
+        assert_eq!(copy.state().unwrap(), state);
+        assert_ne!(source.state().unwrap().rings, state.rings);
+    }
+}
+
 fn answers_hold_at_far_positions(device: &Device) {
     let graph = TINY.graph(4);
     let case = Case::new(&graph, 4, 30);

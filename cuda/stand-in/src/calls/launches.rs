@@ -21,12 +21,12 @@ const MAX_CLUSTER: u32 = 16;
 /// A cluster lies within one section of the card. An H100's have 16 or 18 multiprocessors.
 const SECTION_MULTIPROCESSORS: usize = 18;
 
-/// The sizes that a launch and a graph's node both give.
-pub struct Dimensions {
-    pub grid: [u32; 3],
-    pub block: [u32; 3],
-    pub cluster: u32,
-    pub shared_bytes: u32,
+/// The sizes of a launch.
+struct Dimensions {
+    grid: [u32; 3],
+    block: [u32; 3],
+    cluster: u32,
+    shared_bytes: u32,
 }
 
 impl Dimensions {
@@ -79,8 +79,7 @@ impl Dimensions {
 }
 
 /// A checked launch, with its own copy of the kernel's parameter.
-#[derive(Clone)]
-pub struct Launch {
+struct Launch {
     function: Arc<Function>,
     blocks: usize,
     cluster: usize,
@@ -91,7 +90,7 @@ pub struct Launch {
 impl Launch {
     /// # Safety
     /// `parameters` must be null or point to the address of the kernel's one parameter.
-    pub unsafe fn new(
+    unsafe fn new(
         function: usize,
         dimensions: Dimensions,
         parameters: *mut *mut c_void,
@@ -145,13 +144,12 @@ impl Launch {
     }
 }
 
-/// Queues launches to run one after another.
-pub fn submit(stream: usize, launches: Vec<Launch>) -> CUresult {
+fn submit(stream: usize, launch: Launch) -> CUresult {
     let queue = STREAMS.get(stream);
     queue.launches_on_the_way.fetch_add(1, SeqCst);
     pass_lock();
     let own = queue.clone();
-    let job = queue.push(move || launches.iter().for_each(|launch| launch.run_on(&own)));
+    let job = queue.push(move || launch.run_on(&own));
     queue.launches_on_the_way.fetch_sub(1, SeqCst);
     if SETUP.blocks_on_launches {
         queue.wait_for(job);
@@ -169,7 +167,7 @@ unsafe extern "C" fn cuLaunchKernelEx(
     in_context(|| {
         // SAFETY: the manual asks the same of this call's arguments.
         let launch = unsafe { Launch::new(function, Dimensions::of(config), parameters, extra) };
-        submit(config.hStream as usize, vec![launch])
+        submit(config.hStream as usize, launch)
     })
 }
 

@@ -2,7 +2,6 @@
 #![allow(non_snake_case)]
 
 mod context;
-mod graphs;
 mod handles;
 mod launches;
 mod memory;

@@ -1,5 +1,4 @@
 //! One warm tick on a GPU for each way of splitting the benchmark models, to check the runner's own choice.
-//! Arguments choose some of the models by name.
 
 use attick_bench::Latencies;
 use attick_cuda::{Error, Link, Options, Runner, Team};
@@ -16,14 +15,14 @@ const TIMED: Duration = Duration::from_millis(150);
 /// Enough that every tick finds another stream's rings in its team's shared memory.
 const MANY_STREAMS: usize = 64;
 
-fn main() -> anyhow::Result<()> {
+/// With no names, all models are timed.
+pub fn run(chosen: &[String]) -> anyhow::Result<()> {
     let [cluster, l2] = [Link::Cluster, Link::L2].map(|link| move |workers| Team::new(workers, link));
     let models = [
         ("small", Transformer::SMALL, vec![Team::ONE_BLOCK]),
         ("medium", Transformer::MEDIUM, vec![cluster(4), cluster(8), l2(8)]),
         ("large", Transformer::LARGE, vec![cluster(16), Team::new(32, Link::Clusters(8)), l2(32)]),
     ];
-    let chosen: Vec<_> = std::env::args().skip(1).filter(|name| name != "--bench").collect();
     let mut failures = 0;
     for (name, shape, teams) in models {
         if !chosen.is_empty() && !chosen.iter().any(|wanted| wanted == name) {

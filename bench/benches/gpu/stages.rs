@@ -1,4 +1,4 @@
-//! Where a GPU's tick spends its cycles, stage by stage, for each model file in the arguments.
+//! Where a GPU's tick spends its cycles, stage by stage.
 
 use attick_cuda::{Options, Runner};
 use attick_models::device::DeviceStream;
@@ -9,9 +9,9 @@ use std::path::Path;
 /// Enough that the first tick, which finds the caches cold, hardly counts.
 const TICKS: usize = 200;
 
-fn main() -> anyhow::Result<()> {
-    for path in std::env::args().skip(1).filter(|path| path != "--bench") {
-        let (ModelFile { graph, .. }, _) = ModelFile::read(Path::new(&path))?;
+pub fn run(paths: &[String]) -> anyhow::Result<()> {
+    for path in paths {
+        let (ModelFile { graph, .. }, _) = ModelFile::read(Path::new(path))?;
         let runner = Runner::with_options(
             &graph,
             &Options { counts_cycles: true, ..Options::new(Accuracy::Exact, 1) },
