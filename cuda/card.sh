@@ -59,7 +59,7 @@ steps() {
   step 60 ./card.sh run_tests
   step 15 python3 python/beside_pytorch.py models/{small,medium}.safetensors
   step 20 ./bench teams "${MODELS[@]}"
-  step 20 python3 python/gpu_windows.py --models volatility
+  step 18 python3 python/gpu_windows.py --models volatility
   step 10 ./card.sh sanitize
   step 8 ./card.sh keep_evidence
 }
