@@ -1,7 +1,8 @@
 //! Aligned memory that is touched when it is made, so that no tick meets a page fault.
 
+use super::mapping::{HUGE_PAGE_BYTES, Mapping};
+use super::pool::{Block, Pool};
 use bytemuck::{Pod, Zeroable};
-use memmap2::MmapMut;
 use std::io;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
@@ -10,7 +11,6 @@ use std::sync::Arc;
 pub const LINE_BYTES: usize = 64;
 /// How far ahead of a sequential read to fetch. It keeps memory busy while a norm or a softmax waits.
 pub const PREFETCH_BYTES: usize = 3 << 10;
-const HUGE_PAGE_BYTES: usize = 2 << 20;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
@@ -19,7 +19,8 @@ pub struct Line([u8; LINE_BYTES]);
 /// Zeroed bytes that start at a cache line.
 pub enum Memory {
     Heap(Vec<Line>),
-    Huge { mapping: MmapMut, range: std::ops::Range<usize> },
+    Mapped(Mapping),
+    Pooled(Block),
 }
 
 impl Default for Memory {
@@ -37,21 +38,27 @@ impl Memory {
             lines.resize(bytes.div_ceil(LINE_BYTES), std::hint::black_box(Line::zeroed()));
             return Ok(Self::Heap(lines));
         }
-        let mut mapping = MmapMut::map_anon(bytes + HUGE_PAGE_BYTES)?;
-        let start = mapping.as_ptr().align_offset(HUGE_PAGE_BYTES);
-        // Where huge pages are not on offer, small ones do.
-        #[cfg(target_os = "linux")]
-        let _ = mapping.advise_range(memmap2::Advice::HugePage, start, bytes - bytes % HUGE_PAGE_BYTES);
-        let range = start..start + bytes.next_multiple_of(LINE_BYTES);
-        mapping[range.clone()].fill(0);
-        Ok(Self::Huge { mapping, range })
+        let mut mapping = Mapping::new(bytes.next_multiple_of(LINE_BYTES))?;
+        mapping.bytes().fill(0);
+        Ok(Self::Mapped(mapping))
+    }
+
+    /// The same from a pool, unless it is large enough for a mapping of its own.
+    pub(super) fn in_pool(bytes: usize, pool: &Pool) -> io::Result<Self> {
+        if !(1..HUGE_PAGE_BYTES).contains(&bytes) {
+            return Self::new(bytes);
+        }
+        let mut block = pool.take(bytes.next_multiple_of(LINE_BYTES))?;
+        block.bytes().fill(0);
+        Ok(Self::Pooled(block))
     }
 
     #[inline]
     pub fn bytes(&mut self) -> &mut [u8] {
         match self {
             Self::Heap(lines) => bytemuck::cast_slice_mut(lines),
-            Self::Huge { mapping, range } => &mut mapping[range.clone()],
+            Self::Mapped(mapping) => mapping.bytes(),
+            Self::Pooled(block) => block.bytes(),
         }
     }
 
@@ -59,7 +66,8 @@ impl Memory {
     pub fn view(&self) -> &[u8] {
         match self {
             Self::Heap(lines) => bytemuck::cast_slice(lines),
-            Self::Huge { mapping, range } => &mapping[range.clone()],
+            Self::Mapped(mapping) => mapping.view(),
+            Self::Pooled(block) => block.view(),
         }
     }
 }
@@ -71,6 +79,28 @@ pub fn touch(bytes: &[u8]) {
         // SAFETY: it is a byte of the slice.
         unsafe { line.as_ptr().read_volatile() };
     }
+}
+
+/// Copies bytes that this core will not read again. An ordinary store would first fetch the line that it
+/// overwrites, and push out one that the next tick needs.
+pub fn copy_past_caches(to: &mut [u8], from: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
+        let (start, vectors, end) = bytemuck::pod_align_to_mut::<u8, __m128i>(to);
+        let (from_start, rest) = from.split_at(start.len());
+        let (from_vectors, from_end) = rest.as_chunks::<{ size_of::<__m128i>() }>();
+        start.copy_from_slice(from_start);
+        end.copy_from_slice(from_end);
+        for (vector, &bytes) in vectors.iter_mut().zip(from_vectors) {
+            // SAFETY: a reference is aligned, and the fence comes before any other access to it.
+            unsafe { _mm_stream_si128(vector, bytemuck::cast(bytes)) };
+        }
+        // SAFETY: every x86-64 processor has the instruction.
+        unsafe { _mm_sfence() };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    to.copy_from_slice(from);
 }
 
 pub const STACK_BYTES: usize = 32 << 10;
@@ -172,5 +202,24 @@ impl Packer {
         self.pack_with(numbers.len() + super::simd::MAX_LANES, |to| {
             to[..numbers.len()].copy_from_slice(numbers)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_past_the_caches_takes_any_start_and_length() {
+        let from: Vec<u8> = (1..=100).collect();
+        for start in 0..20 {
+            for length in 0..=80 {
+                let mut memory = Memory::new(2 * LINE_BYTES).unwrap();
+                let mut expected = memory.view().to_vec();
+                expected[start..][..length].copy_from_slice(&from[3..][..length]);
+                copy_past_caches(&mut memory.bytes()[start..][..length], &from[3..][..length]);
+                assert_eq!(memory.view(), expected);
+            }
+        }
     }
 }

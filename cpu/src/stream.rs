@@ -2,7 +2,8 @@
 
 use super::fault::Fault;
 use super::frame::{BURST_ROWS, Half, Run};
-use super::memory::{Memory, on_stack};
+use super::memory::{Memory, copy_past_caches, on_stack};
+use super::pool::Pool;
 use super::runner::Cpu;
 use super::team::Team;
 use super::window::{self, Window};
@@ -29,10 +30,20 @@ pub struct Stream {
 
 impl Stream {
     pub fn new(cpu: Arc<Cpu>) -> io::Result<Self> {
-        let mut memory = Memory::new(cpu.stream_scratch_bytes + cpu.state_bytes)?;
+        let memory = Memory::new(cpu.stream_scratch_bytes + cpu.state_bytes)?;
+        Ok(Self::in_memory(cpu, memory))
+    }
+
+    /// One of many streams that come and go together. Making it and dropping it take a lock.
+    pub fn in_pool(cpu: Arc<Cpu>, pool: &Pool) -> io::Result<Self> {
+        let memory = Memory::in_pool(cpu.stream_scratch_bytes + cpu.state_bytes, pool)?;
+        Ok(Self::in_memory(cpu, memory))
+    }
+
+    fn in_memory(cpu: Arc<Cpu>, mut memory: Memory) -> Self {
         window::place_constants(&cpu, memory.bytes());
         let window = LastTicks::new(&cpu.plan);
-        Ok(Self { memory, window, cpu, position: 0, is_ahead: false, loan: None })
+        Self { memory, window, cpu, position: 0, is_ahead: false, loan: None }
     }
 
     pub fn cpu(&self) -> &Arc<Cpu> {
@@ -78,8 +89,8 @@ impl Stream {
     pub fn copy_part_from(&mut self, source: &Self, part: Range<usize>) {
         assert!(Arc::ptr_eq(&self.cpu, &source.cpu), "expected two streams of one runner");
         let start = self.cpu.stream_scratch_bytes;
-        self.memory.bytes()[start..][part.clone()]
-            .copy_from_slice(&source.memory.view()[start..][part.clone()]);
+        let from = &source.memory.view()[start..][part.clone()];
+        copy_past_caches(&mut self.memory.bytes()[start..][part.clone()], from);
         if part.end == self.copy_bytes() {
             self.position = source.position;
             self.is_ahead = false;
