@@ -43,7 +43,7 @@ mod simulator;
 mod status;
 
 pub use book::{Book, Level, Quote};
-pub use decode::{Account, DecodeError, Decoder, FeedError, Item, PassedOver, WireFormat};
+pub use decode::{Account, Contents, DecodeError, Decoder, FeedError, Item, Needs, PassedOver, WireFormat};
 pub use event::{Event, Kind, PRICE_SCALE, Side, extra_id};
 pub use features::{FeatureState, Features, Outcome, Recipe, RecipeError, parse_duration_ns};
 #[cfg(feature = "feeds")]

@@ -26,7 +26,9 @@ use crate::features::Recipe;
 /// Room for a gap in every stock of Nasdaq's, or for a snapshot of 5,000 levels a side.
 const RESERVED_EVENTS: usize = 1 << 14;
 /// The start of a saved decoder. The digit is the version of what follows.
-const SAVED_MAGIC: &[u8] = b"attick decoder 1";
+const SAVED_MAGIC: &[u8] = b"attick decoder 2";
+/// Version 1 ends before the part about a connection to Databento.
+const FIRST_SAVED_MAGIC: &[u8] = b"attick decoder 1";
 
 /// A format that comes over a network.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,6 +104,12 @@ macro_rules! dispatch {
 impl State {
     fn protocol(&mut self) -> &mut dyn Protocol {
         dispatch!(self, protocol => protocol, sequencer => &mut **sequencer)
+    }
+
+    /// Only Binance's trades are a stream apart from the book's, which a gateway may not have asked for.
+    #[inline]
+    fn check_trades(&mut self, has_ended: bool) -> Decoded<()> {
+        if let Self::Binance(session) = self { session.check_trades(has_ended) } else { Ok(()) }
     }
 }
 
@@ -185,7 +193,33 @@ impl Decoder {
     /// Passes over the streams, and refuses the schemas, that are too poor for the recipe, as a replay does.
     /// After several calls, a feed must suit every one of the recipes.
     pub fn require(&mut self, recipe: &Recipe) {
-        self.state.protocol().require(Needs::of(recipe));
+        self.set_needs(self.needs().and(Needs::of(recipe)));
+    }
+
+    /// Like [`require`](Self::require), in the place of all that was required before. Books that have begun go
+    /// on, so first check the needs against the [`supply`](Self::supply).
+    pub fn set_needs(&mut self, needs: Needs) {
+        self.state.protocol().set_needs(needs);
+    }
+
+    /// What is required of the feed. ITCH has all that a recipe can need, and keeps no note of it.
+    #[inline]
+    pub fn needs(&self) -> Needs {
+        match &self.state {
+            State::Itch(_) | State::Mold(_) => Needs::default(),
+            State::Dbn(session) => session.instruments.rules.needs,
+            State::Binance(session) => session.needs(),
+        }
+    }
+
+    /// The greatest needs that the feed meets for every book that has begun, as far as its bytes have shown.
+    #[inline]
+    pub fn supply(&mut self) -> Needs {
+        match &mut self.state {
+            State::Itch(_) | State::Mold(_) => Needs::ALL,
+            State::Dbn(session) => session.supply(),
+            State::Binance(session) => session.supply(),
+        }
     }
 
     /// Gives the events of the symbol with this name the id `symbol`. A book that has missed messages by then
@@ -233,6 +267,7 @@ impl Decoder {
             protocol => self.reassembly.decode(protocol, bytes, output, deliver),
             sequencer => receive_datagram(sequencer, bytes, received_ns, output, deliver)
         );
+        let outcome = outcome.and_then(|()| self.state.check_trades(false));
         self.conclude(outcome, deliver)
     }
 
@@ -246,6 +281,7 @@ impl Decoder {
             protocol => self.reassembly.end(protocol, output).and(protocol.settle(output)),
             sequencer => sequencer.give_up(output, deliver)
         );
+        let outcome = outcome.and_then(|()| self.state.check_trades(true));
         self.conclude(outcome, deliver)
     }
 
@@ -352,7 +388,8 @@ impl Decoder {
         // Serving a symbol may leave events for the next call to give.
         let waiting: Vec<_> =
             self.output.events.iter().map(|event| (event.symbol, event_message(0, 0, event))).collect();
-        let parts = (&self.state, &self.reassembly, &self.output.symbols, waiting);
+        let connection = if let State::Dbn(session) = &self.state { Some(session.connection) } else { None };
+        let parts = (&self.state, &self.reassembly, &self.output.symbols, waiting, connection);
         let body = postcard::to_allocvec(&parts).expect("every collection of a decoder knows its length");
         [SAVED_MAGIC, &xxh3_64(&body).to_le_bytes(), &body].concat()
     }
@@ -360,16 +397,23 @@ impl Decoder {
     /// A decoder that goes on where the saved one was, and serves the same symbols.
     pub fn restore(saved: &[u8]) -> Result<Self, DecodeError> {
         let refuse = |problem: &str| DecodeError::new("a saved decoder", problem);
-        let Some((checksum, body)) = saved.strip_prefix(SAVED_MAGIC).and_then(<[u8]>::split_first_chunk)
-        else {
+        let is_first_version = saved.starts_with(FIRST_SAVED_MAGIC);
+        let magic = if is_first_version { FIRST_SAVED_MAGIC } else { SAVED_MAGIC };
+        let Some((checksum, body)) = saved.strip_prefix(magic).and_then(<[u8]>::split_first_chunk) else {
             let found = shown(&saved[..saved.len().min(SAVED_MAGIC.len())]);
             return Err(refuse(&format!("expected it to start with {}, found {found}", shown(SAVED_MAGIC))));
         };
         if xxh3_64(body) != u64::from_le_bytes(*checksum) {
             return Err(refuse("expected its checksum to match, found it damaged or cut short"));
         }
-        let (state, reassembly, symbols, waiting): (_, _, _, Vec<(u32, Vec<u8>)>) =
-            postcard::from_bytes(body).map_err(|error| refuse(&error.to_string()))?;
+        let unreadable = |error: postcard::Error| refuse(&error.to_string());
+        let (parts, rest) = postcard::take_from_bytes(body).map_err(unreadable)?;
+        let (mut state, reassembly, symbols, waiting): (_, _, _, Vec<(u32, Vec<u8>)>) = parts;
+        let connection =
+            if is_first_version { None } else { postcard::from_bytes(rest).map_err(unreadable)? };
+        if let (State::Dbn(session), Some(connection)) = (&mut state, connection) {
+            session.connection = connection;
+        }
         let mut decoder = Self::with(state, reassembly, symbols);
         for (symbol, message) in waiting {
             decoder.output.events.push(read_event(&message, symbol).map_err(|problem| refuse(&problem))?);

@@ -22,3 +22,4 @@ pub mod symbols;
 pub use account::{Account, Item, PassedOver};
 pub use decoder::{Decoder, WireFormat};
 pub use error::{DecodeError, FeedError};
+pub use needs::{Contents, Needs};

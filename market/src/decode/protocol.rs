@@ -8,8 +8,8 @@ use super::output::Output;
 pub const MAX_RECORD_BYTES: usize = 1 << 24;
 
 pub trait Protocol {
-    /// Adds to what the features need, so that a feed that lacks it is refused as in a replay.
-    fn require(&mut self, _needs: Needs) {}
+    /// Says what the features need from now on, so that a feed that lacks it is refused as in a replay.
+    fn set_needs(&mut self, _needs: Needs) {}
 
     /// Follows a change in the symbols that are served: `name` now has this slot, or none.
     fn serve(&mut self, name: &[u8], slot: Option<u32>, output: &mut Output);
@@ -31,6 +31,9 @@ pub trait StreamProtocol: Protocol {
 
     /// The next call to `record_length` has a new start.
     fn forget_half_record(&mut self) {}
+
+    /// The last bytes were bad, so the next may not start a record.
+    fn lose_framing(&mut self) {}
 
     /// Whether these bytes only part two messages or end the stream, and are no message themselves.
     fn is_filler(_record: &[u8]) -> bool {

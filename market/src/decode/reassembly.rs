@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::Decoded;
 use super::output::{Deliver, Output};
-use super::protocol::{Protocol, StreamProtocol};
+use super::protocol::StreamProtocol;
 
 /// How much of a piece is copied at a time behind a half record.
 const STEP_BYTES: usize = 1024;
@@ -124,7 +124,8 @@ impl Position {
     }
 
     #[cold]
-    fn fail(&mut self, problem: &str, protocol: &mut impl Protocol, output: &mut Output) {
+    fn fail(&mut self, problem: &str, protocol: &mut impl StreamProtocol, output: &mut Output) {
+        protocol.lose_framing();
         self.problem.get_or_insert_with(|| format!("byte {}: {problem}", self.bytes));
         if !std::mem::replace(&mut self.is_lost, true) {
             protocol.lose_messages(output);

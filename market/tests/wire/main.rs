@@ -2,6 +2,7 @@
 
 mod allocation;
 mod damage;
+mod lost_framing;
 mod lost_packets;
 mod pieces;
 mod rig;

@@ -83,3 +83,24 @@ fn a_schema_that_is_too_poor_for_the_recipe_is_refused_as_in_a_replay() {
         );
     }
 }
+
+#[test]
+fn a_binance_connection_with_no_trades_is_reported_until_one_comes() {
+    let mut decoder = Decoder::new(WireFormat::Binance);
+    decoder.serve("AB", 0);
+    decoder.require(&Recipe::from_json(r#"{"levels": 1, "columns": ["trade_flow"]}"#).unwrap());
+    let mut complaints = Vec::new();
+    for minute in 0..30_u64 {
+        let fields = match minute {
+            12 => r#""e":"trade","t":1,"p":"101","q":"1","m":false"#,
+            _ => r#""e":"bookTicker","u":1,"b":"100","B":"1","a":"101","A":"2""#,
+        };
+        let message = format!(r#"{{{fields},"s":"AB","E":{}}}"#, 1_700_000_000_000 + 60_000 * minute);
+        if let Err(error) = decoder.decode(message.as_bytes(), 0, |_, _| {}) {
+            assert!(error.to_string().ends_with("subscribe to trade or aggTrade"), "{error}");
+            complaints.push(minute);
+        }
+    }
+    assert_eq!(complaints, [5, 10]);
+    assert!(Decoder::restore(&decoder.save()).unwrap().supply().contents.trades);
+}

@@ -107,6 +107,10 @@ impl Listing {
         *self.trade_streams[market as usize].get_or_insert(stream) == stream
     }
 
+    pub fn has_had_trade(&self) -> bool {
+        self.trade_streams.iter().any(Option::is_some)
+    }
+
     /// Gives a trade to its market's book of full depth.
     pub fn trade(&self, trade: ReportedTrade, time_ns: i64, output: &mut Output) {
         let own =

@@ -9,11 +9,11 @@ use super::book::DepthSnapshot;
 use super::framing::EndFinder;
 use super::listing::Listing;
 use super::message::{Clocks, Message, Stream};
-use super::tops::{Top, Tops};
-use super::trade::TradeStream;
+use super::tops::{CONTENTS, Top, Tops};
+use super::trade::{TradeStream, TradeWatch};
 use crate::decode::account::Item;
 use crate::decode::error::{Decoded, shown};
-use crate::decode::needs::Needs;
+use crate::decode::needs::{Contents, Needs};
 use crate::decode::output::Output;
 use crate::decode::protocol::{Protocol, StreamProtocol};
 
@@ -93,6 +93,8 @@ pub struct BinanceSession {
     so_far: SoFar,
     needs: Needs,
     end_finder: EndFinder,
+    #[serde(skip)]
+    trades: TradeWatch,
     /// Those of the current message.
     #[serde(skip)]
     levels: Vec<PriceLevel>,
@@ -106,6 +108,26 @@ impl BinanceSession {
 
     pub fn reserve(&mut self) {
         self.levels.reserve(RESERVED_LEVELS);
+        self.trades.has_seen = self.listings.all.iter().any(Listing::has_had_trade);
+    }
+
+    pub fn needs(&self) -> Needs {
+        self.needs
+    }
+
+    /// Until a book has come, the feed may turn out to have any of Binance's streams.
+    pub fn supply(&self) -> Needs {
+        let Some(books) = self.tops.supply() else { return Needs { contents: CONTENTS, ..Needs::ALL } };
+        Needs { contents: Contents { trades: self.trades.has_seen, ..books.contents }, ..books }
+    }
+
+    /// Reports a connection that brings no trades, if they are needed. A file is judged at its end.
+    pub fn check_trades(&mut self, has_ended: bool) -> Decoded<()> {
+        match self.supply().contents.trades || !self.needs.contents.trades {
+            true => Ok(()),
+            false if has_ended => self.needs.check_contents(Contents { trades: false, ..CONTENTS }),
+            false => self.trades.complain_if_overdue(self.time_ns),
+        }
     }
 
     /// `name` is asked for the symbol of books that name none, unless an earlier file has given one.
@@ -229,6 +251,7 @@ impl BinanceSession {
         };
         let place =
             self.listings.place_of(message.symbol().ok_or("expected the field s in a trade, found none")?);
+        self.trades.has_seen = true;
         let listing = &mut self.listings.all[place];
         if !listing.takes_trades_from(stream, trade.market) {
             output.account.pass_over(Item::Message, "of trades that another stream has too", message.label());
@@ -247,8 +270,8 @@ impl BinanceSession {
 }
 
 impl Protocol for BinanceSession {
-    fn require(&mut self, needs: Needs) {
-        self.needs = self.needs.and(needs);
+    fn set_needs(&mut self, needs: Needs) {
+        self.needs = needs;
     }
 
     fn serve(&mut self, name: &[u8], slot: Option<u32>, _output: &mut Output) {
@@ -287,6 +310,7 @@ impl StreamProtocol for BinanceSession {
                 Err(format!("expected a JSON object, found {}", shown(line)))
             };
         };
+        self.needs.check_contents(CONTENTS)?;
         self.so_far.any_json = true;
         self.so_far.is_binance |= message.stream != Stream::Foreign;
         match message.stream {

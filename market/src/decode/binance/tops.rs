@@ -11,7 +11,7 @@ use super::trade::{ReportedTrade, TRADES_WITHOUT_BOOK};
 use crate::decode::account::Item;
 use crate::decode::clock::SECOND_NS;
 use crate::decode::error::Decoded;
-use crate::decode::needs::{Needs, TOO_POOR, TOO_SHALLOW};
+use crate::decode::needs::{Contents, Needs, TOO_POOR, TOO_SHALLOW};
 use crate::decode::output::Output;
 use crate::event::Event;
 
@@ -19,6 +19,8 @@ use crate::event::Event;
 const PATIENCE_NS: i64 = 3 * SECOND_NS;
 const PATIENCE_MESSAGES: usize = 10_000;
 const FULL_DEPTH: usize = usize::MAX;
+/// What the fullest of Binance's feeds has.
+pub const CONTENTS: Contents = Contents { order_counts: false, ..Contents::ALL };
 const SHALLOWER: &str = "of a stream with fewer levels than another";
 
 /// A message of the best levels, or a trade that must keep its place among them.
@@ -50,6 +52,12 @@ impl Tops {
             () if needs.contents.order_flow => Some(TOO_POOR),
             () => None,
         }
+    }
+
+    /// That of the deepest stream, had it trades beside it. `None` until a book has come.
+    pub fn supply(&self) -> Option<Needs> {
+        let contents = Contents { order_flow: !self.are_books(), ..CONTENTS };
+        (self.deepest > 0).then(|| Needs { levels: self.deepest.min(Needs::ALL.levels), contents })
     }
 
     /// Whether the books so far come from these streams.

@@ -6,9 +6,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::header::{MAGIC, Metadata, header_length, text_field};
+use super::header::{MAGIC, Metadata, text_field};
 use super::instruments::{FileRules, Instruments};
-use super::record::{ALL_VENUES, BookType, Header, LAST, LevelsRecord, MBO, OrderRecord};
+use super::layout::{
+    BEFORE_LEVELS_BYTES, ERROR_BYTES, ERROR_TYPE, LEVEL_BYTES, MAPPING_LAYOUTS, MAPPING_TYPE, ORDER_BYTES,
+    RECORDS_SKIPPED, STATUS_BYTES, STATUS_TYPE, SYSTEM_TYPE, check_length, checked_length, confirmed_length,
+    count_at, field, has_length, is_length_of, length_of_book, other_type, price_at, time_at,
+};
+use super::record::{
+    ALL_VENUES, BookType, Header, LAST, LevelsRecord, MBO, OrderRecord, SNAPSHOT, TOP_OF_BOOK,
+    TOP_OF_BOOK_SUPPLY,
+};
 use crate::decode::account::Item;
 use crate::decode::error::Decoded;
 use crate::decode::levels::with_order_count;
@@ -17,84 +25,21 @@ use crate::decode::output::Output;
 use crate::decode::protocol::{Protocol, StreamProtocol};
 use crate::event::{Event, Side};
 
-/// The length, the type, the publisher, the instrument and the venue's time.
-const RECORD_HEADER_BYTES: usize = 16;
-/// A record's first byte gives its length in these units.
-const LENGTH_UNIT_BYTES: usize = 4;
-/// A live session may add its send time to each record.
-const SEND_TIME_BYTES: usize = size_of::<u64>();
-const ORDER_BYTES: usize = 56;
-/// What comes before the levels of a record that has them, and each level's bid and ask.
-const BEFORE_LEVELS_BYTES: usize = 48;
-const LEVEL_BYTES: usize = 32;
-const UNDEFINED_PRICE: i64 = i64::MAX;
-
-const STATUS_TYPE: u8 = 0x12;
-const STATUS_BYTES: usize = 40;
-const ERROR_TYPE: u8 = 0x15;
-const ERROR_BYTES: usize = 320;
-/// The code of the error with which the gateway says that it has dropped records for a slow reader.
-const RECORDS_SKIPPED: u8 = 7;
-const MAPPING_TYPE: u8 = 0x16;
-/// The length of a mapping record, and where the instrument's name lies in it: now, and in version 1.
-const MAPPING_LAYOUTS: [(usize, std::ops::Range<usize>); 2] = [(176, 89..160), (80, 38..60)];
-const SYSTEM_TYPE: u8 = 0x17;
 const NO_BOOK: &str = "that leave the book alone";
 
-#[inline(always)]
-fn field<const BYTES: usize>(record: &[u8], at: usize) -> [u8; BYTES] {
-    record[at..at + BYTES].try_into().expect("the slice has that length")
-}
-
-#[inline(always)]
-fn price_at(record: &[u8], at: usize) -> Option<i64> {
-    Some(i64::from_le_bytes(field(record, at))).filter(|&price| price != UNDEFINED_PRICE)
-}
-
-#[inline(always)]
-fn count_at(record: &[u8], at: usize) -> u32 {
-    u32::from_le_bytes(field(record, at))
-}
-
-/// `None` if it is undefined.
-#[inline(always)]
-fn time_at(record: &[u8], at: usize) -> Option<i64> {
-    u64::from_le_bytes(field(record, at)).try_into().ok()
-}
-
-#[inline(always)]
-fn length_of_book(book_type: BookType) -> usize {
-    book_type.detail.levels().map_or(ORDER_BYTES, |levels| BEFORE_LEVELS_BYTES + levels * LEVEL_BYTES)
-}
-
-#[inline(always)]
-fn has_length(found: usize, expected: usize) -> bool {
-    found == expected || found == expected + SEND_TIME_BYTES
-}
-
-/// A longer record would swallow those after it.
-#[inline(always)]
-fn check_length(record: &[u8], expected: usize) -> Decoded<()> {
-    if has_length(record.len(), expected) {
-        Ok(())
-    } else {
-        Err(format!("expected a record of {expected} bytes, found {}", record.len()))
-    }
-}
-
-/// Whether these bytes start as a record that holds a book does.
-pub fn starts_book_record(start: &[u8]) -> bool {
-    let &[units, record_type, ref rest @ ..] = start else { return false };
-    let length = LENGTH_UNIT_BYTES * usize::from(units);
-    BookType::of(record_type).is_some_and(|book_type| has_length(length, length_of_book(book_type)))
-        && rest.contains(&0)
-}
-
-/// The receive time of a record that holds a book.
-pub fn received_ns(record: &[u8]) -> Decoded<Option<i64>> {
-    let Some(book_type) = BookType::of(record[1]) else { return Ok(None) };
-    check_length(record, length_of_book(book_type))?;
-    Ok(time_at(record, if record[1] == MBO { 40 } else { 32 }))
+/// What is known of the bytes since the last header.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Connection {
+    /// The supply of the header's schema, if it states one.
+    stated_supply: Option<Needs>,
+    /// That is less than the features need.
+    is_refused: bool,
+    /// Its mbo records give only the best levels.
+    is_top_of_book: bool,
+    /// Bad bytes have hidden where the next record starts.
+    is_framing_lost: bool,
+    /// Records were lost just before, and may have held the start of a snapshot.
+    may_be_in_snapshot: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -105,6 +50,9 @@ pub struct DbnSession {
     last_time_ns: i64,
     any_book: bool,
     pub instruments: Instruments,
+    /// A decoder saves it apart, since the first version of its saved form had none.
+    #[serde(skip)]
+    pub connection: Connection,
 }
 
 impl DbnSession {
@@ -129,13 +77,12 @@ impl DbnSession {
     pub fn take_header(&mut self, header: &[u8]) -> Decoded<()> {
         let metadata = Metadata::read(header)?;
         let needs = self.instruments.rules.needs;
-        if let Some(BookType { detail, contents, .. }) = metadata.record_type.and_then(BookType::of) {
-            needs.check_levels(detail.levels())?;
-            needs.check_contents(Contents {
-                order_flow: contents.order_flow && !metadata.is_tbbo,
-                ..contents
-            })?;
-        }
+        let stated_supply = metadata.record_type.and_then(BookType::of).map(|book_type| {
+            let Needs { levels, contents } = book_type.supply();
+            let order_flow = contents.order_flow && !metadata.is_tbbo;
+            Needs { levels, contents: Contents { order_flow, ..contents } }
+        });
+        self.connection = Connection { stated_supply, ..Connection::default() };
         self.record_type = metadata.record_type;
         self.last_time_ns = metadata.start_ns.try_into().unwrap_or(0);
         if self.instruments.names.take_header(metadata) {
@@ -143,7 +90,24 @@ impl DbnSession {
         }
         let has_one_schema = self.record_type.is_some();
         self.instruments.start_file(FileRules { needs, has_one_schema, lacks_receive_times: false });
-        Ok(())
+        self.check_schema()
+    }
+
+    /// Refuses a stated schema that is too poor, and with it every record until the next header.
+    #[cold]
+    fn check_schema(&mut self) -> Decoded<()> {
+        let needs = self.instruments.rules.needs;
+        let checked = self.connection.stated_supply.map_or(Ok(()), |supply| needs.check(supply));
+        self.connection.is_refused = checked.is_err();
+        checked
+    }
+
+    /// What the schema and all the books so far have in common.
+    #[inline]
+    pub fn supply(&mut self) -> Needs {
+        let Connection { stated_supply, is_top_of_book, .. } = self.connection;
+        let limits = stated_supply.into_iter().chain(is_top_of_book.then_some(TOP_OF_BOOK_SUPPLY));
+        limits.fold(self.instruments.supply(), Needs::common)
     }
 
     /// A record with no receive time takes the venue's, but not so as to go back.
@@ -174,6 +138,14 @@ impl DbnSession {
             action: record[38],
             side: record[39],
         };
+        self.connection.is_top_of_book |= header.flags & TOP_OF_BOOK != 0;
+        if self.connection.may_be_in_snapshot {
+            if header.flags & SNAPSHOT != 0 && order.action != b'R' {
+                output.account.pass_over(Item::Message, "of a snapshot whose start may have been lost", "");
+                return Ok(());
+            }
+            self.connection.may_be_in_snapshot = false;
+        }
         if received_ns.is_none() && order.action == b'R' && header.flags & LAST != 0 {
             self.instruments.empty_snapshot(header);
             return Ok(());
@@ -184,6 +156,9 @@ impl DbnSession {
     fn copy_levels(&mut self, record: &[u8], book_type: BookType, output: &mut Output) -> Decoded<()> {
         let length = length_of_book(book_type);
         check_length(record, length)?;
+        if self.connection.is_refused {
+            return self.check_schema();
+        }
         self.any_book = true;
         let mut header = self.header(record, time_at(record, 32), record[30])?;
         if book_type.is_consolidated {
@@ -237,8 +212,13 @@ impl DbnSession {
                 self.lose_messages(output);
             }
             (other @ (ERROR_TYPE | SYSTEM_TYPE), _) | (other, None) => {
-                let name = type_name(other)
+                let (name, lengths) = other_type(other)
                     .ok_or_else(|| format!("expected a known type of record, found type {other}"))?;
+                // Bytes that are no record would otherwise swallow true ones, with no error.
+                if !is_length_of(other, record.len()) {
+                    let found = record.len();
+                    return Err(format!("expected {lengths:?} bytes in a record of {name}, found {found}"));
+                }
                 output.account.pass_over(Item::Message, NO_BOOK, name);
             }
             (other, Some(expected)) => {
@@ -247,20 +227,6 @@ impl DbnSession {
         }
         Ok(())
     }
-}
-
-/// The name of a type of record that is not read.
-fn type_name(record_type: u8) -> Option<&'static str> {
-    Some(match record_type {
-        0x00 => "mbp-0",
-        0x11 | 0x20..=0x24 => "ohlcv",
-        0x13 => "instrument-def",
-        0x14 => "imbalance",
-        ERROR_TYPE => "error",
-        SYSTEM_TYPE => "system",
-        0x18 => "statistics",
-        _ => return None,
-    })
 }
 
 /// `None` if a status record does not say, as when it is about short selling.
@@ -278,8 +244,10 @@ fn is_halted(status: &[u8]) -> Option<bool> {
 }
 
 impl Protocol for DbnSession {
-    fn require(&mut self, needs: Needs) {
-        self.instruments.rules.needs = self.instruments.rules.needs.and(needs);
+    fn set_needs(&mut self, needs: Needs) {
+        self.instruments.rules.needs = needs;
+        self.connection.is_refused =
+            self.connection.stated_supply.is_some_and(|supply| supply.and(needs) != supply);
     }
 
     fn serve(&mut self, name: &[u8], slot: Option<u32>, _output: &mut Output) {
@@ -287,6 +255,7 @@ impl Protocol for DbnSession {
     }
 
     fn lose_messages(&mut self, output: &mut Output) {
+        self.connection.may_be_in_snapshot = true;
         self.instruments.lose_records(self.last_time_ns, output);
     }
 
@@ -297,19 +266,17 @@ impl Protocol for DbnSession {
 }
 
 impl StreamProtocol for DbnSession {
-    /// No record starts as a header does, since `B` is the type of none.
     #[inline(always)]
     fn record_length(&mut self, bytes: &[u8]) -> Decoded<Option<usize>> {
-        let Some(start) = bytes.first_chunk() else { return Ok(None) };
-        if start.starts_with(MAGIC) {
-            return header_length(start).map(Some);
+        if self.connection.is_framing_lost {
+            return confirmed_length(bytes)
+                .inspect(|length| self.connection.is_framing_lost = length.is_none());
         }
-        match LENGTH_UNIT_BYTES * usize::from(start[0]) {
-            length @ RECORD_HEADER_BYTES.. => Ok(Some(length)),
-            length => {
-                Err(format!("expected a record of at least {RECORD_HEADER_BYTES} bytes, found {length}"))
-            }
-        }
+        checked_length(bytes)
+    }
+
+    fn forget_half_record(&mut self) {
+        self.connection.is_framing_lost = false;
     }
 
     #[inline(always)]
@@ -324,5 +291,9 @@ impl StreamProtocol for DbnSession {
             None if record.starts_with(MAGIC) => self.take_header(record),
             None => self.other(record, output),
         }
+    }
+
+    fn lose_framing(&mut self) {
+        self.connection.is_framing_lost = true;
     }
 }

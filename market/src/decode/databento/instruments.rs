@@ -6,12 +6,14 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::book::{InstrumentBook, order_event};
-use super::record::{ALL_VENUES, BookType, Detail, Header, LAST, LevelsRecord, OrderRecord, SNAPSHOT};
+use super::record::{
+    ALL_VENUES, BookType, Detail, Header, LAST, LevelsRecord, OrderRecord, SNAPSHOT, TOP_OF_BOOK_SUPPLY,
+};
 use super::symbology::InstrumentNames;
 use crate::decode::account::{Account, Item};
 use crate::decode::clock::DAY_NS;
 use crate::decode::error::{Decoded, FeedError};
-use crate::decode::needs::{Contents, Needs, TOO_POOR, TOO_SHALLOW};
+use crate::decode::needs::{Needs, TOO_POOR, TOO_SHALLOW};
 use crate::decode::output::Output;
 use crate::event::{Event, Kind};
 
@@ -52,6 +54,9 @@ struct Instrument {
     /// A clear came with no time, and waits for the next record to give one.
     owes_clear: bool,
     book: InstrumentBook,
+    /// A sample has come with a trade. A restored decoder waits for the next to say so again.
+    #[serde(skip)]
+    has_sampled_trades: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -64,6 +69,9 @@ pub struct Instruments {
     /// Of the current file.
     any_order: bool,
     any_tick: bool,
+    /// `None` once a book has begun, ended or changed its detail, until it is worked out again.
+    #[serde(skip)]
+    supply: Option<Needs>,
 }
 
 impl Instruments {
@@ -76,6 +84,19 @@ impl Instruments {
     /// Time has passed that no file covers: a book of orders can be trusted again only from a clear.
     pub fn miss_time(&mut self) {
         self.known.values_mut().for_each(|known| known.detail = None);
+        self.supply = None;
+    }
+
+    /// What all the books that are read have in common.
+    #[inline]
+    pub fn supply(&mut self) -> Needs {
+        *self.supply.get_or_insert_with(|| {
+            let read = self.known.iter().filter(|(_, known)| known.slot.is_some());
+            let types = read.filter_map(|(&key, known)| {
+                Some(BookType::new(known.detail?, publisher_of(key) == ALL_VENUES, known.has_sampled_trades))
+            });
+            types.map(BookType::supply).fold(Needs::ALL, Needs::common)
+        })
     }
 
     /// Adds the events of an mbo record. `name` is asked once a day for each instrument.
@@ -92,8 +113,7 @@ impl Instruments {
         let event = order_event(header, record)?;
         let FileRules { needs, lacks_receive_times, .. } = self.rules;
         if event.kind == Kind::Level {
-            needs.check_levels(Some(1))?;
-            needs.check_contents(Contents { trades: true, ..Contents::NONE })?;
+            needs.check(TOP_OF_BOOK_SUPPLY)?;
         }
         if event.kind == Kind::Nothing && matches!(record.action, b'A' | b'M') {
             output.account.pass_over(
@@ -154,6 +174,8 @@ impl Instruments {
     pub fn lose_records(&mut self, time_ns: i64, output: &mut Output) {
         let start = output.events.len();
         for instrument in self.known.values_mut() {
+            // A clear from before the loss must not end the gap.
+            instrument.owes_clear = false;
             let Some(symbol) = instrument.slot else { continue };
             let base = Event::new(Kind::Nothing, symbol, time_ns);
             // The gap's tick takes the place of those that were owed.
@@ -173,6 +195,7 @@ impl Instruments {
             instrument.has_book = false;
             instrument.is_in_missed_snapshot |= instrument.book.is_in_snapshot();
             instrument.book.start_afresh();
+            self.supply = None;
         }
     }
 
@@ -209,7 +232,9 @@ impl Instruments {
     ) -> Decoded<Option<(u32, &mut InstrumentBook)>> {
         let instrument = self.known.entry(key(header.publisher, header.instrument)).or_default();
         if !instrument.valid_ns.contains(&header.time_ns) {
+            let before = (instrument.slot, instrument.detail);
             instrument.find_slot(header, name(&self.names), &mut self.owners, output)?;
+            self.supply.take_if(|_| before != (instrument.slot, instrument.detail));
         }
         let Some(symbol) = instrument.slot else {
             instrument.is_in_missed_snapshot = header.flags & (SNAPSHOT | LAST) == SNAPSHOT;
@@ -223,6 +248,11 @@ impl Instruments {
             }
             instrument.is_chosen = !self.rules.has_one_schema;
             instrument.change_detail(detail, starts_book, header.time_ns, &mut output.events);
+            self.supply = None;
+        }
+        if detail == Detail::Samples && book_type.contents.trades && !instrument.has_sampled_trades {
+            instrument.has_sampled_trades = true;
+            self.supply = None;
         }
         Ok(Some((symbol, &mut instrument.book)))
     }
@@ -230,6 +260,10 @@ impl Instruments {
 
 fn key(publisher: u16, instrument: u32) -> u64 {
     u64::from(publisher) << 32 | u64::from(instrument)
+}
+
+fn publisher_of(key: u64) -> u16 {
+    (key >> 32) as u16
 }
 
 impl Instrument {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::decode::needs::Contents;
+use crate::decode::needs::{Contents, Needs};
 
 pub const SCHEMAS: &str =
     "a schema that holds a book (mbo, mbp-10, mbp-1, cmbp-1, or one of the bbo schemas)";
@@ -18,6 +18,10 @@ pub const SNAPSHOT: u8 = 32;
 /// It is a whole level, and not one order.
 pub const WHOLE_LEVEL: u8 = 16;
 pub const MAYBE_BAD_BOOK: u8 = 4;
+
+/// What mbo records with the flag [`TOP_OF_BOOK`] give.
+pub const TOP_OF_BOOK_SUPPLY: Needs =
+    Needs { levels: 1, contents: Contents { trades: true, ..Contents::NONE } };
 
 /// The types of record that hold a book. Those with a C are consolidated over all venues.
 pub const MBO: u8 = 0xa0;
@@ -100,13 +104,22 @@ impl BookType {
             _ => return None,
         };
         let is_consolidated = matches!(record_type, CMBP_1 | CBBO_1S | CBBO_1M | TCBBO);
+        Some(Self::new(detail, is_consolidated, record_type == TCBBO))
+    }
+
+    /// A sample repeats the last trade before it and misses the others, unless one `comes_with_each_trade`.
+    #[inline]
+    pub fn new(detail: Detail, is_consolidated: bool, comes_with_each_trade: bool) -> Self {
         let order_flow = detail != Detail::Samples;
-        // A sample repeats the last trade before it, and misses the others.
-        let trades = order_flow || record_type == TCBBO;
-        Some(Self {
+        let trades = order_flow || comes_with_each_trade;
+        Self {
             detail,
             contents: Contents { trades, order_counts: !is_consolidated, order_flow },
             is_consolidated,
-        })
+        }
+    }
+
+    pub fn supply(self) -> Needs {
+        Needs { levels: self.detail.levels().unwrap_or(Needs::ALL.levels), contents: self.contents }
     }
 }

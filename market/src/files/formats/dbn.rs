@@ -1,9 +1,10 @@
 //! Files of Databento Binary Encoding, with their header or cut out of a longer one.
 
 use crate::decode::account::Account;
-use crate::decode::databento::dbn::{DbnSession, received_ns, starts_book_record};
+use crate::decode::databento::dbn::DbnSession;
 use crate::decode::databento::header::{MAGIC, PRELUDE_BYTES, header_length};
 use crate::decode::databento::instruments::Instruments;
+use crate::decode::databento::layout::{received_ns, starts_book_record, stated_length};
 use crate::decode::databento::record::SCHEMAS;
 use crate::decode::error::{FeedError, Result};
 use crate::decode::needs::Contents;
@@ -78,7 +79,7 @@ impl DbnFile {
                 self.read_header()?;
                 continue;
             }
-            return match self.session.record_length(start) {
+            return match stated_length(start) {
                 Ok(Some(length)) => Ok(Some(length)),
                 Ok(None) if start.is_empty() => Ok(None),
                 Ok(None) => self.source.require(PRELUDE_BYTES, "a record").map(|_| None),
