@@ -6,6 +6,7 @@ use std::sync::Arc;
 use attick_market::{self as market, DecodeError, Event, WireFormat};
 
 use crate::control::error::EngineError;
+use crate::control::feed::Feed;
 use crate::control::handle::Control;
 use crate::control::registry::Facts;
 use crate::engine::Engine;
@@ -23,6 +24,8 @@ const PIECE_BYTES: usize = 1 << 16;
 pub struct Decoder {
     inner: market::Decoder,
     facts: Arc<Facts>,
+    /// `None` for ITCH, which has all that any model needs.
+    feed: Option<Arc<Feed>>,
     /// The symbol that it serves in each slot, as of so many changes to the engine's symbols.
     served: Box<[Option<u32>]>,
     changes_seen: u64,
@@ -45,24 +48,33 @@ pub enum BytesError {
 
 impl Decoder {
     /// As a replay does, it passes over the streams, and refuses the schemas, that are too poor for the
-    /// models which the engine serves now. It does not ask again for a model that comes later.
+    /// engine's models, also for those that come later. For as long as it lives, the engine refuses a model
+    /// that reads more than its feed has been found to have.
     pub fn new(control: &Control, format: WireFormat) -> Result<Self, EngineError> {
-        let mut inner = market::Decoder::new(format);
+        let decoder = Self::adopt(control, market::Decoder::new(format), DecoderMark::default())?;
+        // With the lock, so as not to count a model that is about to be refused.
         control.shared.with_registry(|registry| {
-            let models = registry.topics.values().flat_map(|topic| topic.models());
-            models.filter_map(|model| model.recipe.as_ref()).for_each(|recipe| inner.require(recipe));
-            Ok(())
+            decoder.feed.iter().try_for_each(|feed| feed.require(registry.facts.needs.get()))
         })?;
-        Ok(Self::adopt(control, inner, DecoderMark::default()))
+        Ok(decoder)
     }
 
     /// `inner` is new, or comes from this engine's own journal. So any id that it serves is right, or no
     /// symbol's.
-    pub(crate) fn adopt(control: &Control, mut inner: market::Decoder, mark: DecoderMark) -> Self {
+    pub(crate) fn adopt(
+        control: &Control,
+        mut inner: market::Decoder,
+        mark: DecoderMark,
+    ) -> Result<Self, EngineError> {
+        let format = inner.format();
+        let feed = control.shared.with_registry(|registry| match format {
+            WireFormat::Itch | WireFormat::Mold => Ok(None),
+            WireFormat::Dbn | WireFormat::Binance => Ok(Some(registry.add_feed(format, inner.supply()))),
+        })?;
         let facts = control.shared.facts.clone();
         let slots = facts.shape.max_symbols;
         inner.reserve(slots);
-        Self { inner, facts, served: vec![None; slots].into(), changes_seen: 0, mark }
+        Ok(Self { inner, facts, feed, served: vec![None; slots].into(), changes_seen: 0, mark })
     }
 
     /// Before the first MoldUDP64 packet: wants the session from this message on, and not from the first that
@@ -166,6 +178,14 @@ impl Engine {
         decoder.follow_symbols(|mark, symbol, name| {
             self.recorder.iter_mut().for_each(|recorder| recorder.serve(mark, symbol, name));
         });
+        let _decoding = decoder.feed.as_deref().map(Feed::begin_call);
+        if decoder.feed.is_some()
+            && let needs = decoder.facts.needs.get()
+            && needs != decoder.inner.needs()
+        {
+            decoder.inner.set_needs(needs);
+            self.recorder.iter_mut().for_each(|recorder| recorder.set_needs(&decoder.mark, needs));
+        }
         let mut handled = Ok(());
         let hand_in = |events: &[Event], tag| {
             for event in events {
@@ -182,6 +202,9 @@ impl Engine {
             }
         };
         let flushed = self.flush();
+        if let Some(feed) = &decoder.feed {
+            feed.supply.set(decoder.inner.supply());
+        }
         // After the answers have gone out, so that none of them waits for the copy.
         if let Some(recorder) = &mut self.recorder {
             let bytes = if let Call::Bytes(bytes) = call { Some((bytes, received_ns)) } else { None };

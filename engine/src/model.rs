@@ -154,7 +154,7 @@ impl Model {
 
     /// Packs the weights for a device.
     pub fn runner(&self, options: Options) -> Result<Runner, Error> {
-        Runner::new(self.definition.clone(), options)
+        Runner::new(self.definition.clone(), options, None)
     }
 
     /// The same runner for the same options, so that all its streams share one copy of the weights. When a

@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::control::assembly::Assembly;
+use crate::control::assembly::{Assembly, Launch};
 use crate::control::checkpoint::{self, Checkpoint};
 use crate::control::config::Config;
 use crate::control::error::EngineError;
@@ -14,6 +14,7 @@ use crate::control::saved::SavedState;
 use crate::engine::Engine;
 use crate::journal::{Recorders, Step};
 use crate::model::Model;
+use crate::options::Device;
 use crate::predictions::Prediction;
 use crate::tick::clock::Clock;
 use crate::tick::command::{self, Command, Envelope};
@@ -31,29 +32,31 @@ pub struct Rerun {
 }
 
 impl Rerun {
-    /// `setup` takes the place of the settings in `config` that change answers. Unless the engine `goes_live`
-    /// afterwards, no ring gets a file.
+    /// `setup` takes the place of the settings in `config` that change answers, and so does its instruction
+    /// set if this CPU has it. Unless the engine `goes_live` afterwards, no ring gets a file.
     pub fn new(
         setup: &Setup,
+        checkpoint: Option<&Checkpoint>,
         models: &[Model],
         config: Config,
         goes_live: bool,
     ) -> Result<Self, EngineError> {
         let config = impose(setup, config, goes_live)?;
-        let assembly = Assembly::new(find_model(models, setup.model)?, config, setup.workers, goes_live)?;
-        Ok(Self::of(assembly, models))
-    }
-
-    /// The same from a checkpoint, under the settings of the engine that took it.
-    pub fn from_checkpoint(
-        checkpoint: &Checkpoint,
-        models: &[Model],
-        config: Config,
-        goes_live: bool,
-    ) -> Result<Self, EngineError> {
-        let setup = checkpoint.setup();
-        let config = impose(setup, config, goes_live)?;
-        Ok(Self::of(checkpoint::load(checkpoint, models, config, setup.workers, goes_live)?, models))
+        let device = config.options.device;
+        let launch =
+            Launch { shards: setup.workers, goes_live, instructions: setup.available_instructions() };
+        let assembly = match checkpoint {
+            Some(checkpoint) => checkpoint::load(checkpoint, models, config, launch),
+            None => Assembly::new(find_model(models, setup.model)?, config, launch),
+        };
+        match assembly {
+            Ok(assembly) => Ok(Self::of(assembly, models)),
+            // The caller may have asked for no such device.
+            Err(EngineError::Model(cause)) if device != Device::Cpu => {
+                Err(EngineError::JournalsDevice { device, cause })
+            }
+            Err(error) => Err(error),
+        }
     }
 
     fn of(mut assembly: Assembly, models: &[Model]) -> Self {

@@ -6,7 +6,7 @@ use crate::error::Error;
 use crate::history::History;
 use crate::options::{Device, Options};
 use crate::stream::{self, Stream, Workspace};
-use attick_cpu::{self as cpu, Cpu, CpuDetails, Instructions, Memory, Warmer};
+use attick_cpu::{self as cpu, Cpu, CpuDetails, Instructions, Memory, Pool, Warmer};
 use attick_models::{Accuracy, Plan};
 use std::sync::Arc;
 
@@ -25,7 +25,12 @@ enum Backend {
 }
 
 impl Runner {
-    pub(crate) fn new(definition: Arc<Definition>, options: Options) -> Result<Self, Error> {
+    /// With no `instructions`, a CPU takes the [usual](Instructions::chosen) set.
+    pub(crate) fn new(
+        definition: Arc<Definition>,
+        options: Options,
+        instructions: Option<Instructions>,
+    ) -> Result<Self, Error> {
         let Options { device, threads, max_streams, .. } = options;
         let accuracy = options.accuracy()?;
         if threads != 1 {
@@ -46,7 +51,8 @@ impl Runner {
                 } else {
                     Plan::new(graph, cpu::split(threads))?.on_threads(threads)
                 };
-                Backend::Cpu(Arc::new(Cpu::new(plan.with_accuracy(accuracy)?, Instructions::chosen()?)?))
+                let instructions = instructions.map_or_else(Instructions::chosen, Ok)?;
+                Backend::Cpu(Arc::new(Cpu::new(plan.with_accuracy(accuracy)?, instructions)?))
             }
             Device::Cuda => Backend::Cuda(attick_cuda::Runner::new(graph, accuracy, max_streams)?),
             Device::Reference if accuracy != Accuracy::Exact => {
@@ -70,6 +76,15 @@ impl Runner {
     /// A new stream that has its [static inputs](Stream::set_statics).
     pub fn stream_with(&self, statics: &[f32]) -> Result<Stream, Error> {
         let mut stream = self.stream()?;
+        stream.set_statics(statics)?;
+        Ok(stream)
+    }
+
+    /// The same, with its memory from `pool` if it is on the CPU.
+    pub(crate) fn pooled_stream(&self, statics: &[f32], pool: &Pool) -> Result<Stream, Error> {
+        let Backend::Cpu(cpu) = &self.backend else { return self.stream_with(statics) };
+        let backend = stream::Backend::Cpu(cpu::Stream::in_pool(cpu.clone(), pool)?);
+        let mut stream = Stream::new(self.definition.clone(), backend);
         stream.set_statics(statics)?;
         Ok(stream)
     }

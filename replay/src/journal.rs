@@ -8,7 +8,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, anyhow, ensure};
-use attick::{Checkpoint, EngineError, JournalEnd, Model, Prediction, ReplayedTick, replay_journal};
+use attick::{
+    Checkpoint, Device, EngineError, JournalEnd, Model, Platform, Prediction, ReplayedTick, replay_journal,
+};
 
 use crate::output::{Inputs, Kind, Output, PredictionFormat, PredictionWriter};
 use crate::printable::printable;
@@ -49,6 +51,8 @@ pub struct JournalSummary {
     /// Ticks whose prediction differs in any bit from the one that was published.
     pub differing: u64,
     first_difference: Option<String>,
+    /// What published the ticks and what replayed them, each pair once.
+    platforms: Vec<(Platform, Platform)>,
     /// Ticks of other models than the one whose rows were written.
     unwritten: u64,
     /// The rows went to standard output, so nothing else may.
@@ -163,6 +167,12 @@ impl JournalReplay {
 impl JournalSummary {
     fn count(&mut self, tick: &ReplayedTick) {
         self.ticks += 1;
+        let is_known = |(published_on, replayed_on): &(Platform, Platform)| {
+            published_on == tick.published_on && replayed_on == tick.replayed_on
+        };
+        if !self.platforms.iter().any(is_known) {
+            self.platforms.push((tick.published_on.clone(), tick.replayed_on.clone()));
+        }
         self.unrecorded += u64::from(tick.published.is_none());
         if let Some(published) = tick.published.filter(|_| tick.differs()) {
             self.differing += 1;
@@ -196,6 +206,12 @@ impl Display for JournalSummary {
                 writeln!(out, "unfinished {unfinished_bytes} bytes at the end were passed over")?;
             }
         }
+        for (published_on, replayed_on) in &self.platforms {
+            writeln!(out, "written    on {published_on}")?;
+            if published_on != replayed_on {
+                writeln!(out, "replayed   on {replayed_on}")?;
+            }
+        }
         writeln!(out, "ticks      {}", self.ticks)?;
         if self.unwritten > 0 {
             writeln!(out, "unwritten  {} are of other models; --served chooses one", self.unwritten)?;
@@ -212,9 +228,21 @@ impl Display for JournalSummary {
         };
         writeln!(out, "published  {} predictions, of which {} differ", self.compared(), self.differing)?;
         writeln!(out, "first      {first}")?;
-        writeln!(
-            out,
-            "Another release or instruction set changes the last bits; ATTICK_SIMD chooses the set."
-        )
+        self.platforms.iter().find_map(why_bits_differ).map_or(Ok(()), |reason| writeln!(out, "{reason}"))
+    }
+}
+
+/// What about two platforms can change an answer's last bits, if anything.
+fn why_bits_differ((published_on, replayed_on): &(Platform, Platform)) -> Option<&'static str> {
+    if published_on.release.is_none() {
+        Some("Another release or instruction set changes the last bits; ATTICK_SIMD chooses the set.")
+    } else if published_on.instructions != replayed_on.instructions {
+        Some("Another instruction set changes the last bits; replay on a CPU that has the journal's.")
+    } else if published_on.release != replayed_on.release {
+        Some("Another release may change the last bits; replay with the journal's.")
+    } else if published_on.device == Device::Cuda.name() {
+        Some("On a GPU the last bits also depend on the card, and on how a batch is spread over it.")
+    } else {
+        None
     }
 }

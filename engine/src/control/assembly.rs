@@ -5,16 +5,20 @@
 
 use std::sync::Arc;
 
+use attick_cpu::Instructions;
 use attick_market::Market;
 use attick_process::Spinner;
 
 use super::config::Config;
 use super::error::EngineError;
+use super::feed::SharedNeeds;
 use super::operation::Setup;
 use super::outbox::Outbox;
 use super::registry::{Facts, Registry, UNDECIDED};
 use super::shadow::ShadowChecker;
+use crate::error::Error;
 use crate::model::Model;
+use crate::options::Device;
 use crate::predictions::{NameTable, Shape, now_ns};
 use crate::tick::counts::ShardCounts;
 use crate::tick::shard::{Settings, Shard};
@@ -29,13 +33,33 @@ pub struct Assembly {
     pub worker_cores: Vec<Spinner>,
 }
 
+/// What an engine that follows a journal does not take from its [`Config`].
+#[derive(Clone, Copy)]
+pub struct Launch {
+    pub shards: usize,
+    /// Otherwise the journal is only replayed, and no ring gets a file.
+    pub goes_live: bool,
+    /// In place of the usual set.
+    pub instructions: Option<Instructions>,
+}
+
+impl Launch {
+    /// For an engine that follows no journal.
+    pub fn of(config: &Config) -> Self {
+        Self { shards: config.shards(), goes_live: true, instructions: None }
+    }
+}
+
 impl Assembly {
-    /// `shards` is that of `config`, unless a journal is only being replayed. Then no ring gets a file
-    /// either.
-    pub fn new(model: &Model, config: Config, shards: usize, goes_live: bool) -> Result<Self, EngineError> {
+    pub fn new(model: &Model, config: Config, launch: Launch) -> Result<Self, EngineError> {
         config.check()?;
+        let Launch { shards, goes_live, instructions } = launch;
+        let instructions = match config.options.device {
+            Device::Cpu => Some(instructions.map_or_else(Instructions::chosen, Ok).map_err(Error::from)?),
+            Device::Cuda | Device::Reference => None,
+        };
         let worker_cores = config.worker_cores.iter().copied().map(Spinner::on).collect();
-        let setup = Setup { workers: shards, ..Setup::new(model, &config) };
+        let setup = Setup { workers: shards, ..Setup::new(model, &config, instructions) };
         let max_symbols = setup.max_symbols;
         let run = now_ns() as u64;
         let shape = Shape {
@@ -51,10 +75,12 @@ impl Assembly {
         let facts = Arc::new(Facts {
             config,
             setup,
+            instructions,
             shape,
             ids,
             names: NameTable::new(max_symbols),
             feeding: UNDECIDED.into(),
+            needs: SharedNeeds::default(),
             shard_counts: (0..shards).map(|_| Arc::new(ShardCounts::new(slots))).collect(),
             findings: Arc::default(),
             queue_full: Default::default(),
@@ -79,9 +105,11 @@ impl Assembly {
             is_reaper_running: false,
             shadow: config.shadow.map(start_checker).transpose()?,
             journal: None,
+            feeds: Vec::new(),
             threads: Vec::new(),
         };
         let first_topics = registry.make_topic(prepared, config.publish.as_deref())?;
+        registry.post_needs();
 
         let settings = Settings {
             max_batch: config.max_batch,

@@ -3,10 +3,11 @@
 use std::io;
 use std::path::PathBuf;
 
-use attick_market::{MarketError, RecipeError};
+use attick_market::{MarketError, RecipeError, WireFormat};
 use attick_process::ThreadError;
 
 use crate::journal::JournalError;
+use crate::options::Device;
 use crate::predictions::{MAX_NAME_BYTES, RingError};
 use crate::tick::error::FORKED;
 
@@ -147,6 +148,22 @@ pub enum EngineError {
         needed: usize,
         /// The config's `feed_levels`.
         found: usize,
+    },
+    /// The feed of a [`Decoder`](crate::Decoder) has less than a model's features read.
+    #[error("{problem}; the feed is that of a {format} decoder, and counts until that is freed")]
+    PoorFeed {
+        /// The decoder's format.
+        format: WireFormat,
+        /// What the features need, and what the feed has.
+        problem: String,
+    },
+    /// A journal cannot be run again here, for want of the device that it was written on.
+    #[error("the journal was written on {device}, and runs again only there: {cause}")]
+    JournalsDevice {
+        /// The journal's device.
+        device: Device,
+        /// Why the device cannot be used.
+        cause: crate::error::Error,
     },
     /// A saved state or a checkpoint could not be read or written.
     #[error("{}: {cause}", path.display())]

@@ -74,7 +74,7 @@ impl Control {
     /// the file `publish` if there is one. Models answer each tick in the order in which they were added.
     ///
     /// It takes the first model's static inputs or none. Its recipe may differ unless rows are given
-    /// directly.
+    /// directly. It is refused if a [`Decoder`](crate::Decoder)'s feed lacks what it reads.
     pub fn add_model(&self, model: &Model, publish: Option<&Path>) -> Result<Self, EngineError> {
         // A stopped engine, or a forked child, should not pack the weights first.
         self.shared.with_registry(|_| Ok(()))?;
@@ -107,7 +107,8 @@ impl Control {
     /// It is given each tick's row once the old model's answer has gone out, and takes a symbol over at the
     /// first tick for which it is warm. The outputs must have the same names, the static inputs be as many,
     /// and a basket be the same. The recipe may differ unless rows are given directly; if it is the same, the
-    /// feature state carries over. Swapping the model for itself changes nothing.
+    /// feature state carries over. Swapping the model for itself changes nothing. A model is refused if a
+    /// [`Decoder`](crate::Decoder)'s feed lacks what it reads.
     pub fn swap(&self, model: &Model) -> Result<(), EngineError> {
         self.begin_swap(model, SwapPurpose::Replace)
     }

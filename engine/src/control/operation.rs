@@ -2,12 +2,14 @@
 
 use std::path::PathBuf;
 
+use attick_cpu::Instructions;
 use serde::{Deserialize, Serialize};
 
 use super::config::Config;
 use super::error::EngineError;
 use crate::model::Model;
 use crate::options::Options;
+use crate::platform::Platform;
 
 /// The settings that can change an answer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,10 +28,13 @@ pub struct Setup {
     pub threads: usize,
     pub half: bool,
     pub int8: bool,
+    /// These two are those of a [`Platform`]. The first journals and checkpoints lack them.
+    pub instructions: Option<String>,
+    pub release: Option<String>,
 }
 
 impl Setup {
-    pub fn new(model: &Model, config: &Config) -> Self {
+    pub fn new(model: &Model, config: &Config, instructions: Option<Instructions>) -> Self {
         Self {
             model: model.version(),
             workers: config.shards(),
@@ -43,7 +48,22 @@ impl Setup {
             threads: config.options.threads,
             half: config.options.half,
             int8: config.options.int8,
+            instructions: instructions.map(|set| set.name().into()),
+            release: Some(env!("CARGO_PKG_VERSION").into()),
         }
+    }
+
+    pub fn platform(&self) -> Platform {
+        Platform {
+            release: self.release.clone(),
+            device: self.device.clone(),
+            instructions: self.instructions.clone(),
+        }
+    }
+
+    /// Its instruction set, if that is known and this CPU has it.
+    pub fn available_instructions(&self) -> Option<Instructions> {
+        Instructions::available().find(|set| Some(set.name()) == self.instructions.as_deref())
     }
 
     /// `config` with these settings in place of its own. Its workers stay as they are.

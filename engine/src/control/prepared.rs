@@ -1,5 +1,8 @@
 //! A model with its weights packed for an engine, from which the parts of its served models are made.
 
+use std::sync::Arc;
+
+use attick_cpu::{Instructions, Pool};
 use attick_market::{FeatureState, Recipe};
 
 use super::config::Config;
@@ -26,6 +29,8 @@ pub struct PreparedModel {
     device: Device,
     /// One for each shard.
     runners: Vec<Runner>,
+    /// One for each shard, so that no two cores write to neighbouring lines.
+    pools: Arc<[Pool]>,
 }
 
 impl PreparedModel {
@@ -33,6 +38,7 @@ impl PreparedModel {
     pub fn new(
         model: &Model,
         config: &Config,
+        instructions: Option<Instructions>,
         shards: usize,
         max_symbols: usize,
     ) -> Result<Self, EngineError> {
@@ -48,10 +54,11 @@ impl PreparedModel {
         }
         let streams = if is_basket { 1 } else { max_symbols };
         let options = Options { max_streams: streams + SPARE_STREAMS, ..config.options };
-        let mut runners = vec![model.runner(options)?];
+        let new_runner = || Runner::new(model.definition.clone(), options, instructions);
+        let mut runners = vec![new_runner()?];
         for _ in 1..shards {
             // Streams that share helper threads take turns, which workers must not.
-            runners.push(if options.threads > 1 { model.runner(options)? } else { runners[0].clone() });
+            runners.push(if options.threads > 1 { new_runner()? } else { runners[0].clone() });
         }
         let is_window = model.window().is_some();
         let profile = Profile {
@@ -72,7 +79,8 @@ impl PreparedModel {
                 Device::Cuda | Device::Reference => config.max_batch,
             },
         };
-        Ok(Self { model: model.clone(), recipe, profile, device: options.device, runners })
+        let pools = (0..shards).map(|_| Pool::new(streams.div_ceil(shards) + SPARE_STREAMS)).collect();
+        Ok(Self { model: model.clone(), recipe, profile, device: options.device, runners, pools })
     }
 
     /// The symbol's place in the model's basket.
@@ -91,7 +99,7 @@ impl PreparedModel {
     }
 
     pub fn stream(&self, shard: usize, statics: &[f32]) -> Result<Stream, EngineError> {
-        Ok(self.runners[shard].stream_with(self.statics_among(statics))?)
+        Ok(self.runners[shard].pooled_stream(self.statics_among(statics), &self.pools[shard])?)
     }
 
     pub fn serve(

@@ -1,18 +1,20 @@
 //! The control's picture of an engine: its symbols, and its topics with their models.
 //!
 //! Commands leave in the order in which this changes, so a shard agrees with it whenever it reads one. The
-//! operations on it are in `symbols.rs`, `topics.rs`, `swap.rs`, `saving.rs` and `checkpoint/`.
+//! operations on it are in `symbols.rs`, `topics.rs`, `swap.rs`, `needs.rs`, `saving.rs` and `checkpoint/`.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU8;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
+use attick_cpu::Instructions;
 use attick_process::Thread;
 
 use super::config::Config;
 use super::counters::Counters;
 use super::error::EngineError;
+use super::feed::{Feed, SharedNeeds};
 use super::monitor::Monitor;
 use super::operation::{Operation, Setup, SwapPurpose};
 use super::outbox::Outbox;
@@ -40,11 +42,15 @@ pub const RECIPE_CHANGED: u8 = 2;
 pub struct Facts {
     pub config: Config,
     pub setup: Setup,
+    /// Of every model, on a CPU.
+    pub instructions: Option<Instructions>,
     /// Of the first topic's ring. The others' differ only in their outputs.
     pub shape: Shape,
     pub ids: SymbolIds,
     /// For decoders.
     pub names: NameTable,
+    /// What the served models need of a feed between them.
+    pub needs: SharedNeeds,
     pub feeding: AtomicU8,
     pub shard_counts: Vec<Arc<ShardCounts>>,
     pub findings: Arc<Findings>,
@@ -67,7 +73,7 @@ impl Facts {
     }
 
     pub fn prepare(&self, model: &Model) -> Result<PreparedModel, EngineError> {
-        PreparedModel::new(model, &self.config, self.shape.lanes, self.shape.max_symbols)
+        PreparedModel::new(model, &self.config, self.instructions, self.shape.lanes, self.shape.max_symbols)
     }
 }
 
@@ -127,6 +133,8 @@ pub struct Registry {
     pub is_reaper_running: bool,
     pub shadow: Option<ShadowChecker>,
     pub journal: Option<Journal>,
+    /// Those of the decoders whose feeds may lack something.
+    pub feeds: Vec<Weak<Feed>>,
     /// Each ends once the registry is gone. They come after the outboxes, from which they may await a
     /// checkpoint.
     pub threads: Vec<Thread>,

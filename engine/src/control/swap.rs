@@ -35,6 +35,15 @@ impl Registry {
     pub fn begin_swap(
         &mut self,
         topic: u32,
+        model: PreparedModel,
+        purpose: SwapPurpose,
+    ) -> Result<(), EngineError> {
+        self.if_feeds_suit(model, |registry, model| registry.serve_beside(topic, model, purpose))
+    }
+
+    fn serve_beside(
+        &mut self,
+        topic: u32,
         mut model: PreparedModel,
         purpose: SwapPurpose,
     ) -> Result<(), EngineError> {
@@ -116,6 +125,7 @@ impl Registry {
             entry.previous = (swap.purpose != SwapPurpose::RollBack).then_some(swap.leaving.model);
         }
         self.commit_on_all(Operation::EndSwap { topic }, || Command::EndSwap { topic, ended: None });
+        self.post_needs();
         Ok(())
     }
 

@@ -41,6 +41,10 @@ fn describe_inputs(model: &PreparedModel) -> String {
 impl Registry {
     /// Gives the new topic's id.
     pub fn add_model(&mut self, model: PreparedModel, publish: Option<&Path>) -> Result<u32, EngineError> {
+        self.if_feeds_suit(model, |registry, model| registry.add_topic(model, publish))
+    }
+
+    fn add_topic(&mut self, model: PreparedModel, publish: Option<&Path>) -> Result<u32, EngineError> {
         if self.topics.len() == MAX_TOPICS {
             return Err(EngineError::TooManyModels(MAX_TOPICS));
         }
@@ -75,6 +79,7 @@ impl Registry {
             topic,
             removed: None,
         });
+        self.post_needs();
         Ok(())
     }
 

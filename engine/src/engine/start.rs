@@ -3,7 +3,7 @@
 use attick_process::{Footprint, Process, Spans};
 
 use super::parts::{Engine, Front};
-use crate::control::assembly::Assembly;
+use crate::control::assembly::{Assembly, Launch};
 use crate::control::checkpoint::{self, Checkpoint};
 use crate::control::config::Config;
 use crate::control::error::EngineError;
@@ -19,10 +19,10 @@ impl Engine {
     /// Prepares the model, takes the memory for the books and the ring, and starts any workers. The engine
     /// has no symbols until they are added through its [`control`](Self::control).
     pub fn new(model: &Model, config: Config) -> Result<Self, EngineError> {
-        let shards = config.shards();
-        let assembly = Assembly::new(model, config, shards, true)?;
+        let launch = Launch::of(&config);
+        let assembly = Assembly::new(model, config, launch)?;
         let Facts { config, setup, shape, .. } = &*assembly.registry.facts;
-        let create = |path| Recorders::create(path, setup, shards, shape.run);
+        let create = |path| Recorders::create(path, setup, launch.shards, shape.run);
         let recorders = config.journal.as_deref().map(create).transpose()?;
         Self::start(assembly, recorders)
     }
@@ -31,11 +31,18 @@ impl Engine {
     /// `models` must hold those that it [names](Checkpoint::model_versions). The device and the workers may
     /// be others.
     pub fn resume(models: &[Model], config: Config, checkpoint: &Checkpoint) -> Result<Self, EngineError> {
-        let shards = config.shards();
-        let assembly = checkpoint::load(checkpoint, models, config, shards, true)?;
+        let launch = Launch::of(&config);
+        let assembly = checkpoint::load(checkpoint, models, config, launch)?;
         let Facts { config, setup, shape, .. } = &*assembly.registry.facts;
         let create = |path| {
-            Recorders::create_after(path, setup, shards, shape.run, checkpoint.run(), checkpoint.operation())
+            Recorders::create_after(
+                path,
+                setup,
+                launch.shards,
+                shape.run,
+                checkpoint.run(),
+                checkpoint.operation(),
+            )
         };
         let recorders = config.journal.as_deref().map(create).transpose()?;
         Self::start(assembly, recorders)

@@ -27,6 +27,7 @@ impl Decoders {
             DecoderRecord::Bytes { bytes, received_ns } => _ = decoder.decode(&bytes, received_ns, |_, _| {}),
             DecoderRecord::Serve { symbol, name } => decoder.serve(&name, symbol),
             DecoderRecord::StopServing { symbol } => decoder.stop_serving(symbol),
+            DecoderRecord::Needs(needs) => decoder.set_needs(needs),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The records of a journal, and their form in bytes: a header word, some words, then a tail of any length.
 
-use attick_market::{Event, Kind, Side, Status};
+use attick_market::{Event, Kind, Needs, Side, Status};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -39,7 +39,9 @@ pub mod kind {
     pub const SERVE: u8 = 14;
     /// A decoder's number, and a symbol that it serves no more.
     pub const STOP_SERVING: u8 = 15;
-    pub const OF_DECODERS: std::ops::RangeInclusive<u8> = DECODER_STATE..=STOP_SERVING;
+    /// A decoder's number, and what the models now need of its feed.
+    pub const NEEDS: u8 = 16;
+    pub const OF_DECODERS: std::ops::RangeInclusive<u8> = DECODER_STATE..=NEEDS;
 }
 
 /// What every record starts with.
@@ -175,6 +177,7 @@ pub enum DecoderRecord {
     Bytes { bytes: Vec<u8>, received_ns: i64 },
     Serve { symbol: u32, name: String },
     StopServing { symbol: u32 },
+    Needs(Needs),
 }
 
 #[derive(Debug)]
@@ -284,6 +287,7 @@ fn decode_decoder_record(kind: u8, mut body: &[u8]) -> Option<DecoderRecord> {
     Some(match kind {
         kind::DECODER_BYTES => DecoderRecord::Bytes { bytes: body.into(), received_ns: word as i64 },
         kind::SERVE => DecoderRecord::Serve { symbol: word as u32, name: str::from_utf8(body).ok()?.into() },
+        kind::NEEDS => DecoderRecord::Needs(Needs::from_bits(word)),
         _ => DecoderRecord::StopServing { symbol: word as u32 },
     })
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use attick_market::Decoder;
+use attick_market::{Decoder, Needs};
 use attick_process::{Footprint, Spans};
 
 use super::queue::Sender;
@@ -107,6 +107,13 @@ impl FeedRecorder {
         let header = Header::new(if name.is_some() { kind::SERVE } else { kind::STOP_SERVING }, 0);
         let words = [HEADER, number.into(), symbol.into()];
         self.queue.send(header.with_sequel(true), words, name.unwrap_or_default().as_bytes());
+    }
+
+    /// Records that the models need something else of a decoder's feed.
+    pub fn set_needs(&mut self, mark: &DecoderMark, needs: Needs) {
+        let Some(number) = mark.number else { return };
+        let header = Header::new(kind::NEEDS, 0).with_sequel(true);
+        self.queue.send(header, [HEADER, number.into(), needs.to_bits()], &[]);
     }
 
     /// Records the bytes that a decoder was given, and when they were received. If it was told something

@@ -34,6 +34,10 @@ pub fn outline(journal: &Path) -> Result<Outline, EngineError> {
     Ok(Outline::of(journal, model_in)?)
 }
 
+pub fn parse_setup(run: &Run) -> Result<Setup, EngineError> {
+    Setup::deserialize(&run.setup).map_err(|_| UNREADABLE)
+}
+
 pub fn parse_operation(call: Value) -> Result<Operation, EngineError> {
     Operation::deserialize(call).map_err(|_| UNREADABLE)
 }
@@ -50,7 +54,7 @@ impl Rebuilder<'_> {
         let workers = checkpoint.setup().workers;
         let timeline = Timeline::after_checkpoint(reader, workers, checkpoint.run(), checkpoint.operation())?;
         if timeline.is_some() {
-            self.load(checkpoint)?;
+            self.load(checkpoint.setup(), Some(checkpoint))?;
         }
         Ok(timeline)
     }
@@ -66,9 +70,8 @@ impl Rebuilder<'_> {
         Err(Problem::OtherCheckpoint(checkpoint.run()).at(self.journal).into())
     }
 
-    fn load(&mut self, checkpoint: &Checkpoint) -> Result<(), EngineError> {
-        self.rerun =
-            Some(Rerun::from_checkpoint(checkpoint, self.models, self.config.clone(), self.goes_live)?);
+    fn load(&mut self, setup: &Setup, checkpoint: Option<&Checkpoint>) -> Result<(), EngineError> {
+        self.rerun = Some(Rerun::new(setup, checkpoint, self.models, self.config.clone(), self.goes_live)?);
         Ok(())
     }
 
@@ -91,13 +94,14 @@ impl Follower for Rebuilder<'_> {
         }
         // First, so that the next one may have its ring files.
         self.rerun = None;
+        // An engine that was resumed may have other settings than the one that took its checkpoint.
+        let setup = parse_setup(run)?;
         let Origin::Checkpoint { run: checkpoint_run, .. } = run.origin else {
-            let setup = Setup::deserialize(&run.setup).map_err(|_| UNREADABLE)?;
-            self.rerun = Some(Rerun::new(&setup, self.models, self.config.clone(), self.goes_live)?);
-            return Ok(());
+            return self.load(&setup, None);
         };
         let missing = Problem::NeedsCheckpoint { run: run.run, checkpoint_run }.at(self.journal);
-        self.load(self.checkpoint.filter(|checkpoint| origin_at(checkpoint) == run.origin).ok_or(missing)?)
+        let checkpoint = self.checkpoint.filter(|checkpoint| origin_at(checkpoint) == run.origin);
+        self.load(&setup, Some(checkpoint.ok_or(missing)?))
     }
 
     fn operate(&mut self, number: u64, call: Value) -> Result<(), EngineError> {

@@ -88,5 +88,5 @@ fn follow(
     let engine = rebuilder.rerun.expect("it was just seen").into_engine(Some(recorders))?;
     let decoders =
         decoders.into_iter().map(|(mark, decoder)| Decoder::adopt(engine.control(), decoder, mark));
-    Ok(Some(Recovered { decoders: decoders.collect(), engine, inputs: total_inputs }))
+    Ok(Some(Recovered { decoders: decoders.collect::<Result<_, _>>()?, engine, inputs: total_inputs }))
 }

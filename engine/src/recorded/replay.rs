@@ -6,13 +6,14 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::rebuilder::{Rebuilder, outline, parse_operation};
+use super::rebuilder::{Rebuilder, outline, parse_operation, parse_setup};
 use crate::control::checkpoint::Checkpoint;
 use crate::control::config::Config;
 use crate::control::error::EngineError;
 use crate::control::operation::Operation;
 use crate::journal::{Follower, JournalError, Published, Reader, Run, Step, Timeline};
 use crate::model::Model;
+use crate::platform::Platform;
 use crate::predictions::Prediction;
 
 /// One tick of one model.
@@ -27,6 +28,10 @@ pub struct ReplayedTick<'a> {
     pub prediction: Prediction<'a>,
     /// `None` if the engine was killed before it had recorded one.
     pub published: Option<Prediction<'a>>,
+    /// What the engine that wrote the journal ran on.
+    pub published_on: &'a Platform,
+    /// What the replay runs on: the journal's device, and its instruction set if this CPU has that.
+    pub replayed_on: &'a Platform,
 }
 
 impl ReplayedTick<'_> {
@@ -78,6 +83,8 @@ pub fn replay_journal(
     let mut replayer = Replayer {
         runs: rebuilder.rerun.is_some().into(),
         run: checkpoint.map_or(0, Checkpoint::run),
+        published_on: checkpoint.map(|checkpoint| checkpoint.setup().platform()).unwrap_or_default(),
+        replayed_on: Platform::default(),
         rebuilder,
         visit,
         symbols: HashMap::new(),
@@ -122,6 +129,8 @@ struct Replayer<'a, Visit> {
     visit: Visit,
     runs: u64,
     run: u64,
+    published_on: Platform,
+    replayed_on: Platform,
     /// These keep what has been removed, since one worker's ticks may be read after another's operations.
     symbols: HashMap<u32, String>,
     output_names: HashMap<u32, Vec<String>>,
@@ -133,6 +142,7 @@ impl<Visit: FnMut(ReplayedTick) -> ControlFlow<()>> Replayer<'_, Visit> {
     fn learn_names(&mut self) {
         let Some(rerun) = &self.rebuilder.rerun else { return };
         let registry = rerun.registry();
+        self.replayed_on = registry.facts.setup.platform();
         self.symbols.extend(registry.symbols.iter().map(|(&symbol, entry)| (symbol, entry.name.clone())));
         let names =
             registry.topics.iter().map(|(&topic, entry)| (topic, entry.wanted.model.output_names().into()));
@@ -153,6 +163,8 @@ impl<Visit: FnMut(ReplayedTick) -> ControlFlow<()>> Replayer<'_, Visit> {
             output_names: &self.output_names[&replayed.topic],
             prediction,
             published,
+            published_on: &self.published_on,
+            replayed_on: &self.replayed_on,
         };
         (self.visit)(tick).continue_value().ok_or(Halt::Asked)
     }
@@ -169,6 +181,7 @@ impl<Visit: FnMut(ReplayedTick) -> ControlFlow<()>> Follower for Replayer<'_, Vi
         self.end_run()?;
         self.runs += 1;
         self.run = run.run;
+        self.published_on = parse_setup(run)?.platform();
         self.rebuilder.begin(run)?;
         self.learn_names();
         Ok(())

@@ -180,6 +180,30 @@ fn any_flipped_bit_or_truncation_of_a_checkpoint_is_refused() {
 }
 
 #[test]
+fn a_checkpoint_that_has_been_read_outlasts_its_file_and_never_takes_the_bytes_of_another() {
+    let models = [model(1, TOP)];
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("checkpoint");
+    let (mut engine, _) = start(&models[0], inline(), 1);
+    feed(&mut engine, &quotes(0, 0..20));
+    engine.checkpoint(&path).unwrap();
+    let earlier = Checkpoint::read(&path).unwrap();
+    feed(&mut engine, &quotes(0, 20..30));
+    let expected = engine.answer().unwrap().prediction.outputs.to_vec();
+    engine.checkpoint(&path).unwrap();
+    let mut resumed = Engine::resume(&models, inline(), &earlier).unwrap();
+    feed(&mut resumed, &quotes(0, 20..30));
+    assert_eq!(resumed.answer().unwrap().prediction.outputs, expected);
+
+    let later = Checkpoint::read(&path).unwrap();
+    let mut bytes = fs::read(&path).unwrap();
+    let last_number = bytes.len() - size_of::<u64>() - 1;
+    bytes[last_number] ^= 1;
+    fs::write(&path, bytes).unwrap();
+    assert!(Engine::resume(&models, inline(), &later).err().unwrap().to_string().contains("damaged"));
+}
+
+#[test]
 fn a_checkpoint_replaces_no_other_file_and_says_what_resuming_lacks() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("notes");

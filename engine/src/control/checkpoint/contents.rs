@@ -3,20 +3,12 @@
 use std::path::PathBuf;
 
 use attick_market::{BookState, FeatureState};
-use attick_models::State;
 use serde::{Deserialize, Serialize};
 
 use crate::control::operation::{Setup, SwapPurpose};
 use crate::tick::served_stream::Progress;
 use crate::tick::swap::Course;
 use crate::tick::tables::Symbol;
-
-/// A whole engine at one instant: its symbols with their books and sequences, and its models with their
-/// features and streams. [`Engine::resume`](crate::Engine::resume) goes on from it.
-pub struct Checkpoint {
-    pub(super) outline: Outline,
-    pub(super) streams: Vec<(StreamRecord, State)>,
-}
 
 /// All but the streams.
 #[derive(Serialize, Deserialize)]
@@ -75,31 +67,4 @@ pub struct StreamRecord {
     pub answers: bool,
     pub position: u64,
     pub ring_lengths: Vec<usize>,
-}
-
-impl Checkpoint {
-    /// The run of the engine that took it, as in that engine's predictions.
-    pub fn run(&self) -> u64 {
-        self.outline.run
-    }
-
-    /// The versions of the models that resuming needs.
-    pub fn model_versions(&self) -> Vec<u64> {
-        let of_topic = |topic: &TopicRecord| [Some(topic.model), topic.swap.as_ref().map(|swap| swap.model)];
-        self.outline.topics.iter().flat_map(of_topic).flatten().collect()
-    }
-
-    /// The number of the operation that took it.
-    pub(crate) fn operation(&self) -> u64 {
-        self.outline.operation
-    }
-
-    /// Where in the engine's journal, if it had one, all that came after it can be read.
-    pub(crate) fn journal_offset(&self) -> Option<u64> {
-        self.outline.journal_offset
-    }
-
-    pub(crate) fn setup(&self) -> &Setup {
-        &self.outline.setup
-    }
 }

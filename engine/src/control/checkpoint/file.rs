@@ -7,17 +7,15 @@
 //! little-endian.
 
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use attick_models::State;
 use attick_models::atomic_file::{Access, Target};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::contents::{Checkpoint, Outline, StreamRecord};
-use crate::control::error::EngineError;
 use crate::control::saved::starts_with;
 
 const MAGIC: [u8; 8] = *b"attickCP";
@@ -65,22 +63,62 @@ fn invalid(message: impl Into<String>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, message.into())
 }
 
-struct RecordReader {
-    file: BufReader<File>,
+/// A place between two records.
+#[derive(Clone, Copy)]
+pub struct Cursor {
+    offset: u64,
     /// No length is believed that would reach past the file's end.
     bytes_left: u64,
+    /// Of the record before.
+    checksum: u64,
+}
+
+/// It does not move the file's own position, so any number may read one file.
+pub struct RecordReader<'a> {
+    file: &'a File,
+    cursor: Cursor,
     hasher: Xxh3,
 }
 
-impl RecordReader {
-    fn read<T: bytemuck::Pod>(&mut self, count: u64) -> io::Result<Vec<T>> {
+impl<'a> RecordReader<'a> {
+    /// Checks the file's start, and stands at its first record.
+    pub fn new(file: &'a File) -> io::Result<Self> {
+        let start = Cursor { offset: 0, bytes_left: file.metadata()?.len(), checksum: FORMAT_VERSION };
+        let mut reader = Self::at(file, start);
+        if reader.read_word().ok().map(u64::to_le_bytes) != Some(MAGIC) {
+            return Err(invalid("expected an attick checkpoint, found another kind of file"));
+        }
+        match reader.read_word()? {
+            FORMAT_VERSION => Ok(reader),
+            format => Err(invalid(format!("expected checkpoint format {FORMAT_VERSION}, found {format}"))),
+        }
+    }
+
+    pub fn at(file: &'a File, cursor: Cursor) -> Self {
+        Self { file, cursor, hasher: Xxh3::new() }
+    }
+
+    pub fn cursor(&self) -> Cursor {
+        self.cursor
+    }
+
+    /// Puts `count` items in the place of what `items` holds.
+    fn read_into<T: bytemuck::Pod>(&mut self, count: u64, items: &mut Vec<T>) -> io::Result<()> {
+        let Cursor { offset, bytes_left, .. } = self.cursor;
         let bytes = count.saturating_mul(size_of::<T>() as u64);
-        let cut_short =
-            || invalid(format!("damaged: expected {bytes} more bytes, found {}", self.bytes_left));
-        self.bytes_left = self.bytes_left.checked_sub(bytes).ok_or_else(cut_short)?;
-        let mut items = vec![T::zeroed(); count as usize];
-        self.file.read_exact(bytemuck::cast_slice_mut(&mut items))?;
-        self.hasher.update(bytemuck::cast_slice(&items));
+        if bytes > bytes_left {
+            return Err(invalid(format!("damaged: expected {bytes} more bytes, found {bytes_left}")));
+        }
+        items.resize(count as usize, T::zeroed());
+        self.file.read_exact_at(bytemuck::cast_slice_mut(items), offset)?;
+        self.hasher.update(bytemuck::cast_slice(items));
+        self.cursor = Cursor { offset: offset + bytes, bytes_left: bytes_left - bytes, ..self.cursor };
+        Ok(())
+    }
+
+    fn read<T: bytemuck::Pod>(&mut self, count: u64) -> io::Result<Vec<T>> {
+        let mut items = Vec::new();
+        self.read_into(count, &mut items)?;
         Ok(items)
     }
 
@@ -88,56 +126,35 @@ impl RecordReader {
         Ok(self.read(1)?[0])
     }
 
-    /// Gives the description, and the numbers cut into the rings that `ring_lengths` finds in it.
-    fn read_record<T: DeserializeOwned>(
+    /// Gives the description, and cuts the numbers into the `rings` that `ring_lengths` finds in it.
+    pub fn read_record<T: DeserializeOwned>(
         &mut self,
         ring_lengths: impl Fn(&T) -> &[usize],
-    ) -> io::Result<(T, Vec<Vec<f32>>)> {
+        rings: &mut Vec<Vec<f32>>,
+    ) -> io::Result<T> {
+        self.hasher = Xxh3::with_seed(self.cursor.checksum);
         let description_bytes = self.read_word()?;
         let numbers = self.read_word()?;
         let description = serde_json::from_slice(&self.read(description_bytes)?)
             .map_err(|cause| invalid(format!("damaged: {cause}")))?;
-        let rings = ring_lengths(&description).iter().map(|&length| self.read(length as u64));
-        let rings = rings.collect::<io::Result<Vec<Vec<f32>>>>()?;
+        let lengths = ring_lengths(&description);
+        rings.resize_with(lengths.len(), Vec::new);
+        for (ring, &length) in rings.iter_mut().zip(lengths) {
+            self.read_into(length as u64, ring)?;
+        }
         let found = self.hasher.digest();
         let expected = self.read_word()?;
         if found != expected || numbers != rings.iter().map(|ring| ring.len() as u64).sum::<u64>() {
             return Err(invalid(format!("damaged: expected checksum {expected:016x}, found {found:016x}")));
         }
-        self.hasher = Xxh3::with_seed(found);
-        Ok((description, rings))
+        self.cursor.checksum = found;
+        Ok(description)
     }
-}
 
-fn read(path: &Path) -> io::Result<Checkpoint> {
-    let file = File::open(path)?;
-    let bytes_left = file.metadata()?.len();
-    let mut reader = RecordReader { file: BufReader::new(file), bytes_left, hasher: Xxh3::new() };
-    if reader.read_word().ok().map(u64::to_le_bytes) != Some(MAGIC) {
-        return Err(invalid("expected an attick checkpoint, found another kind of file"));
-    }
-    let format = reader.read_word()?;
-    if format != FORMAT_VERSION {
-        return Err(invalid(format!("expected checkpoint format {FORMAT_VERSION}, found {format}")));
-    }
-    reader.hasher = Xxh3::with_seed(format);
-    let (outline, _) = reader.read_record::<Outline>(|_| &[])?;
-    let mut streams = Vec::new();
-    for _ in 0..outline.streams {
-        let (record, rings) = reader.read_record::<StreamRecord>(|record| &record.ring_lengths)?;
-        let state = State { position: record.position, rings };
-        streams.push((record, state));
-    }
-    match reader.bytes_left {
-        0 => Ok(Checkpoint { outline, streams }),
-        left => Err(invalid(format!("damaged: expected the file's end, found {left} more bytes"))),
-    }
-}
-
-impl Checkpoint {
-    /// Reads a checkpoint, and checks every byte of it.
-    pub fn read(path: impl AsRef<Path>) -> Result<Self, EngineError> {
-        let path = path.as_ref();
-        read(path).map_err(|cause| EngineError::File { path: path.into(), cause })
+    pub fn require_end(&self) -> io::Result<()> {
+        match self.cursor.bytes_left {
+            0 => Ok(()),
+            left => Err(invalid(format!("damaged: expected the file's end, found {left} more bytes"))),
+        }
     }
 }

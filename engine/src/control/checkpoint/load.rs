@@ -8,8 +8,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use attick_models::State;
 
-use super::contents::{Checkpoint, Outline, StreamRecord, SymbolRecord, TopicRecord};
-use crate::control::assembly::Assembly;
+use super::contents::{Outline, StreamRecord, SymbolRecord, TopicRecord};
+use super::reading::Checkpoint;
+use crate::control::assembly::{Assembly, Launch};
 use crate::control::config::Config;
 use crate::control::error::EngineError;
 use crate::control::operation::{Operation, find_model};
@@ -22,8 +23,7 @@ pub fn load(
     checkpoint: &Checkpoint,
     models: &[Model],
     config: Config,
-    shards: usize,
-    goes_live: bool,
+    launch: Launch,
 ) -> Result<Assembly, EngineError> {
     let outline = &checkpoint.outline;
     // A symbol's id says where it lives, in a table of this size.
@@ -34,13 +34,12 @@ pub fn load(
     checkpoint.model_versions().into_iter().try_for_each(|version| find_model(models, version).map(drop))?;
     let first = outline.topics.first().filter(|topic| topic.id == FIRST_TOPIC);
     let first = find_model(models, first.ok_or(EngineError::Inconsistent("it has no first model"))?.model)?;
-    let mut assembly =
-        Assembly::new(first, Config { max_symbols: Some(expected), ..config }, shards, goes_live)?;
+    let mut assembly = Assembly::new(first, Config { max_symbols: Some(expected), ..config }, launch)?;
     require_one_id_for_each_slot(&assembly, outline)?;
 
     outline.symbols.iter().try_for_each(|record| add_symbol(&mut assembly, record))?;
     outline.topics.iter().try_for_each(|record| add_topic(&mut assembly, record, models))?;
-    checkpoint.streams.iter().try_for_each(|(record, state)| fill_stream(&mut assembly, record, state))?;
+    checkpoint.for_each_stream(|record, state| fill_stream(&mut assembly, record, state))?;
     let registry = &mut assembly.registry;
     registry.vacant_ids = outline.vacant_ids.iter().copied().collect();
     registry.next_topic = registry.next_topic.max(outline.next_topic);

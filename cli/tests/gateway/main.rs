@@ -1,8 +1,11 @@
 //! A gateway as its operator sees it: live is replay, its journal replays, and its status can be read from
 //! outside.
 
-#[path = "common/folder.rs"]
+#[path = "../common/folder.rs"]
 mod folder;
+mod late_models;
+mod platforms;
+mod support;
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -10,23 +13,14 @@ use std::io::Read;
 use std::path::Path;
 
 use attick::market::recording::record;
-use attick::market::{FeedError, FeedOptions, Format, Side, Simulation, WireFormat, play_as_mold};
-use attick::{Config, Decoder, Engine, Event, Model, Recovered, Subscriber};
+use attick::market::{FeedError, FeedOptions, Format, Simulation, WireFormat, play_as_mold};
+use attick::{Decoder, Engine, Model, Recovered, Subscriber};
 use attick_models::ColumnStatistics;
 use attick_models::testing::{Transformer, model_file};
 use rand::{Rng, SeedableRng};
 
 use folder::{Folder, rows};
-
-fn config(folder: &Folder) -> Config {
-    Config {
-        max_symbols: Some(4),
-        publish: Some(folder.path("ring")),
-        ring_capacity: 1 << 16,
-        journal: Some(folder.path("day.journal")),
-        ..Config::default()
-    }
-}
+use support::{config, quote, renew_checksums};
 
 /// What comes over the wire: datagrams, or a stream cut at random.
 fn pieces(feed: &Path, format: WireFormat) -> Vec<Vec<u8>> {
@@ -135,13 +129,6 @@ fn and_on_real_feeds() {
     }
 }
 
-fn quote(engine: &mut Engine, symbol: u32, ticks: i64) {
-    for tick in 0..ticks {
-        let (side, price) = if tick % 2 == 0 { (Side::Bid, 99) } else { (Side::Ask, 101) };
-        engine.on_event(&Event::level(symbol, tick + 1, side, price, (1 + tick % 7) as f64)).unwrap();
-    }
-}
-
 #[test]
 fn a_journal_names_what_it_needs_and_verify_finds_a_wrong_prediction() {
     let folder = Folder::new();
@@ -180,18 +167,6 @@ fn a_journal_names_what_it_needs_and_verify_finds_a_wrong_prediction() {
         verified.status.code() == Some(1) && summary.contains("of which 1 differ\nfirst      A 29"),
         "{summary}"
     );
-}
-
-/// Follows the layout that the docs give.
-fn renew_checksums(journal: &mut [u8]) {
-    let mut offset = 16;
-    while let Some((header, rest)) = journal[offset..].split_first_chunk_mut::<24>() {
-        let length = u64::from_le_bytes(header[..8].try_into().unwrap()) as usize;
-        header[8..16].copy_from_slice(&xxhash_rust::xxh3::xxh3_64(&rest[..length]).to_le_bytes());
-        let checksum = xxhash_rust::xxh3::xxh3_64_with_seed(&header[..16], offset as u64);
-        header[16..].copy_from_slice(&checksum.to_le_bytes());
-        offset += header.len() + length;
-    }
 }
 
 fn metric(text: &str, series: &str) -> f64 {
