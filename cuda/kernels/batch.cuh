@@ -4,8 +4,8 @@
 // the rows: each takes a few through the whole model, with their scratch in its shared memory. Blocks then
 // meet only where a row needs what an earlier row of its stream has stored.
 //
-// A team of the resident kernel takes a `Backlog`. A `Burst` is a long run of one stream, on as many blocks as
-// it can fill. Its blocks are not all on the card at once, so it is cut into *parts*, with a launch for each.
+// A team of the resident kernel takes a `Backlog`. A `Burst` is a long run of one stream, on as many blocks
+// as it can fill. They are not all on the card at once, so it is cut into *parts*, with a launch for each.
 
 // In the header of a batch's row, the command's place holds how many rows of its stream come before and
 // after.
@@ -69,7 +69,8 @@ struct BlockRows {
   template <class Body>
   DEVICE void each_row(Body body) const {
 #pragma unroll 1
-    for (int index = hidden_thread_index() / 32; index < count; index += WARPS) body(tick_at(index), row_at(index));
+    for (int index = hidden_thread_index() / 32; index < count; index += WARPS)
+      body(tick_at(index), row_at(index));
     warp_sync();
   }
 };
@@ -221,8 +222,9 @@ struct Burst : BlockRows<BURST_BLOCK_ROWS, 0, true> {
     for (int turn = 0; turn < ceil_div(ROWS, WARPS); turn++) {
       const int own = turn * WARPS + hidden_thread_index() / 32;
       float* aside = arguments.aside + u64(first + own) * BURST_ASIDE_LEN + aside_at;
+      float* scratch = scratch_of(own) + at;
       if (own < count)
-        each_in<32, LEN / 4>([&](int quad) { move(quad_at(scratch_of(own) + at, quad), quad_at(aside, quad)); });
+        each_in<32, LEN / 4>([&](int quad) { move(quad_at(scratch, quad), quad_at(aside, quad)); });
     }
     warp_sync();
   }

@@ -53,15 +53,15 @@ struct BatchAttention {
     float* row = batch.row_at(index);
     const Softmaxes<1, 1, WIDTH> softmax{batch.warp_softmax()};
     const OwnQueries<Keys::QUADS> query{row + query_at + head * 4 * Keys::QUADS};
-    softmax.template attend<32, HAS_BIAS>(query, keys, values, scale, HAS_BIAS ? bias + head * Keys::ROWS : bias,
-                                          WholeHeads{});
+    const float* own_bias = HAS_BIAS ? bias + head * Keys::ROWS : nullptr;
+    softmax.template attend<32, HAS_BIAS>(query, keys, values, scale, own_bias, WholeHeads{});
     warp_sync();
     softmax.template merge<32>(row + output_at + head * WIDTH);
     warp_sync();
   }
 
-  // A lane has rows g and g + 8 of the tile, its two *halves*, and in each tile of keys the keys 2t and 2t + 1.
-  // Keys are counted from the tile's first row, so older ones are negative.
+  // A lane has rows g and g + 8 of the tile, its two *halves*, and in each tile of keys the keys 2t and
+  // 2t + 1. Keys are counted from the tile's first row, so older ones are negative.
   //
   // A weight of zero does not hide a value that is not finite, so a bad row would spoil rows that never see
   // it. This returns false if any result is not finite, and the rows are then taken one by one.
@@ -125,7 +125,8 @@ struct BatchAttention {
         const int column = i / 2 * TILE_ROWS + 2 * me.lane + i % 2;
         const float result = number_of(sums[i / 2], 2 * half + i % 2) * share;
         is_finite &= fabsf(result) < infinity();
-        if (is_own_row && column < Values::WIDTH) scratch[half][output_at + head * Values::WIDTH + column] = result;
+        if (is_own_row && column < Values::WIDTH)
+          scratch[half][output_at + head * Values::WIDTH + column] = result;
       }
     }
     return !ballot(!is_finite);

@@ -48,7 +48,8 @@ struct BatchRing : Shape {
   DEVICE auto only(int group) const {
     using Alone = RingShape<Format, 1, Shape::ROWS, Shape::WIDTH>;
     const int first = group * Shape::QUADS;
-    return BatchRing<Alone, Homes, IS_BURST>{{this->position}, homes.from(first), state, entry + first, earlier};
+    return BatchRing<Alone, Homes, IS_BURST>{
+        {this->position}, homes.from(first), state, entry + first, earlier};
   }
 
   // For a burst's first row, by thread `me` of `among`.

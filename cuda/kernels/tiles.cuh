@@ -151,7 +151,8 @@ struct TiledProduct {
 #pragma unroll
       for (int i = 0; i < ROW_TILES; i++) {
         constexpr bool IS_WHOLE = ALIGNED && INS % CHUNK_INPUTS == 0;
-        values[i] = Digits::of(IS_WHOLE ? quad_at(inputs[i], quad) : read_quad<INS, ALIGNED>(inputs[i], quad));
+        const float* row = inputs[i];
+        values[i] = Digits::of(IS_WHOLE ? quad_at(row, quad) : read_quad<INS, ALIGNED>(row, quad));
       }
 #pragma unroll
       for (int step = 0; step < 2; step++)

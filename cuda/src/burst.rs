@@ -63,7 +63,7 @@ impl Bursts {
                 rows: (rows.len() / inputs) as u32,
                 ..self.arguments
             };
-            // SAFETY: the place has room for a burst's rows, and the last burst to use it has been waited for.
+            // SAFETY: the place has room for a burst's rows, and the last burst to use it has ended.
             unsafe { (place as *mut f32).copy_from_nonoverlapping(rows.as_ptr(), rows.len()) };
             transfer.wait(watchdog)?;
             // SAFETY: the promises made to `new` and to this function.

@@ -11,8 +11,8 @@ use crate::mailbox::ClaimedBox;
 use crate::protocol::{Command, header, row_header};
 use crate::session::Session;
 
-/// In a batch each block reads the whole model, of which a tick's block reads only its share. So a batch takes
-/// about as long as this many ticks, and one more for each [`BLOCKS_A_TICK`] blocks of the team.
+/// In a batch each block reads the whole model, of which a tick's block reads only its share. So a batch
+/// takes about as long as this many ticks, and one more for each [`BLOCKS_A_TICK`] blocks of the team.
 const MIN_BATCH_ROWS: usize = 3;
 const BLOCKS_A_TICK: usize = 3;
 

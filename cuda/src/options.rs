@@ -7,9 +7,12 @@ use quanta::Clock;
 
 use crate::team::Team;
 
+/// The settings of a [`Runner`](crate::Runner).
 #[derive(Clone, Debug)]
 pub struct Options {
+    /// What the card may round.
     pub accuracy: Accuracy,
+    /// Memory is set aside for this many streams.
     pub max_streams: usize,
     /// `None` chooses by the model's size and the card.
     pub team: Option<Team>,
@@ -30,8 +33,10 @@ pub struct Options {
 }
 
 impl Options {
+    /// A longer [lease](Self::lease) is cut to this, so that no other user of the card waits for long.
     pub const MAX_LEASE: Duration = Duration::from_millis(500);
 
+    /// A team chosen by the model, leases of 25 ms and a deadline of 1 s.
     pub fn new(accuracy: Accuracy, max_streams: usize) -> Self {
         Self {
             accuracy,

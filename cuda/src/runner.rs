@@ -20,10 +20,12 @@ use crate::team::Blocks;
 pub struct Runner(Arc<Supervisor>);
 
 impl Runner {
+    /// As [`Self::with_options`] with [`Options::new`].
     pub fn new(graph: &Graph, accuracy: Accuracy, max_streams: usize) -> Result<Self, Error> {
         Self::with_options(graph, &Options::new(accuracy, max_streams))
     }
 
+    /// Compiles the model or finds it in the cache, copies it to the card, and waits until its kernel is up.
     pub fn with_options(graph: &Graph, options: &Options) -> Result<Self, Error> {
         let supervisor = Supervisor::start(Session::new(graph, options)?)?;
         let Session { mailboxes, watchdog, .. } = supervisor.session();

@@ -36,6 +36,7 @@ pub struct Team {
     pub link: Link,
 }
 
+/// How a team's blocks hand each other their results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Link {
     /// Through each other's shared memory: up to 16 blocks, from Hopper on.
@@ -47,6 +48,7 @@ pub enum Link {
 }
 
 impl Team {
+    /// A block that does the whole tick alone.
     pub const ONE_BLOCK: Self = Self { split: Split::NONE, link: Link::L2 };
 
     /// Splits whatever takes one block longer to read, at some 64 bytes a cycle, than an exchange takes.
@@ -104,7 +106,9 @@ fn is_split_by_columns(plan: &Plan) -> bool {
 /// A team's blocks, in clusters of equal size. A cluster of 1 is none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Blocks {
+    /// All blocks of the team.
     pub count: usize,
+    /// The blocks in each cluster.
     pub cluster: usize,
 }
 

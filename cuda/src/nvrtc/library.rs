@@ -29,6 +29,7 @@ macro_rules! call {
 
 /// A compiled module.
 pub struct Cubin {
+    /// The cubin, as the driver loads it.
     pub image: Vec<u8>,
     /// The assembler's report: each kernel's registers, stack frame and spills.
     pub report: String,

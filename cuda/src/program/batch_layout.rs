@@ -41,7 +41,7 @@ pub(super) struct BatchNeeds {
     pub burst_parts: Option<u32>,
 }
 
-/// A burst's area on the card holds what its rows put aside, and then the entries of its history and its rows.
+/// A burst's area on the card holds what its rows put aside, and then their history and their entries.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct BurstLayout {
     /// The most in one burst. Zero if the model has no bursts.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 pub const VARIABLE: &str = "ATTICK_STAND_IN";
 
+/// The card, the driver and the compilers that the stand-in plays.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Setup {
@@ -22,6 +23,7 @@ pub struct Setup {
     pub multiprocessors: usize,
     /// The most that one block may have.
     pub shared_bytes: usize,
+    /// Allocations beyond this fail.
     pub memory_bytes: usize,
     /// A launch returns only when its kernel has ended, as with `CUDA_LAUNCH_BLOCKING=1` or under a profiler.
     pub blocks_on_launches: bool,
@@ -51,14 +53,17 @@ impl Default for Setup {
 }
 
 impl Setup {
+    /// A whole Hopper card.
     pub fn h100() -> Self {
         Self { multiprocessors: 132, ..Self::default() }
     }
 
+    /// A small card with no clusters.
     pub fn l4() -> Self {
         Self { architecture: 89, multiprocessors: 58, shared_bytes: 99 << 10, ..Self::default() }
     }
 
+    /// Reads the JSON in `ATTICK_STAND_IN`, and ends the process if it is wrong.
     pub fn from_environment() -> Self {
         let parse = |json: String| {
             serde_json::from_str(&json).unwrap_or_else(|error| {

@@ -23,6 +23,7 @@ extern "C" fn stand_in_counts() -> Counts {
     *card::counts()
 }
 
+/// A test's hold on the card of its own process.
 #[derive(Clone, Copy)]
 pub struct Controls {
     driver: &'static Library,
@@ -54,6 +55,7 @@ impl Controls {
         (unsafe { self.function::<extern "C" fn(usize)>("stand_in_occupy") })(multiprocessors);
     }
 
+    /// What has happened on the card so far.
     pub fn tally(&self) -> Counts {
         // SAFETY: it is declared above.
         (unsafe { self.function::<extern "C" fn() -> Counts>("stand_in_counts") })()
