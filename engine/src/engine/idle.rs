@@ -5,8 +5,8 @@ use crate::tick::shard::Shard;
 
 impl Engine {
     /// Does one piece of the work that needs no new tick, such as the start of one symbol's next answer, and
-    /// tells whether there was any. Only an engine with no workers and with [`Config::work_ahead`] off leaves
-    /// any to do.
+    /// tells whether there was any. Only an engine with no workers and with
+    /// [`Config::work_ahead`](crate::Config::work_ahead) off leaves any to do.
     #[inline]
     pub fn work_ahead(&mut self) -> bool {
         self.own_shard_mut().is_some_and(Shard::work_ahead)

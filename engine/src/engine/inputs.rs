@@ -61,8 +61,8 @@ impl Engine {
         }
     }
 
-    /// With [`Config::grow_books`] and no workers, gives the books now the memory that `upcoming` may need,
-    /// so that none of those events waits for it.
+    /// With [`Config::grow_books`](crate::Config::grow_books) and no workers, gives the books now the memory
+    /// that `upcoming` may need, so that none of those events waits for it.
     pub fn make_room(&mut self, upcoming: &[Event]) -> Result<(), TickError> {
         self.check_process()?;
         if let Front::CallersThread(shard) = &mut self.front {
@@ -162,7 +162,8 @@ impl Engine {
         }
     }
 
-    /// Publishes the ticks that wait, and takes in the [`Control`]'s changes. Workers do both unasked.
+    /// Publishes the ticks that wait, and takes in the [`Control`](crate::Control)'s changes. Workers do
+    /// both unasked.
     #[inline]
     pub fn flush(&mut self) -> Result<(), TickError> {
         self.check_process()?;
