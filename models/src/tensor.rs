@@ -3,11 +3,14 @@
 /// Shapes are checked by [`Graph::shapes`](crate::Graph::shapes) first, so these methods panic on a misfit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tensor<T> {
+    /// The size of each axis.
     pub shape: Vec<usize>,
+    /// The elements, with the last axis changing fastest.
     pub data: Vec<T>,
 }
 
 impl<T: Clone> Tensor<T> {
+    /// Panics unless `data` has an element for each place.
     pub fn new(shape: impl Into<Vec<usize>>, data: Vec<T>) -> Self {
         let shape = shape.into();
         assert_eq!(shape.iter().product::<usize>(), data.len(), "shape {shape:?}");
@@ -20,19 +23,23 @@ impl<T: Clone> Tensor<T> {
         Self { data: (0..shape.iter().product()).map(element).collect(), shape }
     }
 
+    /// Applies `function` to each element.
     pub fn map<U>(&self, function: impl FnMut(&T) -> U) -> Tensor<U> {
         Tensor { shape: self.shape.clone(), data: self.data.iter().map(function).collect() }
     }
 
+    /// The same elements in another shape.
     pub fn reshape(self, shape: impl Into<Vec<usize>>) -> Self {
         Self::new(shape, self.data)
     }
 
+    /// Reorders the axes, as NumPy's `transpose` does.
     pub fn permute(&self, axes: &[usize]) -> Self {
         let strides = self.strides();
         self.view(0, axes.iter().map(|&axis| (self.shape[axis], strides[axis])))
     }
 
+    /// Python's `start:end:step` along one axis.
     pub fn slice(&self, axis: usize, start: usize, end: usize, step: usize) -> Self {
         let mut axes: Vec<_> = self.shape.iter().copied().zip(self.strides()).collect();
         let stride = axes[axis].1;
@@ -48,6 +55,7 @@ impl<T: Clone> Tensor<T> {
         self.view(0, shape.iter().copied().zip(strides))
     }
 
+    /// Joins tensors that differ in size only along `axis`.
     pub fn concat(parts: &[&Self], axis: usize) -> Self {
         let mut shape = parts[0].shape.clone();
         shape[axis] = parts.iter().map(|part| part.shape[axis]).sum();
@@ -87,15 +95,19 @@ impl<T: Clone> Tensor<T> {
         fn walk<T: Clone>(from: &[T], axes: &[(usize, usize)], to: &mut Vec<T>) {
             match *axes {
                 [] => to.push(from[0].clone()),
+                [(size, 0)] => to.extend(std::iter::repeat_n(from[0].clone(), size)),
+                [(size, 1)] => to.extend_from_slice(&from[..size]),
                 [(size, stride)] => to.extend((0..size).map(|i| from[i * stride].clone())),
                 [(size, stride), ref inner @ ..] => {
                     (0..size).for_each(|i| walk(&from[i * stride..], inner, to))
                 }
             }
         }
-        let axes: Vec<_> = axes.into_iter().collect();
+        let mut axes: Vec<_> = axes.into_iter().collect();
         let shape: Vec<_> = axes.iter().map(|&(size, _)| size).collect();
         let mut data = Vec::with_capacity(shape.iter().product());
+        // A last axis of size 1 would make each run a single element.
+        axes.retain(|&(size, _)| size != 1);
         walk(&self.data[offset..], &axes, &mut data);
         Self { shape, data }
     }

@@ -14,15 +14,16 @@ pub(super) fn conv(
     let &[ref kernel @ .., reads, outputs] = &weights.shape[..] else {
         unreachable!("weights have two axes or more")
     };
+    let writes = outputs / groups;
     let mut result = vec![0.0; shape.iter().product()];
-    for (stop, sums) in result.chunks_mut(outputs).enumerate() {
-        for (tap, channels) in taps(x, kernel, axes, shape, stop).into_iter().enumerate() {
-            for (channel, x) in channels.unwrap_or_default().iter().enumerate() {
-                let weights = &weights.data[(tap * reads + channel % reads) * outputs..];
-                let group = channel / reads;
-                for output in group * outputs / groups..(group + 1) * outputs / groups {
-                    sums[output] += x * weights[output];
-                }
+    let taps = places(kernel);
+    for (stop, sums) in places(&shape[..kernel.len()]).iter().zip(result.chunks_mut(outputs)) {
+        for (tap, matrix) in taps.iter().zip(weights.data.chunks(reads * outputs)) {
+            let Some(channels) = under(x, axes, stop, tap) else { continue };
+            for group in 0..groups {
+                let own_sums = &mut sums[group * writes..][..writes];
+                let own_channels = &channels[group * reads..][..reads];
+                scalar::add_row_times_matrix(own_sums, own_channels, &matrix[group * writes..], outputs);
             }
         }
     }
@@ -42,37 +43,36 @@ pub(super) fn pool(
         Reduce::Min => f64::INFINITY,
     };
     let mut result = Vec::new();
-    for stop in 0..shape[..kernel.len()].iter().product() {
-        let taps = taps(x, kernel, axes, shape, stop);
+    let mut covered = Vec::new();
+    let taps = places(kernel);
+    for stop in places(&shape[..kernel.len()]) {
+        let rows: Vec<_> = taps.iter().map(|tap| under(x, axes, &stop, tap)).collect();
         for channel in 0..shape[kernel.len()] {
-            let covered: Vec<_> =
-                taps.iter().map(|tap| tap.map_or(padding, |channels| channels[channel])).collect();
+            covered.clear();
+            covered.extend(rows.iter().map(|row| row.map_or(padding, |channels| channels[channel])));
             result.push(scalar::reduce(function, &covered));
         }
     }
     result
 }
 
-/// The channels under each tap of the kernel at its `stop`-th position; `None` over padding.
-fn taps<'a>(
-    x: &'a Tensor<f64>,
-    kernel: &[usize],
-    axes: &[KernelAxis],
-    stops: &[usize],
-    stop: usize,
-) -> Vec<Option<&'a [f64]>> {
-    let coordinate = |at: usize, sizes: &[usize], axis: usize| {
-        at / sizes[axis + 1..kernel.len()].iter().product::<usize>() % sizes[axis]
-    };
-    let under = |tap| {
-        let mut place = 0;
-        for (axis, along) in axes.iter().enumerate() {
-            let padded =
-                coordinate(stop, stops, axis) * along.stride + coordinate(tap, kernel, axis) * along.dilation;
-            place = place * x.shape[axis]
-                + padded.checked_sub(along.padding[0]).filter(|&i| i < x.shape[axis])?;
-        }
-        x.rows().nth(place)
-    };
-    (0..kernel.iter().product()).map(under).collect()
+/// The coordinates of each place on axes of these sizes, in row-major order.
+fn places(sizes: &[usize]) -> Vec<Vec<usize>> {
+    let mut places = vec![Vec::new()];
+    for &size in sizes {
+        places = places.iter().flat_map(|outer| (0..size).map(|at| [outer, &[at][..]].concat())).collect();
+    }
+    places
+}
+
+/// The channels under one `tap` of the kernel where it makes this `stop`; `None` over padding.
+fn under<'a>(x: &'a Tensor<f64>, axes: &[KernelAxis], stop: &[usize], tap: &[usize]) -> Option<&'a [f64]> {
+    let mut place = 0;
+    for (axis, along) in axes.iter().enumerate() {
+        let padded = stop[axis] * along.stride + tap[axis] * along.dilation;
+        let at = padded.checked_sub(along.padding[0]).filter(|&at| at < x.shape[axis])?;
+        place = place * x.shape[axis] + at;
+    }
+    let channels = x.shape[axes.len()];
+    Some(&x.data[place * channels..][..channels])
 }

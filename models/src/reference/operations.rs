@@ -5,6 +5,7 @@ use super::{convolution, sequence};
 use crate::constant::{Constant, Precision};
 use crate::graph::Op;
 use crate::tensor::Tensor;
+use std::borrow::Cow;
 
 /// The result of an operation on constants; `None` for one that has no inputs, and for a state.
 ///
@@ -24,7 +25,10 @@ pub(crate) fn fold(op: &Op, operands: &[&Constant], shape: &[usize]) -> Option<C
 /// The elements of one operation's result, whose `shape` is known.
 pub(crate) fn apply(op: &Op, inputs: &[&Tensor<f64>], shape: &[usize]) -> Vec<f64> {
     let x = inputs[0];
-    let stretched = |input: usize| inputs[input].broadcast(shape).data.into_iter();
+    let stretched = |input: usize| match inputs[input] {
+        x if x.shape == shape => Cow::Borrowed(&x.data),
+        x => Cow::Owned(x.broadcast(shape).data),
+    };
     match op {
         Op::Input { .. } | Op::Constant { .. } | Op::State { .. } => unreachable!("they are not computed"),
         Op::Reshape { .. } => x.data.clone(),
@@ -34,13 +38,12 @@ pub(crate) fn apply(op: &Op, inputs: &[&Tensor<f64>], shape: &[usize]) -> Vec<f6
         &Op::Gather { axis } => gather(x, axis, inputs[1]),
         &Op::Unary { function } => x.data.iter().map(|&x| unary(function, x)).collect(),
         &Op::Binary { function } => {
-            stretched(0).zip(stretched(1)).map(|(a, b)| binary(function, a, b)).collect()
+            stretched(0).iter().zip(stretched(1).iter()).map(|(&a, &b)| binary(function, a, b)).collect()
         }
         Op::Where => {
-            let choices = stretched(1).zip(stretched(2));
-            stretched(0)
-                .zip(choices)
-                .map(|(condition, (a, b))| if condition != 0.0 { a } else { b })
+            let [condition, chosen, otherwise] = [0, 1, 2].map(stretched);
+            (0..condition.len())
+                .map(|at| if condition[at] != 0.0 { chosen[at] } else { otherwise[at] })
                 .collect()
         }
         &Op::Reduce { function, axis } => {

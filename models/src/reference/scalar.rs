@@ -4,6 +4,7 @@ use crate::graph::{Binary, Reduce, Unary};
 use std::f64::consts::{PI, SQRT_2};
 
 /// NaN always passes through, as in PyTorch.
+#[inline]
 pub fn unary(function: Unary, x: f64) -> f64 {
     match function {
         Unary::Abs => x.abs(),
@@ -36,6 +37,8 @@ pub fn unary(function: Unary, x: f64) -> f64 {
     }
 }
 
+/// A function of two numbers, as [`Binary`] defines it.
+#[inline]
 pub fn binary(function: Binary, a: f64, b: f64) -> f64 {
     match function {
         Binary::Add => a + b,
@@ -76,9 +79,27 @@ pub(super) fn norm(row: &[f64], centered: bool, epsilon: f64) -> Vec<f64> {
 }
 
 pub(crate) fn row_times_matrix(row: &[f64], matrix: &[f64]) -> Vec<f64> {
-    let mut sums = vec![0.0; matrix.len() / row.len()];
-    for (x, weights) in row.iter().zip(matrix.chunks(sums.len())) {
-        sums.iter_mut().zip(weights).for_each(|(sum, weight)| *sum += x * weight);
-    }
+    let columns = matrix.len() / row.len();
+    let mut sums = vec![0.0; columns];
+    add_row_times_matrix(&mut sums, row, matrix, columns);
     sums
+}
+
+/// Adds to each of `sums` the products of `row` with its column of a matrix, whose rows are `stride` apart.
+///
+/// The terms are added from first to last. Taking four in one pass only spares reading and writing the sums.
+pub(super) fn add_row_times_matrix(sums: &mut [f64], row: &[f64], matrix: &[f64], stride: usize) {
+    let columns = sums.len();
+    let weights_of = |term: usize| &matrix[term * stride..][..columns];
+    let in_fours = row.len() / 4 * 4;
+    for term in (0..in_fours).step_by(4) {
+        let x = &row[term..term + 4];
+        let weights = [weights_of(term), weights_of(term + 1), weights_of(term + 2), weights_of(term + 3)];
+        for column in 0..columns {
+            sums[column] = (0..4).fold(sums[column], |sum, at| sum + x[at] * weights[at][column]);
+        }
+    }
+    for (term, x) in row.iter().enumerate().skip(in_fours) {
+        sums.iter_mut().zip(weights_of(term)).for_each(|(sum, weight)| *sum += x * weight);
+    }
 }
