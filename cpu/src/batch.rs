@@ -53,6 +53,7 @@ impl Batch {
         })
     }
 
+    /// The packed model that runs its rows.
     pub fn cpu(&self) -> &Arc<Cpu> {
         &self.cpu
     }

@@ -10,14 +10,19 @@ use std::sync::Arc;
 
 const OVERRIDE: &str = "ATTICK_SIMD";
 
+/// A set of vector instructions. Holding one proves that this CPU has it.
 #[derive(Clone, Copy)]
 pub enum Instructions {
+    /// 16 numbers a vector.
     #[cfg(target_arch = "x86_64")]
     Avx512(isa::Avx512Isa),
+    /// 8 numbers a vector.
     #[cfg(target_arch = "x86_64")]
     Avx2(isa::Avx2Isa),
+    /// 4 numbers a vector.
     #[cfg(target_arch = "aarch64")]
     Neon(isa::ArmNeonIsa),
+    /// Plain Rust, for any CPU.
     Portable(isa::GenericIsa),
 }
 
@@ -48,6 +53,7 @@ impl Instructions {
         })
     }
 
+    /// The name that `ATTICK_SIMD` takes.
     pub const fn name(self) -> &'static str {
         match self {
             #[cfg(target_arch = "x86_64")]

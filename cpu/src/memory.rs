@@ -18,8 +18,11 @@ pub struct Line([u8; LINE_BYTES]);
 
 /// Zeroed bytes that start at a cache line.
 pub enum Memory {
+    /// Less than a huge page.
     Heap(Vec<Line>),
+    /// A huge page or more.
     Mapped(Mapping),
+    /// A part of a mapping that many streams share.
     Pooled(Block),
 }
 
@@ -30,6 +33,7 @@ impl Default for Memory {
 }
 
 impl Memory {
+    /// Allocates at least `bytes`, and touches every page.
     pub fn new(bytes: usize) -> io::Result<Self> {
         if bytes < HUGE_PAGE_BYTES {
             let mut lines = Vec::new();
@@ -53,6 +57,7 @@ impl Memory {
         Ok(Self::Pooled(block))
     }
 
+    /// All of it, to write.
     #[inline]
     pub fn bytes(&mut self) -> &mut [u8] {
         match self {
@@ -62,6 +67,7 @@ impl Memory {
         }
     }
 
+    /// All of it, to read.
     #[inline]
     pub fn view(&self) -> &[u8] {
         match self {

@@ -37,6 +37,7 @@ pub struct Cpu {
 
 /// How a runner uses the CPU.
 pub struct CpuDetails<'a> {
+    /// The plan that it runs.
     pub plan: &'a Plan,
     /// `avx512`, `avx2`, `neon` or `portable`.
     pub instructions: &'static str,
@@ -45,6 +46,7 @@ pub struct CpuDetails<'a> {
 }
 
 impl Cpu {
+    /// Packs the plan's weights, and starts the helper threads that the plan asks for.
     pub fn new(plan: Plan, instructions: Instructions) -> io::Result<Self> {
         let board = Arc::new(Board::new(&plan));
         let mut programs = Vec::new();
@@ -74,6 +76,7 @@ impl Cpu {
         })
     }
 
+    /// The plan, the instructions and the size of a stream.
     pub fn details(&self) -> CpuDetails<'_> {
         CpuDetails {
             plan: &self.plan,

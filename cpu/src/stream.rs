@@ -16,6 +16,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
+/// One symbol's state, which takes its ticks.
 pub struct Stream {
     pub(super) cpu: Arc<Cpu>,
     /// Scratch for one tick, unless that is on the stack, and then each worker's state.
@@ -29,6 +30,7 @@ pub struct Stream {
 }
 
 impl Stream {
+    /// A stream at position 0, with all the memory that its steps need.
     pub fn new(cpu: Arc<Cpu>) -> io::Result<Self> {
         let memory = Memory::new(cpu.stream_scratch_bytes + cpu.state_bytes)?;
         Ok(Self::in_memory(cpu, memory))
@@ -46,6 +48,7 @@ impl Stream {
         Self { memory, window, cpu, position: 0, is_ahead: false, loan: None }
     }
 
+    /// The packed model that runs its ticks.
     pub fn cpu(&self) -> &Arc<Cpu> {
         &self.cpu
     }

@@ -31,6 +31,7 @@ enum Slice {
 }
 
 impl Warmer {
+    /// Prepares to keep this model warm, with all the memory that this needs.
     pub fn new(cpu: Arc<Cpu>) -> io::Result<Self> {
         let program = &cpu.programs[0];
         // A window's stages take many rows, so none is short enough to rehearse.

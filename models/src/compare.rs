@@ -8,9 +8,13 @@ const ABSOLUTE_TOLERANCE: f64 = 1e-6;
 /// The place at which answers come nearest to failing, or fail worst.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Comparison {
+    /// The row, counted from 0.
     pub tick: usize,
+    /// The column, counted from 0.
     pub output: usize,
+    /// The device's answer there.
     pub got: f64,
+    /// The right answer there.
     pub want: f64,
     /// The root mean square of that output's right answers.
     pub scale: f64,
@@ -26,6 +30,7 @@ impl Comparison {
         }
     }
 
+    /// Whether the error is within [`TOLERANCE`].
     pub fn passed(&self) -> bool {
         self.tolerance_needed() <= TOLERANCE
     }

@@ -7,13 +7,18 @@ use std::sync::Arc;
 /// How one stored number is encoded. Arithmetic on a device is always float32.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Precision {
+    /// Float64.
     F64,
+    /// Float32.
     F32,
+    /// Float16, with 11 bits of digits.
     F16,
+    /// Bfloat16, with 8 bits of digits and float32's range.
     Bf16,
 }
 
 impl Precision {
+    /// The size of one number.
     pub const fn bytes(self) -> usize {
         match self {
             Self::F64 => 8,
@@ -66,14 +71,17 @@ impl Constant {
         Self::new(&values.map(|&x| if x.is_finite() { x.clamp(-limit, limit) } else { x }), Precision::F32)
     }
 
+    /// The size of each axis.
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }
 
+    /// How its numbers are stored.
     pub fn precision(&self) -> Precision {
         self.precision
     }
 
+    /// Its numbers, row-major and little-endian.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
@@ -112,6 +120,7 @@ impl Constant {
         Arc::ptr_eq(&self.bytes, &other.bytes) && self.shape == other.shape
     }
 
+    /// All its numbers, exactly.
     pub fn values(&self) -> Tensor<f64> {
         let mut values = Tensor::from_fn(self.shape.clone(), |_| 0.0);
         self.read(0, &mut values.data);

@@ -6,6 +6,7 @@ use crate::State;
 pub trait DeviceStream {
     /// Why a tick got no answer. It is plain data, since making it must not allocate.
     type Fault: Copy;
+    /// Why a state could not be saved or restored.
     type Error;
 
     /// The ticks taken since the start or the last reset.
@@ -26,6 +27,7 @@ pub trait DeviceStream {
     /// Does what does not depend on the next tick, unless that is done. It changes no answer.
     fn work_ahead(&mut self) -> Result<(), Self::Fault>;
 
+    /// A copy of all that the stream remembers, in a form that any device takes.
     fn state(&mut self) -> Result<State, Self::Error>;
 
     /// A state that does not fit is refused, and changes nothing.
@@ -39,7 +41,9 @@ pub struct Run {
     pub stream: usize,
     /// Of the first row: the stream's next, or 0 to start it again.
     pub position: u64,
+    /// Where its rows start in the batch.
     pub first_row: usize,
+    /// How many there are.
     pub rows: usize,
 }
 
@@ -59,13 +63,16 @@ impl<S> Streams<S> for [S] {
 /// Room for rows from any streams of one stream plan. Stages with no state take them all at once, so each
 /// weight is read once. No method allocates, locks or makes a system call.
 pub trait DeviceBatch {
+    /// The streams whose rows it takes.
     type Stream: DeviceStream;
 
+    /// Where to write a row before a run.
     fn input_mut(&mut self, row: usize) -> &mut [f32];
 
     /// A run leaves it as it was.
     fn input(&self, row: usize) -> &[f32];
 
+    /// A row's answer from the last run.
     fn answer(&self, row: usize) -> &[f32];
 
     /// The runs cover consecutive rows, in order, and a stream may have several. Each stream is left at the

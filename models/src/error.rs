@@ -4,6 +4,7 @@
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
+    /// A file could not be read or written.
     #[error(transparent)]
     Io(#[from] std::io::Error),
     /// The bytes are not a whole, undamaged model file.
@@ -11,7 +12,14 @@ pub enum Error {
     File(String),
     /// An operation is malformed, or cannot run in the model's mode.
     #[error("operation {node} ({name}): {problem}")]
-    Node { node: usize, name: &'static str, problem: String },
+    Node {
+        /// Its position in the graph.
+        node: usize,
+        /// The kind of operation.
+        name: &'static str,
+        /// What was expected, and what was found.
+        problem: String,
+    },
     /// The model as a whole is inconsistent or past a limit.
     #[error("{0}")]
     Model(String),

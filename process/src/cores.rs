@@ -22,6 +22,7 @@ pub(crate) fn forget_spinners() {
 pub struct Spinner(usize);
 
 impl Spinner {
+    /// Starts counting on `core`. It does not pin the calling thread.
     pub fn on(core: usize) -> Self {
         SPINNERS.get(core).map(|count| count.fetch_add(1, Relaxed));
         Self(core)

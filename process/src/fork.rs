@@ -23,6 +23,7 @@ static GENERATION: Generation = Generation(AtomicU64::new(0));
 pub struct Process(u64);
 
 impl Process {
+    /// The process that is running now.
     pub fn current() -> Self {
         install_handlers();
         Self(GENERATION.0.load(Relaxed))

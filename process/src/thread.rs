@@ -17,17 +17,25 @@ const FAULT_SIGNALS: [libc::c_int; 6] =
 pub enum Role {
     /// It spins on `core` and does a part of each tick, so it keeps the priority of the thread that starts
     /// it.
-    Tick { core: usize },
+    Tick {
+        /// The core to which it is pinned.
+        core: usize,
+    },
     /// No tick waits for it, so it runs at normal priority. With no `core` it keeps off the core to which its
     /// starter is pinned, and off those of `Tick` threads, unless there is no other.
-    Background { core: Option<usize> },
+    Background {
+        /// The core to which it is pinned, if any.
+        core: Option<usize>,
+    },
 }
 
 /// Why a thread was not started.
 #[derive(Debug, thiserror::Error)]
 pub enum ThreadError {
+    /// The system refused to start it.
     #[error("cannot start a thread: {0}")]
     Start(io::Error),
+    /// This core does not exist, or the process may not use it.
     #[error("cannot pin a thread to core {0}")]
     Core(usize),
 }

@@ -81,6 +81,7 @@ impl Draft {
         hidden_beside(&follow_links(file), "part")
     }
 
+    /// Where the draft itself lies.
     pub fn path(&self) -> &Path {
         &self.path
     }

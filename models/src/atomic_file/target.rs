@@ -13,7 +13,9 @@ const MAX_LINKS: usize = 40;
 /// Who may use a file, before the umask takes its share.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
+    /// Only its owner.
     Owner = 0o600,
+    /// Everybody.
     All = 0o666,
 }
 
@@ -46,6 +48,7 @@ impl Target {
         Self { overwrite, ..self }
     }
 
+    /// Chooses who may use the file.
     pub fn access(self, access: Access) -> Self {
         Self { access, ..self }
     }

@@ -14,6 +14,7 @@ pub struct Check {
 /// How one input column was spread over the real rows that were checked at export.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ColumnStatistics {
+    /// The column's mean.
     pub mean: f64,
     /// The standard deviation, which is 0 for a column that never changed.
     pub deviation: f64,
@@ -22,8 +23,10 @@ pub struct ColumnStatistics {
 /// Whatever the user keeps with a model, as JSON values by name. It changes no answer.
 pub type Metadata = serde_json::Map<String, serde_json::Value>;
 
+/// All that a model file holds.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ModelFile {
+    /// The function, with its weights.
     pub graph: Graph,
     /// The feature recipe as JSON, or `None` for a model that takes plain vectors.
     pub recipe: Option<String>,
@@ -31,10 +34,13 @@ pub struct ModelFile {
     pub input_names: Vec<String>,
     /// One for each number in a row, without the static ones. Empty if the export had no real rows.
     pub input_statistics: Vec<ColumnStatistics>,
+    /// One for each number in an answer.
     pub output_names: Vec<String>,
+    /// The user's own notes, which attick stores and does not read.
     pub metadata: Metadata,
     /// The least warm-up in ticks, for state that never forgets: recurrent layers, cells and moving scalers.
     pub warm_up: Option<u64>,
+    /// Rows and PyTorch's answers to them, with which any device can be checked.
     pub check: Check,
 }
 

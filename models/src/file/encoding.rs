@@ -57,6 +57,7 @@ impl ModelFile {
         decode(bytes).map_err(Error::File)
     }
 
+    /// The file's bytes, in the safetensors format.
     pub fn to_bytes(&self) -> Vec<u8> {
         let description = Description {
             mode: self.graph.mode,

@@ -9,8 +9,10 @@ use std::collections::BTreeMap;
 /// A position in [`Graph::nodes`].
 pub type NodeId = usize;
 
+/// One operation, and the values that it reads.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Node {
+    /// What it computes.
     #[serde(flatten)]
     pub op: Op,
     /// Earlier nodes.
@@ -26,6 +28,7 @@ impl Node {
     }
 }
 
+/// What a graph's answer at a tick is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Mode {
@@ -39,14 +42,18 @@ pub enum Mode {
 /// The first node is the input and the last is the output.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Graph {
+    /// Each comes after its inputs.
     pub nodes: Vec<Node>,
+    /// The weights and other fixed tensors, by name.
     pub constants: BTreeMap<String, Constant>,
+    /// Whether it is a stream or a window.
     pub mode: Mode,
     /// How many of the input's last columns are static: the same in every tick. Only a window has any.
     pub statics: usize,
 }
 
 impl Graph {
+    /// Adds a node at the end, without checking it.
     pub fn push(&mut self, op: Op, inputs: &[NodeId]) -> NodeId {
         self.nodes.push(Node { op, inputs: inputs.to_vec() });
         self.nodes.len() - 1

@@ -9,7 +9,10 @@ pub enum Dependence {
     /// That row of its inputs alone. It takes rows of any streams at once, in any order.
     Row,
     /// Its inputs over the stream's last `ticks` ticks, counting the current one. It keeps them in rings.
-    Recent { ticks: usize },
+    Recent {
+        /// At least 1.
+        ticks: usize,
+    },
     /// Its own result for the row before, or that of its [loop](super::Plan::loops), and so all earlier rows.
     LastResult,
     /// Any row of the window.

@@ -9,12 +9,16 @@ use crate::graph::{Binary, Unary};
 /// group for each head, a term for each column of a key, and a lane for each column of a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Grid {
+    /// The outermost axis.
     pub groups: usize,
+    /// The axis that sums run over.
     pub terms: usize,
+    /// The innermost axis, along which numbers are neighbours.
     pub lanes: usize,
 }
 
 impl Grid {
+    /// The count of all its points.
     pub const fn points(self) -> usize {
         self.groups * self.terms * self.lanes
     }
@@ -27,19 +31,28 @@ pub type Strides = [usize; 3];
 /// One number at each point of the grid. Operands are positions in [`Fused::formulas`], and are earlier ones.
 #[derive(Clone, Debug)]
 pub enum Formula {
+    /// Numbers from the tick's scratch.
     Row {
+        /// Where they lie.
         span: Span,
+        /// Which of them each point reads.
         strides: Strides,
     },
+    /// Numbers that are the same at every tick.
     Fixed {
+        /// All of them.
         numbers: Vec<f32>,
+        /// Which of them each point reads.
         strides: Strides,
     },
     /// That part of the state, as the tick before left it.
     State {
+        /// Counted from 0.
         part: usize,
     },
+    /// A function of one operand.
     Unary(Unary, usize),
+    /// A function of two operands.
     Binary(Binary, [usize; 2]),
     /// The condition, the chosen and the other.
     Where([usize; 3]),
@@ -48,7 +61,9 @@ pub enum Formula {
 /// A formula that goes to the stage's output, densely, from `column` on.
 #[derive(Clone, Copy, Debug)]
 pub struct FusedOutput {
+    /// A position in [`Fused::formulas`].
     pub formula: usize,
+    /// Its first column in the stage's output.
     pub column: usize,
     /// `[groups, lanes]` sums over the terms, in place of a number for each point.
     pub is_summed: bool,
@@ -57,6 +72,7 @@ pub struct FusedOutput {
 /// The state that a stage reads, replaces, or both. Its ring has one row, `[parts, groups, terms, lanes]`.
 #[derive(Clone, Debug)]
 pub struct FusedState {
+    /// A position in [`Plan::rings`](super::Plan::rings).
     pub ring: usize,
     /// What the ring counts as holding at position 0.
     pub first: Vec<f32>,
@@ -68,9 +84,13 @@ pub struct FusedState {
 /// another's state, so points may run in any order. Each operation is rounded on its own, as PyTorch's are.
 #[derive(Clone, Debug)]
 pub struct Fused {
+    /// The points.
     pub grid: Grid,
+    /// What is worked out at each, in order.
     pub formulas: Vec<Formula>,
+    /// The formulas that later stages read.
     pub outputs: Vec<FusedOutput>,
+    /// `None` if the stage remembers nothing.
     pub state: Option<FusedState>,
 }
 

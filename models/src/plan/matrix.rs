@@ -24,6 +24,7 @@ pub enum Accuracy {
 }
 
 impl Accuracy {
+    /// `exact`, `half` or `int8`.
     pub const fn name(self) -> &'static str {
         match self {
             Self::Exact => "exact",
@@ -42,8 +43,11 @@ impl std::fmt::Display for Accuracy {
 /// How a device stores a matrix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Encoding {
+    /// Float32.
     F32,
+    /// Float16.
     F16,
+    /// Bfloat16.
     Bf16,
     /// Whole numbers from -128 to 127, each column times its [scale](Matrix::scales).
     I8 {
@@ -53,6 +57,7 @@ pub enum Encoding {
 }
 
 impl Encoding {
+    /// The size of one weight.
     pub const fn bytes(self) -> usize {
         match self {
             Self::F32 => 4,
@@ -80,6 +85,7 @@ pub struct Matrix {
     /// The constants' row behind each row; `None` is a row of zeros that evens out the workers' shares.
     pub(super) rows: Arc<[Option<usize>]>,
     pub(super) columns: Arc<[Column]>,
+    /// How a device stores it.
     pub encoding: Encoding,
     /// Empty unless the encoding is in 8 bits.
     scales: Arc<[f32]>,
@@ -128,14 +134,17 @@ impl Matrix {
         }
     }
 
+    /// The count of inputs.
     pub fn rows(&self) -> usize {
         self.rows.len()
     }
 
+    /// The count of outputs.
     pub fn columns(&self) -> usize {
         self.columns.len()
     }
 
+    /// Its size in its encoding, without a device's padding.
     pub fn bytes(&self) -> usize {
         self.rows() * self.columns() * self.encoding.bytes()
     }
@@ -201,6 +210,7 @@ impl Matrix {
         Tensor::new([self.rows(), self.columns()], values)
     }
 
+    /// A fast way to read these columns, row by row.
     pub fn reader(&self, columns: Range<usize>) -> Reader<'_> {
         let columns = &self.columns[columns];
         Reader {
@@ -231,6 +241,7 @@ pub struct Reader<'a> {
 }
 
 impl Reader<'_> {
+    /// The weights of one row, in the reader's columns.
     #[inline]
     pub fn row(&mut self, row: usize) -> impl Iterator<Item = f32> {
         let mut start = 0;

@@ -15,7 +15,9 @@ pub const ALIGN: usize = 16;
 /// All that a device needs to run a model.
 #[derive(Clone, Debug)]
 pub struct Plan {
+    /// In the order in which they run.
     pub stages: Vec<Stage>,
+    /// What a stream remembers. Stages name a ring by its position here.
     pub rings: Vec<Ring>,
     /// Where every worker puts the tick before the first stage.
     pub input: Span,
@@ -33,7 +35,9 @@ pub struct Plan {
     pub categories: Vec<Category>,
     /// The ticks that an answer sees through attention and convolution, counting the current one.
     pub reach: u64,
+    /// What a device may round.
     pub accuracy: Accuracy,
+    /// `None` for a stream plan.
     pub window: Option<Window>,
     pub(super) owners: Vec<Owner>,
 }
@@ -41,7 +45,9 @@ pub struct Plan {
 /// An input column whose value picks one of `entries`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Category {
+    /// Its position in a row.
     pub column: usize,
+    /// Its values are the whole numbers below this.
     pub entries: usize,
 }
 

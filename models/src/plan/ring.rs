@@ -8,6 +8,7 @@ use crate::graph::NodeId;
 /// lie in memory is up to the device. A slot that no tick has written since position 0 may hold anything.
 #[derive(Clone, Debug)]
 pub struct Ring {
+    /// The ticks that it holds.
     pub rows: usize,
     /// `F32`, or `F16` for the keys and values of a half-precision plan.
     pub precision: Precision,

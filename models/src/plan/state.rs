@@ -7,17 +7,24 @@ use std::collections::BTreeMap;
 /// One number in one worker's ring.
 #[derive(Clone, Copy, Debug)]
 pub struct Place {
+    /// A position in [`Plan::rings`].
     pub ring: usize,
+    /// The worker that keeps it.
     pub worker: usize,
+    /// The ring's row.
     pub slot: usize,
+    /// The column, among those that this worker keeps.
     pub column: usize,
 }
 
 /// One row of one worker's ring.
 #[derive(Clone, Copy, Debug)]
 pub struct Slot {
+    /// A position in [`Plan::rings`].
     pub ring: usize,
+    /// The worker that keeps it.
     pub worker: usize,
+    /// The ring's row.
     pub slot: usize,
 }
 

@@ -11,6 +11,7 @@ const MAX_WEIGHTS: usize = 1 << 28;
 /// One layer's weights. Those on a later tick, or on one outside the band, are exactly 0.
 #[derive(Clone, Debug)]
 pub struct AttentionWeights {
+    /// The attention, or the softmax of one that is written out.
     pub node: NodeId,
     /// `[heads, queries, keys]`, oldest first.
     pub weights: Tensor<f64>,

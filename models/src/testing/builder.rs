@@ -7,7 +7,9 @@ use rand_pcg::Pcg64Mcg;
 
 /// Writes a stream graph layer by layer, with weights far enough from the usual that mistakes show.
 pub struct Builder {
+    /// The graph so far.
     pub graph: Graph,
+    /// The source of its weights.
     pub random: Pcg64Mcg,
     /// How matrices are stored.
     pub precision: Precision,
@@ -49,10 +51,12 @@ impl Builder {
         self.constant(shape, 0.0, (3.0 / inputs as f64).sqrt())
     }
 
+    /// Applies `function` to each number.
     pub fn unary(&mut self, function: Unary, x: NodeId) -> NodeId {
         self.graph.push(Op::Unary { function }, &[x])
     }
 
+    /// Applies `function` to each pair of numbers, with broadcasting.
     pub fn binary(&mut self, function: Binary, a: NodeId, b: NodeId) -> NodeId {
         self.graph.push(Op::Binary { function }, &[a, b])
     }
@@ -63,12 +67,14 @@ impl Builder {
         self.binary(function, x, constant)
     }
 
+    /// A product with random weights, and a random bias.
     pub fn linear(&mut self, x: NodeId, outputs: usize) -> NodeId {
         let weights = self.weights(&[self.width(x), outputs]);
         let product = self.graph.push(Op::Matmul, &[x, weights]);
         self.with_constant(Binary::Add, product, 0.0, 0.3)
     }
 
+    /// A LayerNorm if `centered`, or else an RMSNorm, with a random gain and, for the first, a shift.
     pub fn norm(&mut self, x: NodeId, centered: bool) -> NodeId {
         let normed = self.graph.push(Op::Norm { centered, epsilon: 1e-5 }, &[x]);
         let scaled = self.with_constant(Binary::Mul, normed, 1.0, 0.4);
@@ -81,10 +87,12 @@ impl Builder {
         self.graph.push(Op::Reshape { shape }, &[x])
     }
 
+    /// Makes each tick one row.
     pub fn flatten(&mut self, x: NodeId) -> NodeId {
         self.reshape(x, &[self.width(x)])
     }
 
+    /// Takes `len` columns from `start` on.
     pub fn columns(&mut self, x: NodeId, start: usize, len: usize) -> NodeId {
         self.graph.push(Op::Slice { axis: 1, start, end: start + len, step: 1 }, &[x])
     }

@@ -4,8 +4,10 @@ use super::builder::Builder;
 use crate::graph::{Binary, NodeId, Op, Unary};
 use crate::{Constant, Graph, Precision, Tensor};
 
+/// How attention tells ticks apart.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Positions {
+    /// It does not.
     None,
     /// Turns this many pairs of each head.
     Rope(usize),
@@ -18,25 +20,40 @@ pub enum Positions {
 /// The shape of a banded transformer.
 #[derive(Clone, Copy, Debug)]
 pub struct Transformer {
+    /// The numbers in a tick.
     pub inputs: usize,
+    /// The numbers in an answer.
     pub outputs: usize,
+    /// The numbers that pass from layer to layer.
     pub width: usize,
+    /// The heads of queries.
     pub heads: usize,
+    /// The heads of keys and values, which neighbouring queries share.
     pub key_heads: usize,
+    /// The numbers in one head.
     pub head_width: usize,
+    /// Each is an attention and a feed-forward branch.
     pub layers: usize,
+    /// The width inside a feed-forward branch.
     pub hidden: usize,
+    /// The ticks that each attention sees, counting the current one.
     pub band: usize,
+    /// How attention tells ticks apart.
     pub positions: Positions,
     /// RMSNorm before each branch, in place of LayerNorm after it.
     pub pre_norm: bool,
+    /// The feed-forward branch's.
     pub activation: Unary,
+    /// Whether a second product multiplies the activation's result, as in SwiGLU.
     pub gated: bool,
 }
 
 impl Transformer {
+    /// The benchmarks' `small`.
     pub const SMALL: Self = Self::new(32, 4, 2, 64, 64);
+    /// The benchmarks' `medium`.
     pub const MEDIUM: Self = Self::new(128, 8, 4, 256, 128);
+    /// The benchmarks' `large`.
     pub const LARGE: Self = Self::new(256, 8, 6, 1024, 512);
 
     /// The form of the benchmark models: 40 inputs, 3 outputs, RoPE, LayerNorm and ReLU.
@@ -59,6 +76,7 @@ impl Transformer {
         }
     }
 
+    /// The stream graph, with the weights that `seed` gives.
     pub fn graph(&self, seed: u64) -> Graph {
         let mut builder = Builder::new(seed, self.inputs);
         let embedded = builder.linear(0, self.width);

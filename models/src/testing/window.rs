@@ -45,10 +45,12 @@ impl Builder {
         [shape[0], shape[1..].iter().product()]
     }
 
+    /// Reshapes all of `x`, its time axis too.
     pub fn shaped(&mut self, x: NodeId, shape: &[usize]) -> NodeId {
         self.graph.push(Op::Reshape { shape: shape.iter().map(|&size| size as i64).collect() }, &[x])
     }
 
+    /// Reorders the axes of `x`.
     pub fn permuted(&mut self, x: NodeId, axes: &[usize]) -> NodeId {
         self.graph.push(Op::Permute { axes: axes.to_vec() }, &[x])
     }
@@ -62,6 +64,7 @@ impl Builder {
         self.graph.push_constant(Constant::new(&Tensor::from_fn(shape, element), Precision::F32))
     }
 
+    /// A product with random weights, and a random bias, on each row of a matrix.
     pub fn dense(&mut self, x: NodeId, outputs: usize) -> NodeId {
         let weights = self.weights(&[self.sizes(x)[1], outputs]);
         let bias = self.constant(&[outputs], 0.0, 0.3);

@@ -7,6 +7,7 @@ use crate::graph::{Graph, NodeId, Op};
 /// A stream graph, with what is needed to hold it against its trace.
 #[derive(Clone, Debug)]
 pub struct ImportedStream {
+    /// The function at any length.
     pub graph: Graph,
     /// The time axis of each traced output. The graph's output is their rows, flattened and joined.
     pub time_axes: Vec<usize>,

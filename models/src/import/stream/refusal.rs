@@ -8,6 +8,7 @@ use crate::graph::NodeId;
 pub struct Refusal {
     /// The operation of the trace to blame.
     pub node: NodeId,
+    /// What that operation does that a stream cannot, and the way out if there is one.
     pub problem: String,
     /// A longer trace may show an end to what looked endless in this one.
     pub try_longer: bool,

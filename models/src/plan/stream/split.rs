@@ -10,12 +10,14 @@ use std::collections::BTreeSet;
 /// The workers on offer: CPU cores or GPU blocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Split {
+    /// The most that a plan may use.
     pub workers: usize,
     /// Work that reads fewer bytes than this is cheaper to repeat than to exchange.
     pub min_bytes: usize,
 }
 
 impl Split {
+    /// One worker does everything.
     pub const NONE: Self = Self { workers: 1, min_bytes: usize::MAX };
 
     /// How many of a product's `inputs` each worker takes; `None` if it is not worth splitting.

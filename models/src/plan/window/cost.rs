@@ -10,6 +10,7 @@ const COST_OF_A_NUMBER: usize = 16;
 
 /// What the ticks of a window plan cost.
 pub struct WindowCosts {
+    /// A tick that gets an answer, with its work ahead.
     pub answered_tick: usize,
     /// Giving new scratch its constants, and filling its window with ticks that get no answer.
     pub filling: usize,

@@ -8,12 +8,15 @@ use crate::plan::stage::Span;
 /// columns, so after position 0 they may run before the tick comes.
 #[derive(Clone, Debug)]
 pub struct Window {
+    /// The window's length.
     pub ticks: usize,
     /// How many of the input's last columns are the same in every tick.
     pub statics: usize,
+    /// How many stages, from the first on, are work ahead.
     pub ahead: usize,
     /// What a new stream's scratch must hold. The rest of it may hold anything.
     pub constants: Vec<(Span, Vec<f32>)>,
+    /// What one tick costs.
     pub work: Work,
     /// The thread that runs each stage. A stage of thread 0 and those after it that belong to other threads
     /// are parts of one job, and may run at the same time. Running all stages in order is always right.
@@ -30,6 +33,7 @@ impl Window {
 /// The multiply-adds of one tick, as each saving in turn leaves them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Work {
+    /// The whole window, as the graph states it.
     pub whole: u64,
     /// Without the rows that nothing reads.
     pub live: u64,

@@ -43,6 +43,7 @@ impl LastTicks {
             .copied()
     }
 
+    /// The saved state of a stream that has taken `position` ticks.
     pub fn state(&self, position: u64) -> State {
         let mut rows = self.rows.clone();
         rows[position.min(self.ticks()) as usize * self.row_len..].fill(0.0);
@@ -63,6 +64,7 @@ impl LastTicks {
         self.is_ahead = false;
     }
 
+    /// Takes over the ticks of a saved state, which must fit the plan.
     pub fn adopt(&mut self, state: &State) {
         self.rows.copy_from_slice(&state.rings[0]);
         self.is_ahead = false;
