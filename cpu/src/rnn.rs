@@ -16,6 +16,8 @@ use std::ops::Range;
 
 const LSTM_GATES: usize = graph::Cell::Lstm.gates();
 const GRU_GATES: usize = graph::Cell::Gru.gates();
+/// The vectors of an LSTM's memory that go through tanh together: as many as the first pass has gates.
+const OUTPUT_VECTORS: usize = 4;
 
 pub struct Rnn<T: Target> {
     pub cell: graph::Cell,
@@ -97,12 +99,15 @@ impl<T: Target> Rnn<T> {
             if half == Half::Both && count == 1 && self.product.has_float_panels_of(self.cell.gates()) {
                 let step = step(0);
                 match self.cell {
-                    graph::Cell::Lstm => self.product.multiply_and::<LSTM_GATES>(
-                        target,
-                        &operands,
-                        #[inline(always)]
-                        |columns| step.lstm(target, columns.start / LSTM_GATES, T::LANES),
-                    ),
+                    graph::Cell::Lstm => {
+                        self.product.multiply_and::<LSTM_GATES>(
+                            target,
+                            &operands,
+                            #[inline(always)]
+                            |columns| step.lstm_gates(target, columns.start / LSTM_GATES, T::LANES),
+                        );
+                        step.lstm_output(target, padded);
+                    }
                     graph::Cell::Gru => self.product.multiply_and::<GRU_GATES>(
                         target,
                         &operands,
@@ -116,7 +121,10 @@ impl<T: Target> Rnn<T> {
                 }
                 for copy in 0..count {
                     match self.cell {
-                        graph::Cell::Lstm => step(copy).lstm(target, 0, padded),
+                        graph::Cell::Lstm => {
+                            step(copy).lstm_gates(target, 0, padded);
+                            step(copy).lstm_output(target, padded);
+                        }
                         graph::Cell::Gru => step(copy).gru(target, 0, padded),
                     }
                 }
@@ -147,9 +155,10 @@ impl Step<'_> {
         from_input + from_state
     }
 
-    /// In two passes, whose chains of steps are short enough for the CPU to overlap several.
+    /// The first of an LSTM's two passes: the new memory, and the output gate in the output's place. Apart,
+    /// their chains of steps are short enough for the CPU to overlap several.
     #[inline(always)]
-    fn lstm<T: Target>(self, target: T, first: usize, units: usize) {
+    fn lstm_gates<T: Target>(self, target: T, first: usize, units: usize) {
         for at in vectors::<T>(units).map(|at| first + at) {
             let sums = [
                 self.sum(target, LSTM_GATES, 0, at),
@@ -161,9 +170,31 @@ impl Step<'_> {
             keep.mul_add(target.load(self.memory, at), admit * candidate).store(self.memory, at);
             show.store(self.output, at);
         }
-        for at in vectors::<T>(units).map(|at| first + at) {
-            (target.load(self.output, at) * tanh(target, target.load(self.memory, at)))
-                .store(self.output, at);
+    }
+
+    /// The second pass, over all `units`: the output gate times the tanh of the memory.
+    #[inline(always)]
+    fn lstm_output<T: Target>(self, target: T, units: usize) {
+        let stride = OUTPUT_VECTORS * T::LANES;
+        let rest = units - units % stride;
+        for group in 0..units / stride {
+            self.lstm_output_vectors::<T, OUTPUT_VECTORS>(target, group * stride);
+        }
+        for at in vectors::<T>(units - rest) {
+            self.lstm_output_vectors::<T, 1>(target, rest + at);
+        }
+    }
+
+    #[inline(always)]
+    fn lstm_output_vectors<T: Target, const COUNT: usize>(self, target: T, first: usize) {
+        let memory = &self.memory[first..][..COUNT * T::LANES];
+        let output = &self.output[first..][..COUNT * T::LANES];
+        let mut remembered = [target.splat(0.0); COUNT];
+        for (index, vector) in remembered.iter_mut().enumerate() {
+            *vector = target.load(memory, index * T::LANES);
+        }
+        for (index, shown) in squash(target, [Tanh; COUNT], remembered).into_iter().enumerate() {
+            (target.load(output, index * T::LANES) * shown).store(output, index * T::LANES);
         }
     }
 
