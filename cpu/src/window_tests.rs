@@ -28,7 +28,7 @@ impl Case {
     }
 
     fn stream(&self, threads: usize, instructions: Instructions) -> Stream {
-        let cpu = Arc::new(Cpu::new(self.plan.clone().on_threads(threads), instructions).unwrap());
+        let cpu = Arc::new(Cpu::new(self.plan.clone().cut_for(threads), instructions).unwrap());
         let mut stream = Stream::new(cpu.clone()).unwrap();
         // All bits set is NaN, so anything read before it is written shows.
         stream.memory.bytes().fill(0xff);
@@ -112,7 +112,9 @@ fn a_window_answers_alike_after_work_ahead_skips_a_reset_and_a_restore() {
 #[test]
 fn windows_on_threads_equal_the_reference() {
     let large = (600..).map(|seed| (seed, random_window(seed))).filter(|(_, graph)| {
-        Plan::new(graph, Split::NONE).unwrap().on_threads(2).window.unwrap().thread_count() > 1
+        let plan = Plan::new(graph, Split::NONE).unwrap().cut_for(2);
+        let is_large = plan.window_costs(1).unwrap().answered_tick >= 1 << 20;
+        is_large && plan.window.unwrap().thread_count() > 1
     });
     for (seed, graph) in large.take(12).chain([(0, mixer())]) {
         let case = Case::new(&graph, 3);

@@ -133,7 +133,7 @@ fn a_product_within_each_tick_is_computed_once() {
 
 #[test]
 fn only_a_large_window_takes_threads() {
-    for (width, threads) in [(16, 1), (512, 3)] {
+    for (width, threads) in [(16, 1), (256, 1), (512, 3)] {
         let mut builder = Builder::of_window(0, TICKS, width);
         let x = with_positions(&mut builder, width);
         let x = builder.unary(Unary::Tanh, x);

@@ -15,8 +15,8 @@ use std::ops::Range;
 
 /// A smaller part, in multiply-adds, takes less time than the threads take to meet.
 const SMALLEST_PART: usize = 1 << 14;
-/// A smaller share of a whole tick is not worth a core.
-const SMALLEST_SHARE: usize = 1 << 19;
+/// A smaller share of a whole tick, which is about 25 µs, saves less than passing rows between cores takes.
+const SMALLEST_SHARE: usize = 1 << 20;
 /// With fewer rows than this for each thread, reading a matrix takes a large share of a product's time.
 const FEW_ROWS: usize = 32;
 /// A matrix of more bytes than this does not stay in a core's own cache beside its operands.
@@ -27,10 +27,11 @@ impl Plan {
     /// been given another [accuracy](Self::with_accuracy) yet. A stream plan stays as it is.
     pub fn on_threads(self, threads: usize) -> Self {
         let total: usize = self.stages.iter().filter(|stage| can_be_cut(stage)).map(cost).sum();
-        self.cut(threads.min(total / SMALLEST_SHARE))
+        self.cut_for(threads.min(total / SMALLEST_SHARE))
     }
 
-    fn cut(mut self, threads: usize) -> Self {
+    /// As [`Self::on_threads`], whether or not the whole tick is worth that many.
+    pub fn cut_for(mut self, threads: usize) -> Self {
         let Some(window) = self.window.as_mut().filter(|_| threads > 1) else { return self };
         let ahead = std::mem::take(&mut window.ahead);
         window.threads.clear();
