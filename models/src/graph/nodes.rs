@@ -74,6 +74,12 @@ impl Graph {
         }
     }
 
+    /// Whether the node multiplies two matrices that both depend on the input, as attention does twice.
+    pub(crate) fn is_product_of_computed(&self, node: NodeId) -> bool {
+        let node = &self.nodes[node];
+        node.op == Op::Matmul && node.inputs.iter().all(|&input| self.constant(input).is_none())
+    }
+
     /// The numbers in one tick, static ones included, or 0 if the graph does not start with its input.
     pub fn inputs(&self) -> usize {
         let Some(Node { op: Op::Input { shape, time_axis }, .. }) = self.nodes.first() else { return 0 };

@@ -71,11 +71,8 @@ pub fn entropy(weights: impl IntoIterator<Item = f64>) -> f64 {
 /// Marks each attention, and each softmax that weights a computed value: attention left in pieces.
 pub fn attention_layers(graph: &Graph) -> Vec<bool> {
     let mut marks: Vec<_> = graph.nodes.iter().map(|node| matches!(node.op, Op::Attention { .. })).collect();
-    let is_computed = |&input: &NodeId| graph.constant(input).is_none();
-    for product in
-        graph.nodes.iter().filter(|node| node.op == Op::Matmul && node.inputs.iter().all(is_computed))
-    {
-        for mut source in product.inputs.iter().copied() {
+    for product in (0..graph.nodes.len()).filter(|&node| graph.is_product_of_computed(node)) {
+        for mut source in graph.nodes[product].inputs.iter().copied() {
             while let Op::Reshape { .. } | Op::Permute { .. } = graph.nodes[source].op {
                 source = graph.nodes[source].inputs[0];
             }

@@ -23,7 +23,7 @@ pub(super) struct Stop {
 impl ScorePath {
     /// The scores whose weights `node` applies to values, if it does.
     pub fn behind(trace: &GraphBuilder, node: NodeId) -> Option<Self> {
-        if !is_product_of_computed(trace, node) {
+        if !trace.graph.is_product_of_computed(node) {
             return None;
         }
         let weights = trace.graph.nodes[node].inputs[0];
@@ -46,11 +46,6 @@ impl ScorePath {
 pub(super) fn plain_factor(trace: &GraphBuilder, step: ScoreStep) -> Option<f64> {
     let ScoreStep::Scale { function, by } = step else { return None };
     Some(scale_factor(function, trace.uniform(by)?)).filter(|&factor| factor > 0.0 && factor.is_finite())
-}
-
-fn is_product_of_computed(trace: &GraphBuilder, node: NodeId) -> bool {
-    let node = &trace.graph.nodes[node];
-    node.op == Op::Matmul && node.inputs.iter().all(|&input| trace.graph.constant(input).is_none())
 }
 
 /// The first product, and the stops from it up to `node`. `is_score` once the walk has passed the softmax.
@@ -79,9 +74,8 @@ fn walk(trace: &GraphBuilder, node: NodeId, axes: Vec<usize>, is_score: bool) ->
             let keeps_pairs = axes.is_sorted() && before.ends_with(&shape[shape.len() - 2..]);
             keeps_pairs.then(|| from(inputs[0], (0..before.len()).collect(), None))?
         }
-        Op::Matmul => {
-            (is_score && axes.is_sorted() && is_product_of_computed(trace, node)).then(|| (node, Vec::new()))
-        }
+        Op::Matmul => (is_score && axes.is_sorted() && trace.graph.is_product_of_computed(node))
+            .then(|| (node, Vec::new())),
         _ => inputs.iter().enumerate().find_map(through_step),
     }
 }
