@@ -3,7 +3,7 @@
 use super::scalar::{self, binary, row_times_matrix, unary};
 use super::{convolution, sequence};
 use crate::constant::{Constant, Precision};
-use crate::graph::Op;
+use crate::graph::{Binary, Op, Unary};
 use crate::tensor::Tensor;
 use std::borrow::Cow;
 
@@ -36,10 +36,8 @@ pub(crate) fn apply(op: &Op, inputs: &[&Tensor<f64>], shape: &[usize]) -> Vec<f6
         &Op::Slice { axis, start, end, step } => x.slice(axis, start, end, step).data,
         &Op::Concat { axis } => Tensor::concat(inputs, axis).data,
         &Op::Gather { axis } => gather(x, axis, inputs[1]),
-        &Op::Unary { function } => x.data.iter().map(|&x| unary(function, x)).collect(),
-        &Op::Binary { function } => {
-            stretched(0).iter().zip(stretched(1).iter()).map(|(&a, &b)| binary(function, a, b)).collect()
-        }
+        &Op::Unary { function } => each(function, &x.data),
+        &Op::Binary { function } => each_pair(function, &stretched(0), &stretched(1)),
         Op::Where => {
             let [condition, chosen, otherwise] = [0, 1, 2].map(stretched);
             (0..condition.len())
@@ -62,6 +60,25 @@ pub(crate) fn apply(op: &Op, inputs: &[&Tensor<f64>], shape: &[usize]) -> Vec<f6
         &Op::Rnn { cell } => sequence::rnn(cell, x, inputs[1], inputs[2]),
         Op::Rope { rates } => sequence::rope(x, rates),
         Op::TimeRope { steps } => sequence::time_rope(x, inputs[1], steps),
+    }
+}
+
+/// The commonest functions are named, so that their loops have no choice to make and can use vectors.
+fn each_pair(function: Binary, a: &[f64], b: &[f64]) -> Vec<f64> {
+    let pairs = a.iter().zip(b);
+    match function {
+        Binary::Add => pairs.map(|(&a, &b)| binary(Binary::Add, a, b)).collect(),
+        Binary::Mul => pairs.map(|(&a, &b)| binary(Binary::Mul, a, b)).collect(),
+        _ => pairs.map(|(&a, &b)| binary(function, a, b)).collect(),
+    }
+}
+
+/// As in [`each_pair`]. In vectors a rectifier has no branch on the sign, which nothing could predict.
+fn each(function: Unary, x: &[f64]) -> Vec<f64> {
+    match function {
+        Unary::Relu => x.iter().map(|&x| unary(Unary::Relu, x)).collect(),
+        Unary::LeakyRelu(slope) => x.iter().map(|&x| unary(Unary::LeakyRelu(slope), x)).collect(),
+        _ => x.iter().map(|&x| unary(function, x)).collect(),
     }
 }
 

@@ -4,7 +4,7 @@ use crate::graph::{Binary, Reduce, Unary};
 use std::f64::consts::{PI, SQRT_2};
 
 /// NaN always passes through, as in PyTorch.
-#[inline]
+#[inline(always)]
 pub fn unary(function: Unary, x: f64) -> f64 {
     match function {
         Unary::Abs => x.abs(),
@@ -38,7 +38,7 @@ pub fn unary(function: Unary, x: f64) -> f64 {
 }
 
 /// A function of two numbers, as [`Binary`] defines it.
-#[inline]
+#[inline(always)]
 pub fn binary(function: Binary, a: f64, b: f64) -> f64 {
     match function {
         Binary::Add => a + b,

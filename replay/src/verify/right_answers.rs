@@ -1,13 +1,20 @@
 //! The ticks at which a device is judged, and what the float64 reference answers there.
 
+use std::sync::mpsc;
+use std::thread;
+
 use attick::{Device, Model, Options};
 
 use super::watcher::Watcher;
 
 /// The reference shares nothing between two windows, and is far slower than a device. Unless told how many
 /// ticks to check, it works out as many windows as take this many multiply-adds, which is a few seconds.
-const WINDOW_BUDGET: u64 = 1 << 32;
+const WINDOW_BUDGET: u64 = 1 << 33;
 const MIN_WINDOWS: usize = 8;
+/// Each thread holds a whole window's values in float64, so a large machine must not start one on every core.
+const MAX_THREADS: usize = 8;
+/// How many windows a thread may be ahead of the slowest.
+const ANSWERS_AHEAD: usize = 64;
 /// A stream's rows go to the reference in pieces, and it recomputes its context for each. At this many
 /// contexts a piece, little is done twice.
 const CONTEXTS_A_PIECE: usize = 8;
@@ -34,15 +41,30 @@ pub fn right_answers(
     if model.window().is_none() {
         return of_stream(model, rows, watcher);
     }
-    watcher.begin("reference", Some(ticks.len()));
-    let mut answers = Vec::new();
-    for &tick in ticks {
+    let of_window = |tick: usize| {
         let own_rows = &rows[(tick - model.unanswered()) * model.inputs()..(tick + 1) * model.inputs()];
         let with_statics = own_rows.chunks(model.inputs()).flat_map(|row| row.iter().chain(statics));
-        answers.extend(model.reference(&with_statics.copied().collect::<Vec<_>>())?);
-        watcher.advance(1);
-    }
-    Ok(answers)
+        model.reference(&with_statics.copied().collect::<Vec<_>>())
+    };
+    watcher.begin("reference", Some(ticks.len()));
+    let threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    thread::scope(|scope| {
+        // The threads take the windows in turn, and each ends when nobody waits for its answers.
+        let mut receivers = Vec::new();
+        for first in 0..threads {
+            let (sender, receiver) = mpsc::sync_channel(ANSWERS_AHEAD);
+            let mut own_ticks = ticks.iter().skip(first).step_by(threads);
+            let work = move || own_ticks.all(|&tick| sender.send(of_window(tick)).is_ok());
+            thread::Builder::new().spawn_scoped(scope, work)?;
+            receivers.push(receiver);
+        }
+        let mut answers = Vec::new();
+        for receiver in receivers.iter().cycle().take(ticks.len()) {
+            answers.extend(receiver.recv()??);
+            watcher.advance(1);
+        }
+        Ok(answers)
+    })
 }
 
 /// Up to `most` numbers, evenly spaced from `first` to `last`.
