@@ -87,8 +87,24 @@ pub(crate) fn row_times_matrix(row: &[f64], matrix: &[f64]) -> Vec<f64> {
 
 /// Adds to each of `sums` the products of `row` with its column of a matrix, whose rows are `stride` apart.
 ///
-/// The terms are added from first to last. Taking four in one pass only spares reading and writing the sums.
+/// Most of the reference's time goes here, so the compiler may use AVX where the CPU has it. It is the same
+/// source, and every sum has the same bits.
 pub(super) fn add_row_times_matrix(sums: &mut [f64], row: &[f64], matrix: &[f64], stride: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx") {
+        #[target_feature(enable = "avx")]
+        fn with_avx(sums: &mut [f64], row: &[f64], matrix: &[f64], stride: usize) {
+            add_terms(sums, row, matrix, stride);
+        }
+        // SAFETY: the CPU has AVX.
+        return unsafe { with_avx(sums, row, matrix, stride) };
+    }
+    add_terms(sums, row, matrix, stride);
+}
+
+/// The terms are added from first to last. Taking four in one pass only spares reading and writing the sums.
+#[inline(always)]
+fn add_terms(sums: &mut [f64], row: &[f64], matrix: &[f64], stride: usize) {
     let columns = sums.len();
     let weights_of = |term: usize| &matrix[term * stride..][..columns];
     let in_fours = row.len() / 4 * 4;
@@ -101,5 +117,28 @@ pub(super) fn add_row_times_matrix(sums: &mut [f64], row: &[f64], matrix: &[f64]
     }
     for (term, x) in row.iter().enumerate().skip(in_fours) {
         sums.iter_mut().zip(weights_of(term)).for_each(|(sum, weight)| *sum += x * weight);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_product_has_the_bits_of_adding_its_terms_one_by_one() {
+        let numbers = |count: usize| (0..count).map(|at| (at as f64 + 0.5).tan()).collect::<Vec<_>>();
+        for terms in 1..14 {
+            for columns in 1..40 {
+                let stride = columns + 3;
+                let row = numbers(terms);
+                let matrix = numbers(terms * stride);
+                let mut sums = numbers(columns);
+                add_row_times_matrix(&mut sums, &row, &matrix, stride);
+                for (column, start) in numbers(columns).into_iter().enumerate() {
+                    let add = |sum: f64, term: usize| sum + row[term] * matrix[term * stride + column];
+                    assert_eq!(sums[column], (0..terms).fold(start, add), "{terms} by {columns}");
+                }
+            }
+        }
     }
 }
