@@ -73,7 +73,7 @@ impl Case {
     }
 }
 
-fn best() -> Instructions {
+pub fn best() -> Instructions {
     Instructions::available().next().unwrap()
 }
 
@@ -298,6 +298,19 @@ fn half_and_int8_are_near_the_reference_but_not_equal_to_it() {
                 compare(&steps(&mut stream(plan, instructions), &case.rows), &case.want, 3).relative_error();
             assert!(expected.contains(&error), "{} {accuracy}: {error}", instructions.name());
         }
+    }
+}
+
+#[test]
+fn int8_takes_a_share_of_only_a_few_rows() {
+    let case = Case::new(Transformer { head_width: 9, ..Transformer::new(64, 2, 2, 64, 8) }.graph(0), 20);
+    let plan = case.split(2).with_accuracy(Accuracy::Int8).unwrap();
+    let mut matrices = plan.stages.iter().flat_map(|stage| stage.kind.matrices());
+    assert!(matrices.any(|matrix| matrix.rows() == 9 && matrix.encoding.bytes() == 1), "{plan}");
+    for instructions in Instructions::available() {
+        let answers = steps(&mut stream(plan.clone(), instructions), &case.rows);
+        let error = compare(&answers, &case.want, 3).relative_error();
+        assert!(error < 0.15, "{}: {error}", instructions.name());
     }
 }
 

@@ -1,3 +1,4 @@
+use super::tests::best;
 use super::window::place_constants;
 use super::window_batch::Segments;
 use super::{Cpu, Instructions, Stream};
@@ -61,10 +62,6 @@ impl Case {
             compare(&got[got.len() - len..], &self.want[self.want.len() - len..], self.plan.output.len);
         assert!(worst.passed(), "{context:?}: {worst}\n{}", self.plan);
     }
-}
-
-fn best() -> Instructions {
-    Instructions::available().next().unwrap()
 }
 
 #[test]

@@ -68,19 +68,22 @@ fn evens_scales(stage: &Stage) -> bool {
     }
 }
 
-/// Returns whether it could.
+/// Returns whether it could. The choice and the scales are those of the whole matrix, so that a weight is
+/// rounded in the same way however the workers share it.
 fn encode_in_8_bits(shards: &mut [Matrix], accuracy: Accuracy, reads_raw: bool) -> bool {
-    let first = &shards[0];
-    if first.rows() < MIN_8_BIT_ROWS || first.rows() * first.columns() * shards.len() < MIN_8_BIT_WEIGHTS {
+    let stacked = Matrix::stacked(shards);
+    let whole_columns = stacked.as_ref().map_or(&*shards, std::slice::from_ref);
+    let first = &whole_columns[0];
+    if first.rows() < MIN_8_BIT_ROWS || first.rows() * Matrix::distinct_columns(shards) < MIN_8_BIT_WEIGHTS {
         return false;
     }
     let may_round = accuracy == Accuracy::Int8 && !reads_raw && !first.is_handwritten();
-    let scales = match shards.iter().map(Matrix::grid_scales).collect::<Option<Vec<_>>>() {
+    let scales = match whole_columns.iter().map(Matrix::grid_scales).collect::<Option<Vec<_>>>() {
         Some(grids) => grids,
-        None if may_round => shards.iter().map(|matrix| matrix.scales_up_to(i8::MAX.into())).collect(),
+        None if may_round => whole_columns.iter().map(|matrix| matrix.scales_up_to(i8::MAX.into())).collect(),
         None => return false,
     };
-    for (matrix, scales) in shards.iter_mut().zip(scales) {
+    for (matrix, scales) in shards.iter_mut().zip(scales.into_iter().cycle()) {
         matrix.store_in_8_bits(scales, may_round);
     }
     true

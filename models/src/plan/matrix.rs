@@ -1,6 +1,7 @@
 //! A stage's weights, as a view that a device packs straight from the model's constants.
 
 use crate::{Constant, Precision, Tensor};
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -118,6 +119,20 @@ impl Matrix {
             rows,
             (0..width).map(|index| Column { source: source.clone(), index, scale: 1.0 }).collect(),
         )
+    }
+
+    /// The matrix of which `shards` each hold some rows. `None` if each has all the rows.
+    pub(super) fn stacked(shards: &[Self]) -> Option<Self> {
+        let first = &shards[0];
+        let rows = shards.iter().flat_map(|shard| shard.rows.iter().copied()).filter(Option::is_some);
+        let shares_rows = shards.iter().any(|shard| shard.rows != first.rows);
+        shares_rows.then(|| Self { rows: rows.collect(), ..first.clone() })
+    }
+
+    /// The columns of all `shards`, counting once each that several hold.
+    pub(super) fn distinct_columns(shards: &[Self]) -> usize {
+        let columns = shards.iter().flat_map(|shard| shard.columns.iter());
+        columns.map(|column| (column.source.bytes().as_ptr(), column.index)).collect::<HashSet<_>>().len()
     }
 
     /// The same for clones alone, so that the stages that share a matrix can share its packed form.

@@ -1,7 +1,8 @@
 use crate::graph::{Binary, Cell, KernelAxis, Op, Unary};
 use crate::plan::{Accuracy, Ahead, Encoding, Kind, Plan, Split};
 use crate::testing::{Builder, Transformer};
-use crate::{Constant, Precision, Tensor};
+use crate::{Constant, Graph, Precision, Tensor};
+use std::collections::BTreeSet;
 
 const EAGER: Split = Split { workers: 8, min_bytes: 32 << 10 };
 
@@ -97,6 +98,33 @@ fn int8_spares_the_raw_input_and_the_head() {
         expected[spared] = Encoding::F16;
     }
     assert_eq!(found, expected);
+}
+
+#[test]
+fn int8_rounds_a_weight_in_the_same_way_however_the_plan_is_split() {
+    // Each weight that a device rounds, with its column's scale.
+    let rounded = |graph: &Graph, split: Split| {
+        let plan = Plan::new(graph, split).unwrap().with_accuracy(Accuracy::Int8).unwrap();
+        let mut found = BTreeSet::new();
+        for matrix in plan.stages.iter().flat_map(|stage| stage.kind.matrices()) {
+            for (column, scale) in matrix.scales().into_iter().enumerate() {
+                let weights = (0..matrix.rows()).map(|row| matrix.get(row, column));
+                found.extend(weights.filter(|&x| x != 0.0).map(|x| (x.to_bits(), scale.to_bits())));
+            }
+        }
+        found
+    };
+    // The second has shares of 5 rows, and a short last share.
+    for shape in [Transformer::new(64, 4, 2, 128, 8), Transformer::new(40, 8, 2, 100, 8)] {
+        let graph = shape.graph(0);
+        let whole = rounded(&graph, Split::NONE);
+        assert!(whole.len() > 10_000);
+        for workers in [2, 3, 8] {
+            let split = Split { workers, min_bytes: 0 };
+            assert!(Plan::new(&graph, split).unwrap().workers > 1);
+            assert!(rounded(&graph, split) == whole, "{shape:?} on {workers}");
+        }
+    }
 }
 
 #[test]
