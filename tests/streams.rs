@@ -4,6 +4,10 @@ use attick::{Device, Model, Options, StepError, compare};
 use attick_models::graph::Op;
 use attick_models::testing::{Builder, Transformer, model_file, random_graph};
 use attick_models::{Constant, Graph, Precision, Tensor};
+use attick_testing::{CountingAllocator, allocator_calls_in};
+
+#[global_allocator]
+static ALLOCATOR: CountingAllocator = CountingAllocator;
 
 fn model(graph: Graph) -> Model {
     Model::from_file(&model_file(graph, None)).unwrap()
@@ -70,12 +74,12 @@ fn no_kind_of_stage_allocates() {
         let mut stream = runner.stream().unwrap();
         let mut workspace = runner.workspace();
         let (rows, mut answers) = (model.random_rows(seed, 60), vec![0.0; 60 * model.outputs()]);
-        let counted = allocation_counter::measure(|| {
+        let calls = allocator_calls_in(|| {
             stream.step(&rows[..model.inputs()]).unwrap();
             stream.reset();
             stream.run_with(&mut workspace, &rows, &mut answers).unwrap();
         });
-        assert_eq!(counted.count_total, 0, "seed {seed}");
+        assert_eq!(calls, 0, "seed {seed}");
     }
 }
 

@@ -5,8 +5,7 @@ use attick_cuda::{Options, Runner, Team};
 use attick_models::State;
 use attick_models::device::{DeviceBatch, DeviceStream, Run};
 use attick_models::testing::random_window;
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
+use attick_testing::{CountingAllocator, allocator_calls_in};
 
 on_both!(
     sequence_numbers_wrap,
@@ -143,26 +142,8 @@ fn a_count_of_streams_past_the_limits_is_refused() {
     }
 }
 
-struct Counting;
-
-thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
-
-// SAFETY: it passes every call on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
 #[global_allocator]
-static ALLOCATOR: Counting = Counting;
+static ALLOCATOR: CountingAllocator = CountingAllocator;
 
 fn a_step_and_a_batch_allocate_nothing(device: &Device) {
     let graph = mixed_graph();
@@ -171,14 +152,15 @@ fn a_step_and_a_batch_allocate_nothing(device: &Device) {
     let mut streams = [runner.stream().unwrap()];
     let mut batch = runner.batch(40).unwrap();
     let mut got = vec![0.0; 40 * case.outputs];
-    let before = ALLOCATIONS.get();
-    streams[0].reset();
-    for (tick, out) in got.chunks_mut(case.outputs).enumerate().take(10) {
-        streams[0].step(case.rows(tick..tick + 1), out).unwrap();
-    }
-    (10..40).for_each(|tick| batch.input_mut(tick).copy_from_slice(case.rows(tick..tick + 1)));
-    batch.run(&[Run { stream: 0, position: 10, first_row: 10, rows: 30 }], &mut streams[..]).unwrap();
-    assert!(before > 0 && ALLOCATIONS.get() == before);
+    let calls = allocator_calls_in(|| {
+        streams[0].reset();
+        for (tick, out) in got.chunks_mut(case.outputs).enumerate().take(10) {
+            streams[0].step(case.rows(tick..tick + 1), out).unwrap();
+        }
+        (10..40).for_each(|tick| batch.input_mut(tick).copy_from_slice(case.rows(tick..tick + 1)));
+        batch.run(&[Run { stream: 0, position: 10, first_row: 10, rows: 30 }], &mut streams[..]).unwrap();
+    });
+    assert_eq!(calls, 0);
     got.chunks_mut(case.outputs)
         .enumerate()
         .skip(10)

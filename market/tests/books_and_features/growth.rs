@@ -1,46 +1,15 @@
 //! Books that grow keep every order, and nothing allocates on the way from an event to a row.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::collections::HashMap;
 
 use attick_market::{BookCopy, Event, FeatureState, Limits, Market, Side, Simulation, Simulator};
+use attick_testing::{CountingAllocator, allocator_calls_in};
 use rand::{Rng, SeedableRng};
 
 use crate::rig::Rig;
 
-thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
-
-struct Counting;
-
-// SAFETY: every call goes on to the system's allocator unchanged.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller keeps the contract of `alloc`.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller keeps the contract of `alloc_zeroed`.
-        unsafe { System.alloc_zeroed(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the pointer came from the system's allocator, with this layout.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
 #[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-fn allocations_in(work: impl FnOnce()) -> u64 {
-    let before = ALLOCATIONS.get();
-    work();
-    ALLOCATIONS.get() - before
-}
+static ALLOCATOR: CountingAllocator = CountingAllocator;
 
 #[test]
 fn orders_are_found_all_through_the_growth_of_a_table_in_used_memory() {
@@ -82,7 +51,7 @@ fn a_growing_market_that_has_made_room_does_not_allocate() {
             if makes_room {
                 market.make_room(batch.iter().map(|event| event.symbol)).unwrap();
             }
-            allocations_in(|| batch.iter().for_each(|event| _ = market.update(event).unwrap()))
+            allocator_calls_in(|| batch.iter().for_each(|event| _ = market.update(event).unwrap()))
         });
         allocations.sum::<u64>()
     });
@@ -102,7 +71,7 @@ fn rows_and_copies_do_not_allocate() {
         let mut state = FeatureState::new(features.recipe());
         let mut copy = BookCopy::with_room(1000);
         let extras = [0, 1, 2, 3].map(|symbol| Event::extra(symbol, 0, "held", 1.0));
-        let allocations = allocations_in(|| {
+        let allocations = allocator_calls_in(|| {
             for event in extras.iter().chain(&events) {
                 if copy.advance(&market, 8) {
                     copy.start(&market, event.symbol);

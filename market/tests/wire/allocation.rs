@@ -1,42 +1,14 @@
 //! A decoder that is warm allocates nothing.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-
 use attick_market::{Decoder, Format, WireFormat};
+use attick_testing::{CountingAllocator, allocator_calls_in};
 use rand::SeedableRng;
 
 use crate::pieces::cut;
 use crate::rig::{Recorded, STREAMS};
 
-thread_local!(static CALLS: Cell<u64> = const { Cell::new(0) });
-
-/// Counts each thread's calls.
-struct Counting;
-
-// SAFETY: every call goes on to the system's allocator unchanged.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        CALLS.set(CALLS.get() + 1);
-        // SAFETY: the contract is the caller's.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        CALLS.set(CALLS.get() + 1);
-        // SAFETY: the contract is the caller's.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
 #[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-fn calls_in(work: impl FnOnce()) -> u64 {
-    let before = CALLS.get();
-    work();
-    CALLS.get() - before
-}
+static ALLOCATOR: CountingAllocator = CountingAllocator;
 
 /// Decodes the pieces, of which this share warms the decoder up.
 #[track_caller]
@@ -50,13 +22,13 @@ fn assert_allocates_nothing(mut decoder: Decoder, pieces: &[impl AsRef<[u8]>], w
     };
     let (early, late) = pieces.split_at((pieces.len() as f64 * warm_up) as usize);
     decode(early);
-    let calls = calls_in(|| assert!(decode(late) > 100));
+    let calls = allocator_calls_in(|| assert!(decode(late) > 100));
     assert_eq!(calls, 0, "{}", decoder.format());
 }
 
 #[test]
 fn the_counter_counts() {
-    assert_eq!(calls_in(|| drop(std::hint::black_box(Box::new(0)))), 2);
+    assert_eq!(allocator_calls_in(|| drop(std::hint::black_box(Box::new(0)))), 2);
 }
 
 #[test]
@@ -105,7 +77,7 @@ fn serving_allocates_nothing_within_the_room_that_was_reserved() {
     let mut decoder = Decoder::new(WireFormat::Itch);
     decoder.reserve(16);
     decoder.decode(&recorded.bytes, 0, |_, _| {}).unwrap();
-    let calls = calls_in(|| {
+    let calls = allocator_calls_in(|| {
         for (name, id) in names.iter().zip(0..) {
             decoder.stop_serving(id % 16);
             decoder.serve(name, id % 16);
