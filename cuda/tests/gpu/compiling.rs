@@ -3,16 +3,41 @@
 use crate::support::{CLUSTER, L2, TEAMS, TINY, mixed_graph};
 use attick_cuda::{Error, Link, Options, Runner, Team, nvrtc, source, source_with};
 use attick_models::Graph;
+use attick_models::atomic_file::{self, Access};
 use attick_models::plan::Accuracy::{self, Exact, Half, Int8};
 use attick_models::testing::{Transformer, random_cells, random_graph, random_window};
 use attick_testing::skip;
+use std::path::Path;
+use xxhash_rust::xxh3::xxh3_128;
 
 fn source_for(graph: &Graph, accuracy: Accuracy, team: Option<Team>) -> String {
     source_with(graph, &Options { team, ..Options::new(accuracy, 1) }).unwrap()
 }
 
-/// The assembler's report, or `None` without NVRTC.
+/// All that decides a compilation, besides its source and the compiler's version.
+const COMPILER_CALL: &str = include_str!("../../src/nvrtc/library.rs");
+
+/// The assembler's report, or `None` without NVRTC. A compilation takes seconds, so the report of one that
+/// succeeded is kept in Cargo's target folder.
 fn report(source: &str, architecture: u32) -> Option<String> {
+    let version = match nvrtc::version() {
+        Err(Error::Unavailable(why)) => {
+            skip(&why);
+            return None;
+        }
+        version => version.unwrap(),
+    };
+    let key = xxh3_128(format!("{version} {architecture} {COMPILER_CALL} {source}").as_bytes());
+    let kept = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("nvrtc-{key:032x}.txt"));
+    std::fs::read_to_string(&kept).ok().or_else(|| {
+        let report = compiled_report(source, architecture)?;
+        atomic_file::write(&kept, report.as_bytes(), Access::All).unwrap();
+        Some(report)
+    })
+}
+
+/// `None` if no NVRTC knows the architecture.
+fn compiled_report(source: &str, architecture: u32) -> Option<String> {
     match nvrtc::compile(source, architecture) {
         Err(Error::Unavailable(why)) => {
             skip(&why);
