@@ -9,6 +9,8 @@ INSTALLED := $(VENV)/.attick-installed
 # PyTorch's Linux build brings NVRTC, with which the tests compile the CUDA kernels.
 NVRTC = $(shell $(BIN)/python -c "import sysconfig; print(sysconfig.get_path('purelib'))")/nvidia/cu13/lib
 
+# Many containers set this. Each import of PyTorch then compiles it anew, which more than doubles the time.
+unexport PYTHONDONTWRITEBYTECODE
 export VIRTUAL_ENV := $(abspath $(VENV))
 
 .PHONY: bench bench-search bench-tools bench-windows test test-rust test-c test-python test-exported
@@ -23,8 +25,9 @@ test-rust: $(INSTALLED)
 test-c: $(BIN)/cmake
 	PATH="$(BIN):$$PATH" bindings/c/tests/installed.sh
 
+# A process on each core, up to 4, since each holds a PyTorch of its own.
 test-python: develop
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses logical --maxprocesses 4 --dist worksteal
 
 # Windows of each kind, each operation and each step cell, as exported, on the stand-in GPU. Each takes about two seconds.
 WINDOWS ?= financial-padding financial-linformer volatility-causal recall-sparse portfolio fusion \
