@@ -37,7 +37,8 @@ fn main() -> anyhow::Result<()> {
         Options { half: has("half"), threads: 1 + usize::from(has("two-threads")), ..Options::default() };
     let takes_all = !shapes().iter().any(|(name, _)| has(name));
     println!(
-        "| Shape | Width, heads, layers, hidden, window | kB | p50 µs | Floor µs | Over the floor | `run` µs | Of peak |"
+        "| Shape | Width, heads, layers, hidden, window | kB | p50 µs | Floor µs | \
+         Over the floor | `run` µs | Of peak |"
     );
     println!("|---|---|--:|--:|--:|--:|--:|--:|");
     for (name, shape) in shapes().into_iter().filter(|(name, _)| takes_all || has(name)) {
@@ -48,7 +49,8 @@ fn main() -> anyhow::Result<()> {
         let bulk = times.bulk_ns / 1e3;
         let peak = 100.0 * times.bulk_share_of_peak.unwrap_or(f64::NAN);
         println!(
-            "| {name} | {width}, {heads}, {layers}, {hidden}, {band} | {} | {p50:.2} | {floor:.2} | {:.2} | {bulk:.2} | {peak:.0}% |",
+            "| {name} | {width}, {heads}, {layers}, {hidden}, {band} | {} | {p50:.2} | {floor:.2} | \
+             {:.2} | {bulk:.2} | {peak:.0}% |",
             times.bytes / 1000,
             p50 / floor,
         );

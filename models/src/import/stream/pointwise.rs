@@ -34,6 +34,7 @@ impl Importer<'_> {
 
     /// Unary, binary and where.
     pub(super) fn pointwise(&mut self, op: &Op, inputs: &[Symbolic]) -> Outcome<Rows> {
+        use Binary::{Div, Mul};
         let shape = self.shape().to_vec();
         let moving: Vec<_> = inputs.iter().filter_map(Symbolic::rows).collect();
         let (axis, timing) = self.common_timing(&moving, shape.len())?;
@@ -44,11 +45,8 @@ impl Importer<'_> {
             (&Op::Binary { function }, [Symbolic::Rows(a), Symbolic::Rows(b)]) => {
                 self.add_sums(function, &stretched(a), &stretched(b))
             }
-            (
-                &Op::Binary { function: function @ (Binary::Mul | Binary::Div) },
-                [Symbolic::Rows(x), Symbolic::Fixed(by)],
-            )
-            | (&Op::Binary { function: function @ Binary::Mul }, [Symbolic::Fixed(by), Symbolic::Rows(x)]) => {
+            (&Op::Binary { function: function @ (Mul | Div) }, [Symbolic::Rows(x), Symbolic::Fixed(by)])
+            | (&Op::Binary { function: function @ Mul }, [Symbolic::Fixed(by), Symbolic::Rows(x)]) => {
                 self.scale(function, &stretched(x), &by.series(&shape, axis), timing)
             }
             _ => None,
