@@ -1,5 +1,6 @@
 # The Python environment is large (PyTorch and NVRTC), so it lives outside the checkout.
 VENV ?= $(HOME)/.cache/attick/venv
+ARM_TOOLS ?= $(HOME)/.cache/attick/arm
 PYTHON ?= python3
 PREFIX ?= /usr/local
 
@@ -14,7 +15,7 @@ unexport PYTHONDONTWRITEBYTECODE
 export VIRTUAL_ENV := $(abspath $(VENV))
 
 .PHONY: bench bench-search bench-tools bench-windows test test-rust test-c test-python test-exported
-.PHONY: develop lint install installs soak timings
+.PHONY: develop lint install installs soak test-arm timings wheel wheel-tools
 .NOTPARALLEL:
 
 test: test-rust test-c test-python test-exported
@@ -70,8 +71,19 @@ timings: $(INSTALLED)
 	PYTHONPATH=bindings/python:bench/peers $(BIN)/python bench/timings/main.py $(PARTS)
 
 # Installs HEAD in every way, outside the checkout: too long for `make test`. WAYS chooses some.
-installs: $(INSTALLED) $(BIN)/cmake
+installs: wheel-tools $(BIN)/cmake
 	PATH="$(BIN):$$PATH" tests/installs.sh $(WAYS)
+
+# A manylinux wheel, in dist/.
+wheel: wheel-tools
+	PATH="$(BIN):$$PATH" bindings/python/wheel.sh dist
+
+wheel-tools: | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --group wheel
+
+# The NEON kernels, the ring and the clock on an emulated Arm CPU. Needs qemu-user and micromamba.
+test-arm:
+	tests/arm.sh "$(ARM_TOOLS)"
 
 lint: $(INSTALLED)
 	cargo fmt --all --check
@@ -93,6 +105,8 @@ $(BIN)/cmake: | $(BIN)/uv
 	$(BIN)/uv pip install --quiet cmake
 
 $(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "expected Python 3.11 or later as $(PYTHON): name one with PYTHON=" >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet uv
 
