@@ -1,12 +1,16 @@
 //! The refusal of a feed that a basket would misread, where only reading it can tell.
 //!
 //! A row holds each member's last book. If the members are not in time order, as in a table that is grouped
-//! by symbol, that book is from the future.
+//! by symbol, that book is from the future. A step back of a second shows that at once. A smaller one may be
+//! only the disagreement of two clocks, so there the members' turns decide: see [`Grouping`].
 
+use super::grouping::Grouping;
 use crate::decode::error::Decoded;
 use crate::event::Event;
 use crate::features::Recipe;
 use crate::new_day::is_new_day;
+
+const WAY_OUT: &str = "sort the rows by time, or give each member a file of its own";
 
 /// Follows the clock of a basket and of each member.
 #[derive(Default)]
@@ -17,6 +21,7 @@ pub struct BasketCheck {
     day: u64,
     /// The time and the slot of that day's latest tick.
     latest: Option<(i64, usize)>,
+    grouping: Grouping,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -38,28 +43,48 @@ impl BasketCheck {
         events.iter().try_for_each(|event| self.take_event(event, names))
     }
 
+    /// At the end of the feed, or of the part that was asked for.
+    pub fn conclude(&self, names: &[String]) -> Decoded<()> {
+        self.grouping.verdict_at_end().map_or(Ok(()), |members| Err(grouped(members, names)))
+    }
+
     fn take_event(&mut self, event: &Event, names: &[String]) -> Decoded<()> {
         let slot = event.symbol as usize;
         let Some(clock) = &mut self.clocks[slot] else { return Ok(()) };
         clock.event_ns = clock.event_ns.max(Some(event.time_ns));
+        let Some(time_ns) = clock.event_ns.take_if(|_| event.last) else { return Ok(()) };
         // A time of 0 is no time.
-        let Some(time_ns) = clock.event_ns.take_if(|_| event.last).filter(|&time_ns| time_ns != 0) else {
-            return Ok(());
-        };
+        if time_ns != 0 {
+            self.take_time(slot, time_ns, names)?;
+        }
+        self.grouping.take(slot, time_ns).map_or(Ok(()), |members| Err(grouped(members, names)))
+    }
+
+    fn take_time(&mut self, slot: usize, time_ns: i64, names: &[String]) -> Decoded<()> {
+        let Some(clock) = &mut self.clocks[slot] else { return Ok(()) };
         // The first member whose own time goes back begins the day. The others then join it.
         if clock.last_tick.is_some_and(|(day, last_ns)| day == self.day && is_new_day(last_ns, time_ns)) {
             self.day += 1;
             self.latest = None;
+            self.grouping.end_day();
         }
         clock.last_tick = Some((self.day, time_ns));
         if let Some((latest_ns, other)) = self.latest.filter(|latest| is_new_day(latest.0, time_ns)) {
             return Err(format!(
                 "expected the basket's members in time order, found {:?} at time {time_ns} after {:?} at \
-                 time {latest_ns}; sort the rows by time, or give each member a file of its own",
+                 time {latest_ns}; {WAY_OUT}",
                 names[slot], names[other]
             ));
         }
         self.latest = self.latest.max(Some((time_ns, slot)));
         Ok(())
     }
+}
+
+fn grouped([earlier, later]: [usize; 2], names: &[String]) -> String {
+    format!(
+        "expected the basket's members in time order, found the ticks grouped by symbol: those of {:?} come \
+         after those of {:?}, but are no later; {WAY_OUT}",
+        names[later], names[earlier]
+    )
 }

@@ -179,6 +179,11 @@ impl Feed {
         self.sink.batch().symbols
     }
 
+    /// The recipe that the feed was opened for, if any.
+    pub fn recipe(&self) -> Option<&Recipe> {
+        self.options.purpose.recipe()
+    }
+
     /// How the input has been read so far, and what of it was passed over.
     pub fn account(&self) -> &Account {
         &self.sink.output.account
@@ -211,7 +216,7 @@ impl Feed {
     /// Reads on, and tells whether there was anything left to read.
     fn fill(&mut self) -> Result<bool> {
         if self.options.max_ticks == Some(0) {
-            return Ok(false);
+            return self.check_grouping().map(|()| false);
         }
         let has_more = match &mut self.input {
             Input::InTurn(files) => files.fill(&self.options, &mut self.sink)?,
@@ -234,6 +239,7 @@ impl Feed {
             return Err(self.error(format_args!("expected at least one tick, found none{causes}")));
         }
         self.check_basket()?;
+        self.check_grouping()?;
         if self.checks_trades() {
             let trades = std::mem::take(&mut self.trades);
             trades
@@ -250,6 +256,10 @@ impl Feed {
         };
         let batch = self.sink.batch();
         self.basket.take(recipe, batch.symbols, batch.events).map_err(|problem| self.error(problem))
+    }
+
+    fn check_grouping(&self) -> Result<()> {
+        self.basket.conclude(self.symbols()).map_err(|problem| self.error(problem))
     }
 
     /// A basket with a member missing would never give a row.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use attick_market::{ColumnType, ExtraTable, Feed, FeedOptions, Purpose, Recipe};
+use rand::{Rng, SeedableRng};
 
 use crate::in_memory::Frame;
 use crate::support::{Replay, files};
@@ -93,6 +94,42 @@ fn a_basket_refuses_members_out_of_time_order_but_takes_a_new_day() {
     for rows in [grouped.to_vec(), [day, grouped].concat()] {
         read_pair(&rows).assert_fails_with("\"B\" at time 11000000000 after \"A\" at time 20000000000; sort");
     }
+}
+
+/// The same with times in microseconds, so that the whole table may span under a second.
+fn read_brief_pair(rows: impl IntoIterator<Item = (&'static str, i64)>) -> Replay {
+    let table = books(&rows.into_iter().collect::<Vec<_>>()).replace("time_s", "time_us");
+    let (_folder, paths) = files(&[("feed.csv", table)]);
+    Replay::of(&paths, options(r#", "basket": ["A", "B"]"#, None), 1)
+}
+
+#[test]
+fn a_basket_refuses_rows_grouped_by_symbol_however_little_time_they_span() {
+    let grouped = |start| [("A", 10), ("A", 20), ("B", 11), ("B", 21)].map(|(name, at)| (name, start + at));
+    for rows in [
+        grouped(0).to_vec(),
+        vec![("A", 10), ("A", 20), ("B", 11)],
+        vec![("A", 30), ("A", 40), ("B", 10), ("B", 20)],
+        vec![("A", 7), ("A", 7), ("B", 7), ("B", 7)],
+        vec![("A", 0), ("A", 0), ("B", 0), ("B", 0)],
+        (0..3).flat_map(|period| grouped(100 * period)).collect(),
+        (0..1000).flat_map(|period| grouped(100 * period)).collect(),
+    ] {
+        read_brief_pair(rows)
+            .assert_fails_with("grouped by symbol: those of \"B\" come after those of \"A\"");
+    }
+}
+
+#[test]
+fn a_basket_takes_members_whose_clocks_disagree_or_who_follow_one_another() {
+    let mut random = rand_pcg::Pcg64Mcg::seed_from_u64(3);
+    for lag_us in [0, 15, 25, 40, 1000] {
+        let tick =
+            |at: i64| if random.random() { ("A", 2000 + 10 * at) } else { ("B", 2000 + 10 * at - lag_us) };
+        assert_eq!(read_brief_pair((0..5000).map(tick)).ticks().len(), 5000);
+    }
+    assert_eq!(read_brief_pair([("A", 1), ("A", 5), ("B", 5), ("B", 6)]).ticks().len(), 4);
+    assert_eq!(read_brief_pair([("A", 0), ("B", 0), ("A", 0), ("B", 0)]).ticks().len(), 4);
 }
 
 #[test]
