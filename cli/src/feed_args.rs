@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use attick_market::{ExtraTable, FeedOptions, Format, Simulation};
 use attick_replay::Source;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 #[derive(clap::Args, Clone, Debug)]
 pub struct FeedArgs {
@@ -12,9 +13,8 @@ pub struct FeedArgs {
     #[arg(value_name = "FEED")]
     pub feeds: Vec<PathBuf>,
 
-    /// Overrides the recognised format: lobster, dbn, databento-csv, itch, pcap, tardis, binance, csv or
-    /// parquet
-    #[arg(long, requires = "feeds")]
+    /// Overrides the recognised format
+    #[arg(long, requires = "feeds", ignore_case = true, value_parser = format_parser())]
     pub format: Option<Format>,
 
     /// Keeps only this symbol; may be repeated
@@ -66,6 +66,11 @@ impl FeedArgs {
         };
         Source { paths: self.feeds.clone(), table: None, options }
     }
+}
+
+/// Has the help list every format.
+fn format_parser() -> impl TypedValueParser<Value = Format> {
+    PossibleValuesParser::new(Format::ALL.map(Format::name)).try_map(|name| name.parse::<Format>())
 }
 
 /// None of our names has an `=`, though theirs may.

@@ -6,16 +6,7 @@ use attick_replay::printable;
 use pyo3::exceptions::{PyOSError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
-/// The command's options that messages offer as a way out, and what Python calls them.
-const KEYWORDS: [(&str, &str); 7] = [
-    ("give --overwrite", "pass overwrite=True"),
-    ("--static:", "static:"),
-    ("with --static", "with static="),
-    ("with --symbol", "with symbols="),
-    ("--max-symbols", "max_symbols="),
-    ("with --merge", "with merge=True"),
-    ("--extra", "extra="),
-];
+use crate::keywords::in_python_terms;
 
 pub fn raise(error: attick::Error) -> PyErr {
     let message = error.to_string();
@@ -31,9 +22,7 @@ pub fn raise(error: attick::Error) -> PyErr {
 }
 
 pub fn raise_any(error: anyhow::Error) -> PyErr {
-    let message = printable(&format!("{error:#}")).into_owned();
-    let message =
-        KEYWORDS.iter().fold(message, |message, (option, keyword)| message.replace(option, keyword));
+    let message = in_python_terms(&printable(&format!("{error:#}")));
     let is_device_failure = |cause: &(dyn std::error::Error + 'static)| match cause.downcast_ref() {
         Some(attick::EngineError::Model(error)) => matches!(error, attick::Error::Cuda(_)),
         _ => false,

@@ -12,6 +12,7 @@ mod errors;
 mod event;
 mod export;
 mod features;
+mod keywords;
 mod model;
 mod numbers;
 mod nvrtc;

@@ -14,6 +14,7 @@ use crate::arguments::{EngineArguments, FeedArguments};
 use crate::background;
 use crate::errors::raise_any;
 use crate::features::parse;
+use crate::keywords::in_python_terms;
 use crate::model::Model;
 
 /// The columns by name, the counts of anomalies, and the account of the input.
@@ -89,5 +90,6 @@ fn to_python(py: Python<'_>, Table { columns, notes }: Table) -> PyResult<Parts<
         Ok((name, column))
     };
     let columns = columns.into_iter().map(convert).collect::<PyResult<_>>()?;
-    Ok((columns, notes.anomalies.named().into(), notes.account.lines()))
+    let account = notes.account.lines().iter().map(|line| in_python_terms(line)).collect();
+    Ok((columns, notes.anomalies.named().into(), account))
 }

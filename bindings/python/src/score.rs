@@ -12,6 +12,7 @@ use pyo3::prelude::*;
 
 use crate::arguments::{EngineArguments, FeedArguments};
 use crate::errors::raise_any;
+use crate::keywords::in_python_terms;
 use crate::model::Model;
 
 /// Each recording's files, the path of its result, and the size of the files.
@@ -115,7 +116,8 @@ pub fn score_file(
     let outcome = py.detach(|| score::score(&model.model, &Task { inputs, out }, &settings, on_progress));
     watch.bytes_read.fetch_sub(counted, Relaxed);
     signalled?;
-    let Outcome { skipped, counts } = outcome.map_err(raise_any)?;
+    let Outcome { skipped, mut counts } = outcome.map_err(raise_any)?;
+    counts.account.iter_mut().for_each(|line| *line = in_python_terms(line));
     Ok((skipped, serde_json::to_string(&counts).expect("counts are plain data")))
 }
 

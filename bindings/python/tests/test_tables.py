@@ -180,3 +180,16 @@ def test_tables_pickle_and_print(day):
         assert_same(copy, table)
         assert copy.account == table.account and len(pl.DataFrame(copy)) == len(table)
         assert f"{len(table):,} rows" in repr(table) and "time_ns" in repr(table)
+
+
+def test_messages_name_pythons_rename_and_following_them_works():
+    books = {"ask_price_1": 101.0, "ask_size_1": 1.0, "bid_price_1": 100.0, "bid_size_1": 1.0}
+    frame = pd.DataFrame({"time_ns": [1, 2], "status": "auction"} | books)
+    with pytest.raises(ValueError, match='pass over the column with rename={"status": ""}'):
+        attick.book(frame)
+    table = attick.book(frame, rename={"status": "", "it's = gone": ""})
+    assert len(table) == 2
+    assert """rename={"it's = gone": ""} matches no column""" in table.account
+    with pytest.raises(ValueError, match="rename= gives such names") as refusal:
+        attick.book(frame[["time_ns"]])
+    assert "--" not in str(refusal.value)

@@ -12,9 +12,8 @@ use super::number::{Expected, Number};
 pub const SECOND_NS: i64 = 1_000_000_000;
 pub const DAY_NS: i64 = 86_400 * SECOND_NS;
 const A_TIME: Expected = "a time, as a number or in the form 2024-01-31T09:30:00.123";
-pub const A_CLEAR_UNIT: Expected = "a time in a clear unit (--rename the column to time_s, time_ms, \
-    time_us or time_ns, or for a clock's digits to time_hhmmss, time_hhmmssmmm or \
-    time_yyyymmddhhmmss)";
+pub const A_CLEAR_UNIT: Expected = "a time in a clear unit (with --rename, name the column time_s, time_ms, \
+    time_us or time_ns, or for a clock's digits time_hhmmss, time_hhmmssmmm or time_yyyymmddhhmmss)";
 
 type Spelling = &'static [BorrowedFormatItem<'static>];
 

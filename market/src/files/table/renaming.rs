@@ -49,7 +49,7 @@ impl Table {
             if !ours.is_empty() && !self.names.iter().any(|name| level_in(name, &pattern).is_some()) {
                 return Err(self.header_error(format_args!("a column {theirs:?} to rename to {ours}")));
             }
-            account.note(format_args!("--rename {theirs}={ours} matches no column"));
+            account.note(format_args!("--rename '{theirs}={ours}' matches no column"));
         }
         Ok(())
     }

@@ -116,7 +116,7 @@ impl TimeColumns {
         let promises_date = ["date", "stamp"].iter().any(|word| table.names[column].contains(word));
         if promises_date && self.date.is_none() && SPREADSHEET_DAYS.contains(&seconds) {
             let expected = "a date and time, and not a spreadsheet's count of days \
-                            (if these are seconds, --rename the column to time_s)";
+                            (if these are seconds, name the column time_s with --rename)";
             return Err(table.cell_error(column, expected));
         }
         Ok(())

@@ -58,7 +58,7 @@ impl Inputs {
         let mut columns: Vec<_> = uses.free().filter(is_input).collect();
         if columns.len() != width {
             return Err(table.header_error(format_args!(
-                "{width} input columns besides time and symbol, not {} (--rename NAME= passes over one)",
+                "{width} input columns besides time and symbol, not {} (--rename 'NAME=' passes over one)",
                 columns.len()
             )));
         }

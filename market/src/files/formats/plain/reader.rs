@@ -62,9 +62,8 @@ pub fn open_plain(mut table: Table, opening: &mut Opening, sink: &mut Sink) -> R
     };
     let needs_time = matches!(purpose, Purpose::Features(recipe) if recipe.needs_time());
     if needs_time && times.is_empty() && !matches!(content, Content::Inputs(_)) {
-        return Err(
-            table.header_error("a time column, which the features need (name it with --rename THEIRS=time)")
-        );
+        return Err(table
+            .header_error("a time column, which the features need (name it with --rename 'THEIRS=time')"));
     }
     if let Content::Changes(changes) = &mut content {
         changes.start(times.has_time_of_day(), purpose.needs(), sink);
