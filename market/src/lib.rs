@@ -41,6 +41,7 @@ mod new_day;
 pub mod recording;
 mod simulator;
 mod status;
+mod vectors;
 
 pub use book::{Book, Level, Quote};
 pub use decode::{Account, Contents, DecodeError, Decoder, FeedError, Item, Needs, PassedOver, WireFormat};

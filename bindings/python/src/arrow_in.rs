@@ -135,6 +135,9 @@ fn push_cells(array: &dyn Array, rows: Range<usize>, cells: &mut Cells) {
             rows.each(array.as_primitive::<Float16Type>(), |cells, half| cells.push_half(half.to_bits()))
         }
         Float32 => rows.each(array.as_primitive::<Float32Type>(), Cells::push_single),
+        Float64 if array.null_count() == 0 => {
+            rows.cells.push_doubles(&array.as_primitive::<Float64Type>().values()[rows.rows])
+        }
         Float64 => rows.each(array.as_primitive::<Float64Type>(), Cells::push_double),
         UInt64 => rows.each(array.as_primitive::<UInt64Type>(), push_written),
         Boolean => rows.each(array.as_boolean(), push_written),
@@ -178,7 +181,12 @@ impl Rows<'_> {
     }
 
     fn integers<T: ArrowPrimitiveType<Native: Into<i64>>>(&mut self) {
-        self.each(self.array.as_primitive::<T>(), |cells, value| cells.push_integer(value.into()));
+        let values = self.array.as_primitive::<T>();
+        if values.null_count() == 0 {
+            self.cells.push_integers(&values.values()[self.rows.clone()]);
+        } else {
+            self.each(values, |cells, value| cells.push_integer(value.into()));
+        }
     }
 
     fn decimals<T: ArrowPrimitiveType<Native: Display>>(&mut self, scale: i8) {

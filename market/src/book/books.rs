@@ -183,6 +183,26 @@ impl Books {
         Ok(false)
     }
 
+    /// Applies the first of these events for as long as each is a level of the symbol that belongs at the end
+    /// of its side, and is no tick. Gives their count.
+    #[inline]
+    pub fn append_levels(&mut self, book: &mut BookHandle, symbol: u32, events: &[Event]) -> usize {
+        let mut done = 0;
+        while let Some(&Event { kind: kind @ (Kind::Level | Kind::CountedLevel), side, .. }) =
+            events.get(done)
+        {
+            let is_alike = |event: &&Event| {
+                event.symbol == symbol && event.kind == kind && event.side == side && !event.last
+            };
+            let levels = events[done..].iter().take_while(is_alike).map(level_of);
+            match self.levels.append(&mut book.sides[side as usize], side, levels) {
+                0 => break,
+                count => done += count,
+            }
+        }
+        done
+    }
+
     #[inline(always)]
     fn set_level(
         &mut self,
@@ -191,13 +211,9 @@ impl Books {
         is_restating: bool,
     ) -> Result<(), MarketError> {
         let &Event { side, price, size, .. } = event;
-        let orders = match event.kind {
-            Kind::CountedLevel => event.order_id.min(Level::UNCOUNTED.into()) as u32,
-            _ => Level::UNCOUNTED,
-        };
         let ladder = &mut book.sides[side as usize];
-        let level = Level::new(price, size, orders);
-        if is_restating && self.levels.append(ladder, side, level) {
+        let level = level_of(event);
+        if is_restating && self.levels.append(ladder, side, std::iter::once(level)) == 1 {
             return Ok(());
         }
         let (depth, size_before) = self.levels.set(ladder, side, level)?;
@@ -283,4 +299,13 @@ impl Books {
         let depth = self.levels.subtract(&mut book.sides[side as usize], side, order.price, size, 1);
         Change { side, price: order.price, size, depth }
     }
+}
+
+#[inline(always)]
+fn level_of(event: &Event) -> Level {
+    let orders = match event.kind {
+        Kind::CountedLevel => event.order_id.min(Level::UNCOUNTED.into()) as u32,
+        _ => Level::UNCOUNTED,
+    };
+    Level::new(event.price, event.size, orders)
 }

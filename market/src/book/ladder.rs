@@ -114,20 +114,27 @@ impl LevelPool {
         depth
     }
 
-    /// Puts a level at the end if it belongs there and fits, and tells whether it did. Snapshots and copied
-    /// levels arrive best first, so this is all that most of them need.
+    /// Puts levels at the end for as long as they belong there and fit, and gives their count. Snapshots and
+    /// copied levels arrive best first, so this is all that most of them need.
     #[inline(always)]
-    pub fn append(&mut self, ladder: &mut Ladder, side: Side, level: Level) -> bool {
-        let end = ladder.start + ladder.len;
-        let is_last = ladder.len == 0
-            || rank(side, self.blocks.slots[end as usize - 1].price) < rank(side, level.price);
-        let fits = end < ladder.block + ladder.capacity && (ladder.len as usize) < Limits::LEVELS_PER_SIDE;
-        let is_appended = is_last && fits && level.size > 0.0;
-        if is_appended {
-            self.blocks.slots[end as usize] = level;
-            ladder.len += 1;
+    pub fn append(&mut self, ladder: &mut Ladder, side: Side, levels: impl Iterator<Item = Level>) -> usize {
+        let Range { start, end } = ladder.range();
+        let limit = ((ladder.block + ladder.capacity) as usize).min(start + Limits::LEVELS_PER_SIDE);
+        let mut better_rank = self.levels(ladder).last().map_or(i64::MIN, |level| rank(side, level.price));
+        let mut count = 0;
+        for (slot, level) in self.blocks.slots[end..limit].iter_mut().zip(levels) {
+            let own_rank = rank(side, level.price);
+            // One comparison finds the sizes that are above 0 and finite.
+            if own_rank <= better_rank || level.size.to_bits().wrapping_sub(1) >= f64::MAX.to_bits() {
+                break;
+            }
+            // A book that is told afresh on every tick mostly finds its last level of this depth here.
+            slot.overwrite(level);
+            better_rank = own_rank;
+            count += 1;
         }
-        is_appended
+        ladder.len += count as u32;
+        count
     }
 
     /// Puts a level in its place, or removes it if its size is 0. Gives its depth and its size before.

@@ -31,6 +31,17 @@ impl Level {
         Self { price, size, log_size: not_yet_known(), orders }
     }
 
+    /// Becomes another level, but keeps the logarithm that it has worked out if the size is the same.
+    #[inline(always)]
+    pub(super) fn overwrite(&mut self, level: Self) {
+        if self.size != level.size {
+            self.size = level.size;
+            self.log_size = level.log_size;
+        }
+        self.price = level.price;
+        self.orders = level.orders;
+    }
+
     /// The number of orders at this price, if the feed tells it.
     #[inline]
     pub fn order_count(&self) -> Option<u32> {

@@ -14,6 +14,8 @@ const POWERS_OF_TEN: [u64; MAX_DIGITS + 1] = {
     }
     powers
 };
+/// A word with 1 in each byte.
+pub const ONES: u64 = 0x0101_0101_0101_0101;
 /// A number with this many digits was printed from a float, and its last digits are noise.
 const FLOAT_DIGITS: u32 = 16;
 
@@ -43,14 +45,38 @@ impl Number {
     /// Reads the first `length` bytes of `text`. Having eight more after them makes it faster.
     #[inline(always)]
     pub fn parse(text: &[u8], length: usize, point: u8) -> Option<Self> {
+        if let (1..=8, Some(bytes)) = (length, text.first_chunk())
+            && let Some(number) = Self::parse_short(bytes, length, point)
+        {
+            return Some(number);
+        }
         match Self::leading(text, length, point) {
             Some((number, taken)) if taken == length => Some(number),
             _ => Self::parse_any(&text[..length], point),
         }
     }
 
+    /// One to eight bytes of digits, with at most one point, as a single word. Most cells are that short.
+    #[inline(always)]
+    fn parse_short(bytes: &[u8; 8], length: usize, point: u8) -> Option<Self> {
+        let mut word = digit_values(bytes) << (64 - 8 * length);
+        let mut decimals = 0;
+        let others = non_digits(word);
+        if others != 0 {
+            let point_at = others.trailing_zeros() - 7;
+            if length == 1 || others & (others - 1) != 0 || (word >> point_at) as u8 != point ^ b'0' {
+                return None;
+            }
+            // The digits before the point move up into its place.
+            let before_point = (1 << point_at) - 1;
+            word = (word & before_point) << 8 | word & !before_point << 8;
+            decimals = 7 - point_at as i32 / 8;
+        }
+        Some(Self { digits: value_of_digits(word), exponent: -decimals, negative: false, scientific: false })
+    }
+
     /// The digits, with at most one point, that the first `most` bytes of `text` start with, and their
-    /// length. `None` if there are none or too many, or if `text` does not go on for eight bytes after them.
+    /// length. `None` if there are none or too many, or perhaps if `text` ends within eight bytes of them.
     #[inline(always)]
     pub fn leading(text: &[u8], most: usize, point: u8) -> Option<(Self, usize)> {
         let (mut digits, whole_end) = append_digits(0, text, 0, most)?;
@@ -170,7 +196,8 @@ impl Number {
     #[inline(always)]
     pub fn size(self) -> Result<f64, Expected> {
         let size = self.float();
-        if (0.0..f64::INFINITY).contains(&size) {
+        // The bits of whatever is negative or not finite are larger. Only -0 among them is sound.
+        if size.to_bits() < f64::INFINITY.to_bits() || self.digits == 0 {
             Ok(size)
         } else {
             Err("a size that is finite and not negative")
@@ -212,24 +239,52 @@ fn append_digits(mut digits: u64, text: &[u8], start: usize, limit: usize) -> Op
         let (value, taken) = leading_digits(text.get(at..)?.first_chunk()?, limit - at);
         digits = digits.wrapping_mul(POWERS_OF_TEN[taken]).wrapping_add(value);
         at += taken;
-        if taken < 8 || at >= limit {
+        if taken < 8 || at >= limit || !text.get(at)?.is_ascii_digit() {
             return Some((digits, at));
         }
     }
 }
 
+/// How many digits a text starts with. Those in its last seven bytes may not be counted.
+#[inline(always)]
+pub fn leading_digit_count(text: &[u8]) -> usize {
+    let mut count = 0;
+    for bytes in text.as_chunks().0 {
+        let digits = non_digits(digit_values(bytes)).trailing_zeros() as usize / 8;
+        count += digits;
+        if digits < 8 {
+            break;
+        }
+    }
+    count
+}
+
 /// The value and the count of the digits at the start of eight bytes, up to `most` of them.
 #[inline(always)]
 fn leading_digits(bytes: &[u8; 8], most: usize) -> (u64, usize) {
-    const ONES: u64 = 0x0101_0101_0101_0101;
-    let word = u64::from_le_bytes(*bytes) ^ (0x30 * ONES);
-    // Adding 0x76 sets the top bit of a byte above 9. A carry spoils only the bytes after such a one.
-    let others = (word.wrapping_add(0x76 * ONES) | word) & (0x80 * ONES);
-    let count = (others.trailing_zeros() / 8).min(most as u32);
-    let digits = word.unbounded_shl(64 - 8 * count);
-    let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let word = digit_values(bytes);
+    let count = (non_digits(word).trailing_zeros() / 8).min(most as u32);
+    (value_of_digits(word.unbounded_shl(64 - 8 * count)), count as usize)
+}
+
+/// Each byte that is a digit becomes its value. The first byte is the word's lowest.
+#[inline(always)]
+fn digit_values(bytes: &[u8; 8]) -> u64 {
+    u64::from_le_bytes(*bytes) ^ (u64::from(b'0') * ONES)
+}
+
+/// Adding 0x76 sets the top bit of a byte above 9. A carry spoils only the bytes after such a one.
+#[inline(always)]
+fn non_digits(word: u64) -> u64 {
+    (word.wrapping_add(0x76 * ONES) | word) & (0x80 * ONES)
+}
+
+/// Joins eight digits' values: first in pairs, then in fours.
+#[inline(always)]
+fn value_of_digits(word: u64) -> u64 {
+    let pairs = (word.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
     let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
-    (fours.wrapping_mul(10_000 << 32 | 1) >> 32, count as usize)
+    fours.wrapping_mul(10_000 << 32 | 1) >> 32
 }
 
 #[cfg(test)]

@@ -14,10 +14,10 @@ use super::recipe::{Every, Sampling, Scaling};
 use super::scaling::{scale_fixed, scale_moving};
 use super::streams::Features;
 use super::top::Top;
-use super::vectors::{all_finite, with_wide_vectors};
 use crate::book::Level;
 use crate::market::{Tick, Update};
 use crate::status::Status;
+use crate::vectors::{all_finite, with_wide_vectors};
 
 /// What a tick means for a model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

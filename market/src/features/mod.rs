@@ -16,7 +16,6 @@ mod saved;
 mod scaling;
 mod streams;
 mod top;
-mod vectors;
 
 pub use driver::Outcome;
 pub use period::parse_duration_ns;

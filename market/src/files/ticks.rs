@@ -110,7 +110,7 @@ impl Feed {
         Ok(market.anomalies())
     }
 
-    /// Calls `visit` with each event of the latest batch, its symbol's name and what it did.
+    /// Calls `visit` with each event of the latest batch, but for restated levels, its symbol's name and what it did.
     #[inline]
     fn apply_batch<E: From<FeedError>>(
         &self,
@@ -118,10 +118,12 @@ impl Feed {
         mut visit: impl FnMut(&str, &Event, Update<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         let batch = self.sink.batch();
-        for (at, event) in batch.events.iter().enumerate() {
-            market.prefetch(&batch.events[at..]);
+        let mut events = batch.events;
+        while let [event, later @ ..] = events {
+            market.prefetch(events);
             let update = market.update(event).map_err(|error| self.refusal(event, error))?;
             visit(&batch.symbols[event.symbol as usize], event, update)?;
+            events = market.restate(event, later);
         }
         Ok(())
     }

@@ -129,6 +129,21 @@ impl Market {
         Ok(Update { tick, event: *event })
     }
 
+    /// A short cut for feeds that tell a whole book on every tick. If the event just `applied` was a clear,
+    /// this applies the levels that follow it, in one loop. They are no ticks and mean nothing to features, so
+    /// no [`Update`] is lost. Gives the `upcoming` events that are left.
+    #[inline(always)]
+    pub fn restate<'a>(&mut self, applied: &Event, upcoming: &'a [Event]) -> &'a [Event] {
+        if applied.kind == Kind::Clear { self.append_levels(applied.symbol, upcoming) } else { upcoming }
+    }
+
+    #[inline(never)]
+    fn append_levels<'a>(&mut self, slot: u32, upcoming: &'a [Event]) -> &'a [Event] {
+        let symbol = self.symbols.get_mut(slot as usize).filter(|symbol| symbol.is(Flags::IN_SNAPSHOT));
+        let Some(symbol) = symbol else { return upcoming };
+        &upcoming[self.books.append_levels(&mut symbol.book, slot, upcoming)..]
+    }
+
     /// Starts to load what the events a little way into `upcoming` will touch. With thousands of books,
     /// calling it before each [`update`](Self::update) hides most of the wait for memory. It changes nothing.
     #[inline]
@@ -140,7 +155,9 @@ impl Market {
         if let Some(event) = upcoming.get(2 * PREFETCH_EVENTS) {
             prefetch::<1, _>(&self.symbols, event.symbol as usize);
         }
-        if let Some(event) = upcoming.get(PREFETCH_EVENTS)
+        // The levels of one venue event have had their book loaded for the first of them.
+        if let Some([before, event]) = upcoming.get(PREFETCH_EVENTS - 1..=PREFETCH_EVENTS)
+            && (before.last || event.kind != Kind::Level)
             && let Some(symbol) = self.symbols.get(event.symbol as usize)
         {
             self.books.prefetch(&symbol.book, event);

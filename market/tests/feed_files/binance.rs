@@ -130,3 +130,18 @@ fn an_earlier_recording_may_follow_even_if_its_updates_come_before_its_snapshot(
     let statuses: Vec<Status> = replay_bytes(day.repeat(2)).ticks().iter().map(|tick| tick.status).collect();
     assert_eq!(statuses, [Ok; 6]);
 }
+
+#[test]
+fn a_book_ticker_beside_depth_is_counted_but_one_that_is_cut_short_is_damage() {
+    let data = r#"{"u":3,"s":"A","b":"7","B":"1","a":"8","A":"1"}"#;
+    let ticker = format!(r#"1700000000002 {{"stream":"a@bookTicker","data":{data}}}"#);
+    let day =
+        |middle: &str| [&snapshot(0, "", 1), &update(1, "A", "", 2), middle, &update(5, "A", "", 3)].concat();
+    let (_folder, paths) = files(&[("day.jsonl", day(&format!("{ticker}\n")))]);
+    assert_eq!(best_bids(replay(&paths[0])), ["A ok 1", "A ok 1", "A ok 5"]);
+    assert_accounts_for(&paths, "1 message of a stream with fewer levels than another");
+    let cut = &ticker[..ticker.len() - 9];
+    for damaged in [format!("{cut}\n"), format!("{cut}{ticker}\n")] {
+        replay_bytes(day(&damaged)).assert_fails_with("line 3");
+    }
+}

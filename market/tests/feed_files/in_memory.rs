@@ -6,6 +6,7 @@ use std::sync::Arc;
 use attick_market::{
     Cells, ColumnType, Feed, FeedError, FeedOptions, MemoryTable, Progress, Purpose, Recipe,
 };
+use rand::{Rng, SeedableRng};
 
 use crate::support::{Seen, replay_files};
 
@@ -156,4 +157,61 @@ fn the_account_tells_of_the_columns_that_any_feed_leaves_at_zero() {
     assert!(account(r#""trade_flow", "add_flow""#).contains("has no trades, adds or cancels, so"));
     assert!(account(r#""trade_flow""#).contains("has no trades, so"));
     assert!(!account(r#""spread""#).contains("has no"));
+}
+
+/// Two levels a side in every kind of number, with absent levels and holes, and now and then a flaw.
+fn random_books(random: &mut impl Rng) -> Frame {
+    const NAMES: [[&str; 2]; 4] =
+        [["ask_1", "ask_size_1"], ["ask_2", "ask_size_2"], ["bid_1", "bid_size_1"], ["bid_2", "bid_size_2"]];
+    let spellings: [fn(i32) -> String; 3] = [
+        |cents| format!("{cents}e-2"),
+        |cents| format!("{:.2}", f64::from(cents) / 100.0),
+        |cents| (cents / 100).to_string(),
+    ];
+    let mut columns = Vec::new();
+    for (names, usual_cents) in NAMES.into_iter().zip([10_200, 10_400, 9_900, 9_700]) {
+        let spelled = [(); 2].map(|()| spellings[random.random_range(0..spellings.len())]);
+        let mut cells = [Vec::new(), Vec::new()];
+        for _ in 0..ROWS {
+            let price = usual_cents + random.random_range(0..100);
+            let level = match random.random_range(0..8000) {
+                0 => [Some(price), None],
+                1 => [Some(price), Some(-500)],
+                2 => [Some(10_100), Some(100)],
+                3..100 => [Some(price), Some(0)],
+                100..500 => [None, None],
+                size => [Some(price), Some(size)],
+            };
+            for ((cells, cents), spell) in cells.iter_mut().zip(level).zip(spelled) {
+                cells.push(cents.map_or(String::new(), spell));
+            }
+        }
+        columns.extend(names.into_iter().zip(cells).map(|(name, cells)| (name, ColumnType::Numbers, cells)));
+    }
+    columns.push(("time_ns", ColumnType::Numbers, (1..=ROWS).map(|row| row.to_string()).collect()));
+    Frame(columns)
+}
+
+#[test]
+fn columns_of_numbers_give_the_books_and_the_refusals_of_their_text() {
+    let mut random = rand_pcg::Pcg64Mcg::seed_from_u64(6);
+    let mut refused = 0;
+    for _ in 0..40 {
+        let frame = random_books(&mut random);
+        let header: Vec<_> = frame.0.iter().map(|column| column.0).collect();
+        let row =
+            |row: usize| frame.0.iter().map(|column| &*column.2[row]).collect::<Vec<_>>().join(",") + "\n";
+        let text = header.join(",") + "\n" + &(0..ROWS).map(row).collect::<String>();
+        let want = replay_files(&[("frame.csv", text)]);
+        let mut ticks = Vec::new();
+        let end =
+            Feed::of_table(Arc::new(frame), FeedOptions::default()).unwrap().for_each_tick(|symbol, tick| {
+                ticks.push(Seen::new(symbol, tick, 10));
+                Ok::<_, FeedError>(())
+            });
+        assert!(ticks == want.ticks);
+        assert_eq!(end.is_err(), want.end.is_err());
+        refused += usize::from(end.is_err());
+    }
+    assert!((5..35).contains(&refused), "{refused}");
 }

@@ -5,7 +5,7 @@ use std::io::Write;
 use attick_market::{Purpose, RESET_MARK, Status, Tick, is_new_day};
 
 use crate::levels::{choose_levels, level_names, top_levels};
-use crate::output::CsvWriter;
+use crate::output::{CsvWriter, LastRows};
 use crate::source::{InputNotes, Source};
 
 /// By default the `levels` a side are as many as the feed records, or 10 of a full book.
@@ -15,6 +15,7 @@ pub fn write_books(source: &Source, levels: Option<usize>, out: impl Write) -> a
     let names = ["symbol", "time_ns", "status"].map(String::from).into_iter().chain(level_names(levels));
     let mut csv = CsvWriter::new(out, names)?;
     let mut resets = Resets::default();
+    let mut last_rows = LastRows::new();
     let anomalies = feed.for_each_tick(|symbol, tick| {
         csv.text(symbol).integer(tick.time_ns);
         if resets.is_hidden(tick) {
@@ -22,9 +23,8 @@ pub fn write_books(source: &Source, levels: Option<usize>, out: impl Write) -> a
         } else {
             csv.text(tick.status.name());
         }
-        for level in top_levels(tick.book(), levels) {
-            csv.level(level);
-        }
+        last_rows
+            .write(tick.symbol, top_levels(tick.book(), levels), &mut csv, |csv, level| _ = csv.level(level));
         anyhow::Ok(csv.end_row()?)
     })?;
     csv.flush()?;

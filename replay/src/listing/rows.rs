@@ -4,7 +4,7 @@ use std::io::Write;
 
 use attick_market::Purpose;
 
-use crate::output::CsvWriter;
+use crate::output::{CsvWriter, LastRows};
 use crate::source::{InputNotes, Source};
 
 const NO_RECIPE: &str = "plain";
@@ -24,8 +24,13 @@ pub fn write_rows(source: &Source, purpose: Purpose, out: impl Write) -> anyhow:
     // With these, the rows give the same predictions when they are read back.
     let after = ["status", "reset", "recipe"].map(String::from);
     let mut csv = CsvWriter::new(out, before.into_iter().chain(columns).chain(after))?;
+    let mut last_rows = LastRows::new();
     let anomalies = feed.for_each_row(|symbol, row| {
-        csv.text(symbol).integer(row.time_ns).recurring_floats(row.values);
+        csv.text(symbol).integer(row.time_ns);
+        // By their bits, since 0 and -0 are equal and are written differently.
+        let values = row.values.iter().map(|value| value.to_bits());
+        last_rows
+            .write(row.stream, values, &mut csv, |csv, bits| _ = csv.recurring_float(f32::from_bits(bits)));
         csv.text(row.status.name()).integer(u8::from(row.reset_model)).text(&fingerprint);
         anyhow::Ok(csv.end_row()?)
     })?;

@@ -63,12 +63,9 @@ impl<W: Write> CsvWriter<W> {
         self
     }
 
-    /// The same for numbers that mostly recur, as features do.
-    pub fn recurring_floats(&mut self, values: &[f32]) -> &mut Self {
-        for &value in values {
-            self.recurring([value.to_bits().into(), NO_SIZE], |csv| csv.floats(&[value]));
-        }
-        self
+    /// The same for a number that may well recur, as features do.
+    pub fn recurring_float(&mut self, value: f32) -> &mut Self {
+        self.recurring([value.to_bits().into(), NO_SIZE], |csv| csv.floats(&[value]))
     }
 
     /// A level's price and size, or two empty cells.
@@ -141,6 +138,20 @@ impl<W: Write> CsvWriter<W> {
         written.and_then(|()| self.destination.flush())
     }
 
+    /// The text that has not gone to the destination yet. It ends with the cells of the current row.
+    #[inline]
+    pub(super) fn unwritten(&self) -> &[u8] {
+        &self.buffer
+    }
+
+    /// Adds whole cells that were once in the [`unwritten`](Self::unwritten) text.
+    #[inline]
+    pub(super) fn repeat(&mut self, cells: &[u8]) {
+        if !cells.is_empty() {
+            self.buffer.extend_from_slice(cells);
+        }
+    }
+
     fn cell(&mut self, text: &str) -> &mut Self {
         self.buffer.extend_from_slice(text.as_bytes());
         self.buffer.push(b',');
@@ -190,7 +201,10 @@ mod tests {
             row(|csv| levels.clone().for_each(|(price, size)| _ = csv.price(price).size(size)))
         );
         let values: Vec<_> = (0..9000).map(|step| (step % 3000) as f32 / 7.0).chain([-0.0]).collect();
-        assert_eq!(row(|csv| _ = csv.recurring_floats(&values)), row(|csv| _ = csv.floats(&values)));
+        assert_eq!(
+            row(|csv| values.iter().for_each(|&value| _ = csv.recurring_float(value))),
+            row(|csv| _ = csv.floats(&values))
+        );
     }
 
     #[test]

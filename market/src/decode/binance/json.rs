@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use crate::decode::number::{Expected, Number};
+use crate::decode::number::{Expected, Number, ONES, leading_digit_count};
 
 /// As in `serde_json`.
 const MAX_DEPTH: usize = 128;
@@ -175,6 +175,7 @@ impl<'a> JsonCursor<'a> {
             b'[' => self.list(|cursor| cursor.skip(depth + 1)),
             b'"' => self.raw_string().map(drop),
             b'0'..=b'9' | b'-' => {
+                self.at += leading_digit_count(&self.line[self.at..]);
                 let is_part = |byte: &&u8| matches!(byte, b'0'..=b'9' | b'-' | b'+' | b'.' | b'e' | b'E');
                 self.at += self.line[self.at..].iter().take_while(is_part).count();
                 Ok(())
@@ -203,7 +204,6 @@ impl<'a> JsonCursor<'a> {
 /// Looks at eight bytes at a time. These strings are too short to repay a call to `memchr`.
 #[inline(always)]
 fn bytes_before_quote_or_backslash(text: &[u8]) -> usize {
-    const ONES: u64 = 0x0101_0101_0101_0101;
     // Subtracting 1 sets the top bit of a byte of 0. A borrow spoils only the bytes after such a one.
     let zeros = |word: u64| word.wrapping_sub(ONES) & !word & (0x80 * ONES);
     let (words, rest) = text.as_chunks::<8>();

@@ -50,6 +50,19 @@ pub fn speaks_of_depth(text: &[u8]) -> bool {
         .any(|word| memchr::memmem::find(text, word.as_bytes()).is_some())
 }
 
+/// Whether a line is one whole `bookTicker` of a combined stream, going by its envelope alone. Beside depth,
+/// these are most of a recording's lines, and none of their fields is used.
+#[inline]
+pub fn is_book_ticker(line: &[u8]) -> bool {
+    let mut braces = memchr::memchr_iter(b'{', line);
+    let (Some(envelope), Some(data)) = (braces.next(), braces.next()) else { return false };
+    let start = &line[envelope..data];
+    start.starts_with(br#"{"stream":""#)
+        && start.ends_with(br#"@bookTicker","data":"#)
+        && line.ends_with(b"}}")
+        && braces.next().is_none()
+}
+
 #[cold]
 fn unsound_message(flaw: Flaw) -> String {
     format!("column {}: expected a sound message, found one that lacks {}", flaw.column, flaw.expected)

@@ -8,7 +8,7 @@ use super::backlog::{Backlog, PriceLevel};
 use super::book::DepthSnapshot;
 use super::framing::EndFinder;
 use super::listing::Listing;
-use super::message::{Clocks, Message, Stream};
+use super::message::{Clocks, Message, Stream, is_book_ticker};
 use super::tops::{CONTENTS, Top, Tops};
 use super::trade::{TradeStream, TradeWatch};
 use crate::decode::account::Item;
@@ -302,6 +302,12 @@ impl StreamProtocol for BinanceSession {
     }
 
     fn decode_record(&mut self, line: &[u8], output: &mut Output) -> Decoded<()> {
+        if let Some(reason) = self.tops.reason_against(1, self.needs).filter(|_| self.so_far.is_binance)
+            && is_book_ticker(line)
+        {
+            output.account.pass_over(Item::Message, reason, "bookTicker");
+            return Ok(());
+        }
         let Some(message) = Message::parse(line, self.so_far.is_binance, &mut self.levels)? else {
             let is_title = !self.so_far.any_json || Self::is_filler(line);
             return if is_title {

@@ -1,8 +1,9 @@
 //! The typed reading of a cell in a table's current row.
 
-use super::chunk::{ColumnType, Value};
+use super::chunk::ColumnType;
 use super::cursor::{Rows, Table};
 use super::layout::is_numeric;
+use super::values::Value;
 use crate::decode::clock::{Clock, DAY_NS};
 use crate::decode::error::{FeedError, Result};
 use crate::decode::number::{Expected, Number};
@@ -93,7 +94,7 @@ impl Table {
     pub fn time(&self, column: usize, clock: &mut Clock) -> Result<i64> {
         if let Rows::Chunks(rows) = &self.rows
             && let (cells, row) = rows.cell(column)
-            && let (Some(&Value::Integer(count)), Some(unit_ns)) = (cells.values.get(row), cells.unit_ns())
+            && let (Some(Value::Integer(count)), Some(unit_ns)) = (cells.values.get(row), cells.unit_ns())
             && let Some(time_ns) = count.checked_mul(unit_ns)
         {
             return Ok(time_ns);

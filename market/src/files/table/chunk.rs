@@ -8,10 +8,9 @@ use std::cell::OnceCell;
 
 use half::f16;
 
-use super::floats::{shortest_of_double, shortest_of_half, shortest_of_single};
 use super::record::Record;
+use super::values::{Value, Values};
 use crate::decode::error::{Decoded, FeedError, Result};
-use crate::decode::number::Number;
 
 /// A chunk of fifty columns stays in the second-level cache.
 pub const CHUNK_ROWS: usize = 256;
@@ -34,62 +33,11 @@ pub enum ColumnType {
     Nested,
 }
 
-/// A cell of a column of numbers.
-#[derive(Clone, Copy)]
-pub enum Value {
-    Null,
-    Integer(i64),
-    Half(f16),
-    Single(f32),
-    Double(f64),
-}
-
-impl Value {
-    /// `None` if it is null or not finite.
-    #[inline(always)]
-    pub fn number(self) -> Option<Number> {
-        match self {
-            Self::Null => None,
-            Self::Integer(value) => Some(value.into()),
-            Self::Half(value) => shortest_of_half(value),
-            Self::Single(value) => shortest_of_single(value),
-            Self::Double(value) => shortest_of_double(value),
-        }
-    }
-
-    /// NaN if it is null.
-    #[inline(always)]
-    pub fn single(self) -> f32 {
-        match self {
-            Self::Null => f32::NAN,
-            Self::Integer(value) => value as f64 as f32,
-            Self::Half(value) => value.to_f32(),
-            Self::Single(value) => value,
-            Self::Double(value) => value as f32,
-        }
-    }
-
-    fn write(self, unit_ns: Option<i64>, cells: &mut Record) {
-        match self {
-            Self::Null => cells.push(b""),
-            Self::Integer(value) => match unit_ns {
-                Some(unit_ns) => {
-                    cells.push(format!("{}ns", i128::from(value) * i128::from(unit_ns)).as_bytes())
-                }
-                None => cells.push(itoa::Buffer::new().format(value).as_bytes()),
-            },
-            Self::Half(value) => Self::Single(value.to_f32()).write(unit_ns, cells),
-            Self::Single(value) => cells.push(zmij::Buffer::new().format(value).as_bytes()),
-            Self::Double(value) => cells.push(zmij::Buffer::new().format(value).as_bytes()),
-        }
-    }
-}
-
 /// One column's cells in a chunk of rows. Numbers and times are pushed as numbers, and the rest as text.
 pub struct Cells {
     pub(crate) kind: ColumnType,
     /// Empty unless the column holds numbers or times.
-    pub(crate) values: Vec<Value>,
+    pub(crate) values: Values,
     /// Empty if it does.
     words: Record,
     /// The values as text, written only once asked for.
@@ -127,6 +75,16 @@ impl Cells {
         self.values.push(Value::Double(value));
     }
 
+    /// Adds many float64s, which is faster than one by one.
+    pub fn push_doubles(&mut self, values: &[f64]) {
+        self.values.extend(values, |&value| Value::Double(value));
+    }
+
+    /// Adds many integers, or counts of a column's unit of time.
+    pub fn push_integers<T: Copy + Into<i64>>(&mut self, values: &[T]) {
+        self.values.extend(values, |&value| Value::Integer(value.into()));
+    }
+
     /// Adds a cell to a column of text or of raw bytes.
     #[inline]
     pub fn push_text(&mut self, text: &[u8]) {
@@ -134,7 +92,7 @@ impl Cells {
     }
 
     fn new(kind: ColumnType) -> Self {
-        Self { kind, values: Vec::new(), words: Record::default(), spellings: OnceCell::new() }
+        Self { kind, values: Values::default(), words: Record::default(), spellings: OnceCell::new() }
     }
 
     #[inline(always)]
@@ -235,7 +193,19 @@ impl ChunkedRows {
     #[inline(always)]
     pub fn number(&self, column: usize) -> Option<Value> {
         let cells = &self.columns[column];
-        cells.values.get(self.row_in_chunk).copied().filter(|_| matches!(cells.kind, ColumnType::Numbers))
+        cells.values.get(self.row_in_chunk).filter(|_| matches!(cells.kind, ColumnType::Numbers))
+    }
+
+    /// The chunk's cells of a column, if it holds plain numbers.
+    pub fn numbers(&self, column: usize) -> Option<&Values> {
+        let cells = &self.columns[column];
+        (cells.kind == ColumnType::Numbers).then_some(&cells.values)
+    }
+
+    /// The number of the chunk's first row, and the current row's place in the chunk.
+    #[inline(always)]
+    pub fn position(&self) -> (u64, usize) {
+        (self.rows_read - self.row_in_chunk as u64, self.row_in_chunk)
     }
 
     #[inline(never)]

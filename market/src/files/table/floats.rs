@@ -8,8 +8,11 @@ use crate::event::PRICE_SCALE;
 
 /// No two decimals of up to this many digits read as the same float64, so one that fits is the shortest.
 const DOUBLE_LIMIT: f64 = 1e15;
-/// The same for a float32.
+/// The same for a float32, and for one that is whole.
+const SINGLE_DIGITS_LIMIT: u64 = 1_000_000;
 const SINGLE_LIMIT: f32 = 1e7;
+/// The decimals that prices in a float32 usually have, each with its power of ten.
+const SINGLE_SCALES: [(i32, f64); 2] = [(2, 1e2), (4, 1e4)];
 /// Nearly every price and size has at most this many decimals.
 const USUAL_DECIMALS: i32 = 8;
 const USUAL_SCALE: f64 = 1e8;
@@ -29,21 +32,30 @@ pub fn shortest_of_double(value: f64) -> Option<Number> {
     }
 }
 
-/// The price that a float64 stands for, in billionths, unless it has too many digits to tell this quickly.
+/// The price that a float64 stands for, in billionths, and whether that is right: it may have too many digits
+/// to tell this quickly. It has no branch, so that a loop over it becomes vector instructions.
 #[inline(always)]
-pub fn price_of_double(value: f64) -> Option<i64> {
+pub fn price_of_double(value: f64) -> (i64, bool) {
     const SCALE: f64 = PRICE_SCALE as f64;
     /// Adding this leaves a small number's nearest whole one in the low bits, which is quicker than a cast.
     const ROUNDER: f64 = (3_u64 << 51) as f64;
     let shifted = value * SCALE + ROUNDER;
-    let is_exact = (shifted - ROUNDER) / SCALE == value && value.abs() < DOUBLE_LIMIT / SCALE;
-    is_exact.then(|| shifted.to_bits().wrapping_sub(ROUNDER.to_bits()) as i64)
+    let is_exact = ((shifted - ROUNDER) / SCALE == value) & (value.abs() < DOUBLE_LIMIT / SCALE);
+    (shifted.to_bits().wrapping_sub(ROUNDER.to_bits()) as i64, is_exact)
 }
 
 #[inline(always)]
 pub fn shortest_of_single(value: f32) -> Option<Number> {
     let whole = value as i64;
-    if whole as f32 == value && value.abs() < SINGLE_LIMIT { Some(whole.into()) } else { printed(value) }
+    if whole as f32 == value && value.abs() < SINGLE_LIMIT {
+        return Some(whole.into());
+    }
+    let short = SINGLE_SCALES.iter().find_map(|&(decimals, scale)| {
+        let digits = (f64::from(value) * scale + 0.5f64.copysign(value.into())) as i64;
+        let fits = digits.unsigned_abs() < SINGLE_DIGITS_LIMIT && (digits as f64 / scale) as f32 == value;
+        fits.then(|| Number::with_decimals(digits, decimals))
+    });
+    short.or_else(|| printed(value))
 }
 
 pub fn shortest_of_half(value: f16) -> Option<Number> {
@@ -76,13 +88,13 @@ mod tests {
             let digits = random.random::<i64>() >> random.random_range(0..64);
             let value = digits as f64 / 10f64.powi(random.random_range(0..14));
             let single = value as f32;
-            if let Some(price) = price_of_double(value) {
+            if let (price, true) = price_of_double(value) {
                 assert_eq!(printed(value).map(Number::price), Some(Ok(price)));
             }
             assert_eq!(shortest_of_double(value).map(meaning), printed(value).map(meaning));
             assert_eq!(shortest_of_single(single).map(meaning), printed(single).map(meaning));
         }
-        assert_eq!(price_of_double(-37.63), Some(-37_630_000_000));
+        assert_eq!(price_of_double(-37.63), (-37_630_000_000, true));
         assert_eq!(shortest_of_single(585.33).map(Number::price), Some(Ok(585_330_000_000)));
         assert_eq!([f64::NAN, f64::INFINITY].map(shortest_of_double), [None; 2]);
     }

@@ -1,13 +1,11 @@
 //! The columns that hold a book's levels, under the names that people give them.
 
 use std::cell::Cell;
-use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
-use super::chunk::{ChunkedRows, Value};
 use super::cursor::{Rows, Table};
-use super::floats::price_of_double;
 use super::names::{LEVEL_COUNT, LEVEL_MARKS, LEVEL_PRICE, LEVEL_SIDES, LEVEL_SIZE, Names};
+use super::stored_levels::StoredLevels;
 use crate::decode::error::{FeedError, Result};
 use crate::decode::levels::with_order_count;
 use crate::decode::needs::Needs;
@@ -24,17 +22,18 @@ pub struct LevelColumns {
     /// For each level, the columns that count the orders of its ask and its bid. Empty unless they are read.
     counts: Vec<[usize; 2]>,
     unpriced: Cell<u64>,
+    stored: StoredLevels,
 }
 
 impl LevelColumns {
     /// Ask price, ask size, bid price and bid size for each level, from column `first`.
     pub fn in_book_order(first: usize, levels: usize) -> Self {
         let starts = (0..levels).map(|level| first + PARTS.len() * level);
-        Self {
-            levels: starts.map(|at| [at, at + 1, at + 2, at + 3]).collect(),
-            counts: Vec::new(),
-            unpriced: Cell::new(0),
-        }
+        Self::new(starts.map(|at| [at, at + 1, at + 2, at + 3]).collect())
+    }
+
+    fn new(levels: Vec<[usize; 4]>) -> Self {
+        Self { levels, counts: Vec::new(), unpriced: Cell::new(0), stored: StoredLevels::default() }
     }
 
     /// `None` if no name in the header is that of a level's size.
@@ -66,7 +65,8 @@ impl LevelColumns {
         for LevelName { column, level, part } in found {
             if let Some(other) = levels.entry(level.unwrap_or(1)).or_default()[part].replace(column) {
                 let problem = format!(
-                    "expected one column for the {}, found both {} and {}; pass over one with --rename NAME=",
+                    "expected one column for the {}, found both {} and {}; \
+                     pass over one with --rename 'NAME='",
                     PARTS[part],
                     table.title(other),
                     table.title(column)
@@ -91,11 +91,7 @@ impl LevelColumns {
                 }
             }
         });
-        Ok(Some(Self {
-            levels: complete.collect::<Result<_>>()?,
-            counts: Vec::new(),
-            unpriced: Cell::new(0),
-        }))
+        Ok(Some(Self::new(complete.collect::<Result<_>>()?)))
     }
 
     /// Also reads the counts of orders, if the features need them and every level has a column for each side.
@@ -144,41 +140,14 @@ impl LevelColumns {
 
     /// As [`read`](Self::read), for prices in currency units.
     #[inline]
-    pub fn read_in_currency(&self, table: &Table, base: Event, events: &mut Vec<Event>) -> Result<()> {
-        let start = events.len();
+    pub fn read_in_currency(&mut self, table: &Table, base: Event, events: &mut Vec<Event>) -> Result<()> {
         if let Rows::Chunks(rows) = &table.rows
             && self.counts.is_empty()
-            && self.read_stored(rows, base, events).is_some()
+            && self.stored.read(rows, &self.levels, base, events)
         {
             return Ok(());
         }
-        events.truncate(start);
         self.read(table, base, events, |number| number.price().map(Some))
-    }
-
-    /// Reads a row of float64 prices without turning each into a decimal. It gives up at anything but a sound
-    /// level or two empty cells, and leaves the rules and the errors to `read`.
-    #[inline(never)]
-    fn read_stored(&self, rows: &ChunkedRows, base: Event, events: &mut Vec<Event>) -> Option<()> {
-        for (side, first_part, worse) in [(Side::Ask, 0, Ordering::Greater), (Side::Bid, 2, Ordering::Less)] {
-            let mut previous = if side == Side::Ask { i64::MIN } else { i64::MAX };
-            for level in &self.levels {
-                let (price, size) =
-                    match (rows.number(level[first_part])?, rows.number(level[first_part + 1])?) {
-                        (Value::Double(price), Value::Double(size)) => (price, size),
-                        (Value::Double(price), Value::Integer(size)) => (price, size as f64),
-                        (Value::Null, Value::Null) => continue,
-                        _ => return None,
-                    };
-                let price = price_of_double(price)?;
-                if !(size > 0.0 && size.is_finite() && price.cmp(&previous) == worse) {
-                    return None;
-                }
-                previous = price;
-                events.push(Event { kind: Kind::Level, side, price, size, last: false, ..base });
-            }
-        }
-        Some(())
     }
 
     /// Adds the current row's levels as events like `base`. A level is absent if its size is 0, if it has

@@ -12,5 +12,7 @@ pub mod memory;
 pub mod names;
 pub mod record;
 pub mod renaming;
+mod stored_levels;
 pub mod times;
 pub mod uses;
+pub mod values;

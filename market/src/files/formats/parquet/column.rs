@@ -2,12 +2,13 @@
 
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
-use parquet::data_type::{AsBytes, DataType};
+use parquet::data_type::{AsBytes, DataType, DoubleType};
 use parquet::errors::ParquetError;
 use parquet::schema::types::ColumnDescriptor;
 
 use crate::decode::clock::DAY_NS;
-use crate::files::table::chunk::{Cells, ColumnType, Value};
+use crate::files::table::chunk::{Cells, ColumnType};
+use crate::files::table::values::Value;
 
 pub type ParquetResult<T> = Result<T, ParquetError>;
 
@@ -47,7 +48,7 @@ fn unit_ns(descriptor: &ColumnDescriptor) -> Option<i64> {
     })
 }
 
-/// Adds a column's next rows to its cells.
+/// Fills empty cells with a column's next rows.
 pub fn read_column(
     reader: &mut ColumnReader,
     descriptor: &ColumnDescriptor,
@@ -69,7 +70,7 @@ pub fn read_column(
     let chunk = Chunk { rows, present: descriptor.max_def_level(), cells };
     match (reader, descriptor.converted_type()) {
         (FloatColumnReader(reader), _) => chunk.numbers(reader, |&value| Value::Single(value)),
-        (DoubleColumnReader(reader), _) => chunk.numbers(reader, |&value| Value::Double(value)),
+        (DoubleColumnReader(reader), _) => chunk.doubles(reader),
         (Int32ColumnReader(reader), ConvertedType::UINT_32) => {
             chunk.numbers(reader, |&value| Value::Integer((value as u32).into()))
         }
@@ -119,15 +120,27 @@ struct Chunk<'a> {
 }
 
 impl Chunk<'_> {
+    /// Most columns of a book are these. With no null, they are decoded straight into the cells.
+    fn doubles(self, reader: &mut ColumnReaderImpl<DoubleType>) -> ParquetResult<()> {
+        let memory = self.cells.values.take_memory();
+        let (levels, values) = self.decode(reader, memory)?;
+        if values.len() == self.rows {
+            self.cells.values.put_doubles(values);
+        } else {
+            self.spread(&levels, &values, |&value, cells| cells.push_double(value));
+        }
+        Ok(())
+    }
+
     /// Most chunks have no null, and are then converted in one loop with no branch.
     fn numbers<T: DataType>(
         self,
         reader: &mut ColumnReaderImpl<T>,
         convert: impl Fn(&T::T) -> Value,
     ) -> ParquetResult<()> {
-        let (levels, values) = self.decode(reader)?;
+        let (levels, values) = self.decode(reader, Vec::new())?;
         if values.len() == self.rows {
-            self.cells.values.extend(values.iter().map(convert));
+            self.cells.values.extend(&values, convert);
         } else {
             self.spread(&levels, &values, |value, cells| cells.values.push(convert(value)));
         }
@@ -139,15 +152,20 @@ impl Chunk<'_> {
         reader: &mut ColumnReaderImpl<T>,
         push: impl FnMut(&T::T, &mut Cells),
     ) -> ParquetResult<()> {
-        let (levels, values) = self.decode(reader)?;
+        let (levels, values) = self.decode(reader, Vec::new())?;
         self.spread(&levels, &values, push);
         Ok(())
     }
 
-    /// Each row's definition level, unless the column can have no null, and the values that are not null.
-    fn decode<T: DataType>(&self, reader: &mut ColumnReaderImpl<T>) -> ParquetResult<(Vec<i16>, Vec<T::T>)> {
+    /// Each row's definition level, unless the column can have no null, and the values that are not null,
+    /// which fill the empty `values`.
+    fn decode<T: DataType>(
+        &self,
+        reader: &mut ColumnReaderImpl<T>,
+        mut values: Vec<T::T>,
+    ) -> ParquetResult<(Vec<i16>, Vec<T::T>)> {
         let mut levels = Vec::with_capacity(self.rows);
-        let mut values = Vec::with_capacity(self.rows);
+        values.reserve(self.rows);
         let (found, ..) = reader.read_records(self.rows, Some(&mut levels), None, &mut values)?;
         if found != self.rows {
             return Err(ParquetError::EOF("a column has fewer rows than its row group".into()));

@@ -52,7 +52,7 @@ impl Books {
 
     /// Of a status, it keeps what the levels themselves cannot show.
     #[inline]
-    pub fn read(&self, table: &Table, symbol: u32, time_ns: i64, events: &mut Vec<Event>) -> Result<()> {
+    pub fn read(&mut self, table: &Table, symbol: u32, time_ns: i64, events: &mut Vec<Event>) -> Result<()> {
         let (status, resets) =
             self.status_column.map_or(Ok((Status::Ok, false)), |column| read_status(table, column))?;
         if resets {
