@@ -54,7 +54,7 @@ pub struct RowArgs {
     #[arg(long, value_name = "N", default_value_t = 0, requires = "out")]
     served: u32,
 
-    /// Adds the best bid and ask to each row
+    /// Adds the best bid and ask to each row, and the model's stream and resets
     #[arg(long, requires = "out")]
     quotes: bool,
 

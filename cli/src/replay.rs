@@ -31,7 +31,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
 
-    /// Adds bid_price, bid_size, ask_price and ask_size to --out, after the outputs
+    /// Adds bid_price, bid_size, ask_price, ask_size, stream and reset to --out, after the outputs
     #[arg(long, requires = "out")]
     quotes: bool,
 

@@ -108,12 +108,12 @@ impl Rerun {
     }
 
     /// Has a worker's shard take its next step. `published` gets each prediction that follows, with its
-    /// topic.
+    /// topic and whether its row begins a stream.
     pub fn take(
         &mut self,
         worker: usize,
         step: Step,
-        mut published: impl FnMut(u32, &Prediction),
+        mut published: impl FnMut(u32, &Prediction, bool),
     ) -> Result<(), EngineError> {
         let Assembly { shards, registry, .. } = &mut self.assembly;
         let shard = shards.get_mut(worker).ok_or(EngineError::Inconsistent("a step has no worker"))?;

@@ -14,6 +14,7 @@ use attick::{
 
 use crate::output::{Inputs, Kind, Output, PredictionFormat, PredictionWriter};
 use crate::printable::printable;
+use crate::resets::ResetMark;
 
 /// What is replayed, and where its rows go.
 pub struct JournalReplay {
@@ -80,7 +81,8 @@ impl Rows {
         let expected = &self.output_names;
         let found = tick.output_names;
         ensure!(expected == found, "expected the outputs {expected:?} in every run, found {found:?}");
-        self.writer.write(tick.symbol, &tick.prediction)
+        let mark = ResetMark { stream: tick.stream, is_reset: tick.begins_stream };
+        self.writer.write(tick.symbol, &tick.prediction, mark)
     }
 
     /// Gives the file its place or, if the replay did not reach the end, keeps the rows so far beside it.

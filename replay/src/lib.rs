@@ -21,6 +21,7 @@ pub mod play;
 mod printable;
 mod quotes;
 mod report;
+mod resets;
 mod sample;
 pub mod score;
 mod settings;
@@ -34,6 +35,7 @@ pub mod verify;
 
 pub use levels::MAX_LEVELS;
 pub use printable::printable;
+pub use resets::ResetMark;
 pub use settings::EngineSettings;
 pub use source::{InputNotes, Source, purpose};
 pub use statics::Statics;

@@ -23,6 +23,8 @@ Rows = NDArray[np.int64]
 NOWHERE = -1
 # At these ticks the best bid and ask are not prices that one could have traded at.
 UNSOUND = ("crossed", "one_sided", "halted", "gap")
+# `attick book` writes this after the status of a tick at which its symbol starts afresh.
+RESET_MARK = "+reset"
 
 
 def duration_ns(duration: object, what: str) -> int:
@@ -84,6 +86,8 @@ class Sessions:
             resets = np.asarray(table["reset"], np.bool_)
             check_baskets(streams, symbols, times, resets)
             starts |= _changes(_resets_so_far(streams, resets)[self._order])
+            makes_no_row = is_unsound | has_status(table, ("invalid",))
+            starts |= _awaits_reset(streams, resets, makes_no_row)[self._order]
         # Only a row's own mark excuses it: in a shuffled basket, most steps pass some member's reset.
         is_marked = _changes(self._symbols) | resets[self._order] if "reset" in present else starts
         if self._sequences is None:
@@ -95,8 +99,9 @@ class Sessions:
                 raise ValueError(f"expected a reset_after above zero, found {reset_after!r}")
             starts[1:] |= np.diff(self._times) >= silence_ns
         if "reset" not in present:
-            # A file of predictions does not mark resets, so anything that may be one counts.
-            starts |= has_status(table, ("gap", "warming"))[self._order]
+            # Nothing marks the resets, so anything that may be one counts.
+            marked = [name for name in names_of(table, "status").names if name.endswith(RESET_MARK)]
+            starts |= has_status(table, ("gap", "warming", *marked))[self._order]
             starts[1:] |= self._times[1:] < self._times[:-1]
         self._bounds = np.append(np.flatnonzero(starts), len(starts))
 
@@ -190,3 +195,22 @@ def _resets_so_far(streams: NDArray[Any], resets: NDArray[np.bool_]) -> Rows:
     counts = np.empty(len(order), np.int64)
     counts[order] = np.cumsum(resets[order])
     return counts
+
+
+def _awaits_reset(
+    streams: NDArray[Any], resets: NDArray[np.bool_], makes_no_row: NDArray[np.bool_]
+) -> NDArray[np.bool_]:
+    """The ticks that lie between a stream's last row and its reset.
+
+    A reset is marked on the first row after the break. The ticks just before that row, such as a one-sided
+    book at the open, may be past the break too, and must not make the session before it seem to go on.
+    """
+    awaits = np.zeros(len(streams), np.bool_)
+    if not (resets.any() and makes_no_row.any()):
+        return awaits
+    order = np.argsort(streams, kind="stable")
+    # The last place stands for "none", so that every tick has a next row.
+    row_places = np.where(makes_no_row[order], len(order) - 1, np.arange(len(order)))
+    next_rows = order[np.minimum.accumulate(row_places[::-1])[::-1]]
+    awaits[order] = makes_no_row[order] & resets[next_rows] & (streams[next_rows] == streams[order])
+    return awaits

@@ -26,7 +26,7 @@ def labels(
 
     For rows that a recipe has thinned, `book` is `attick.book(feed, 1)`. The prices and a count then come
     from its ticks, and the resets of both tables hold. A symbol's silence of `reset_after` is a reset too,
-    for a table that does not mark those of its recipe, such as a file from `--quotes`.
+    for a table that does not mark those of its recipe, such as a book on its own.
     """
     sessions, own = _sessions_and_rows(rows, book, reset_after)
     if is_count(horizon):

@@ -101,7 +101,7 @@ def score(
     that is up to date is skipped. If any recording fails, the rest are finished and `ScoreError` is raised.
 
     The settings are those of `replay`. With `merge`, each of `feeds` is a folder whose files are interleaved
-    as one recording. `quotes` adds the best bid and ask to each row.
+    as one recording. `quotes` adds the best bid and ask to each row, and the columns `stream` and `reset`.
 
     A file in the way that is no earlier result is replaced only with `overwrite`, and an input never is.
     A warning names the files of a folder that are left out. `progress` is True for a line on standard error,

@@ -1,6 +1,7 @@
 """attick.labels and attick.markouts, against plain pandas and against figures worked out by hand."""
 
 import os
+import subprocess
 from datetime import timedelta
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import torch
 
 import attick
 
@@ -23,7 +25,9 @@ def ticks(times_ms, mids, **columns):
 
 def later(table, ahead):
     """Each row's book that much later, by pandas alone."""
-    table = table.assign(session=table.groupby("symbol")["reset"].cumsum())
+    makes_row = ~table["status"].isin(["crossed", "one_sided", "halted", "gap", "invalid"])
+    next_resets = table["reset"].astype(float).where(makes_row).groupby(table["symbol"]).bfill() == 1
+    table = table.assign(session=(table["reset"] | next_resets).groupby(table["symbol"]).cumsum())
     keys = ["symbol", "session"]
     table["time_ns"] = table.groupby(keys)["time_ns"].cummax()
     is_sound = ~table["status"].isin(["crossed", "one_sided", "halted", "gap"])
@@ -188,6 +192,36 @@ def test_a_silence_ends_a_horizon_with_a_separate_book_and_with_no_reset_column(
         assert attick.markouts(table, np.ones(9), "90ms", reset_after="5min")["trades"][0] == 5
     with pytest.raises(ValueError, match="a row that it lacks"):
         attick.labels(rows, book=quotes[:4])
+
+
+@pytest.mark.parametrize("basket", [None, ["A", "B"]])
+def test_no_file_of_predictions_lets_a_label_cross_a_silent_break(basket, path):
+    """A model with no memory is never `warming`, and after the break A's first tick is one-sided."""
+    times_ms = np.array([0, 10, 100, 110, 600_000, 600_010, 600_020, 600_110, 600_120])
+    mids = np.array([100, 50, 110, 55, 200, 80, 200, 88, 220.0])
+    prices = {"bid_price_1": mids - 1, "bid_size_1": 1.0, "ask_price_1": mids + 1, "ask_size_1": 1.0}
+    feed = pd.DataFrame({"time_ns": 1704205800 * 10**9 + times_ms * 10**6, "symbol": [*"ABABABABA"]} | prices)
+    feed.loc[4, "ask_size_1"] = 0
+    feed.to_csv(day := path.with_name("day.csv"), index=False)
+    recipe = attick.Features(1, columns=["spread"], reset_after="5min", basket=basket)
+    width = len(attick.features(day, recipe).columns)
+    attick.export(torch.nn.Linear(width, 1).eval(), torch.zeros(1, 8, width), path, features=recipe)
+
+    tables = [attick.replay(day, path)]
+    for name, read in (("out.csv", pd.read_csv), ("out.parquet", pd.read_parquet)):
+        out = path.with_name(name)
+        subprocess.run(["attick", "replay", day, "--model", path, "--quotes", "--out", out], check=True)
+        tables.append(read(out))
+    # A basket is one-sided until both members have a book.
+    first, after_break = (NAN, NAN) if basket else (1000, 1000)
+    for table in tables:
+        want = [first, 1000, NAN, NAN, NAN, after_break, 1000, NAN, NAN]
+        np.testing.assert_allclose(attick.labels(table, "100ms"), want)
+
+
+def test_a_status_that_marks_a_reset_ends_a_horizon():
+    table = ticks([0, 1, 2], [100, 110, 99], status=["ok", "ok", "ok+reset"]).drop(columns="reset")
+    np.testing.assert_allclose(attick.labels(table, 1), [1000, NAN, NAN])
 
 
 def test_a_list_of_tables_is_refused_with_the_way_out():

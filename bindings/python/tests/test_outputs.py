@@ -138,7 +138,7 @@ def test_score_takes_the_settings_of_replay(tmp_path, path):
     write_day(folder / "a.csv", 20)
     (folder / "b.csv").write_text((folder / "a.csv").read_text().replace("A,", "B,"))
     settings = {"static": {"A": [2], None: [-3]}, "merge": True, "ticks": 30}
-    want = attick.replay(folder, path, **settings).to_pandas().drop(columns=["stream", "reset"])
+    want = attick.replay(folder, path, **settings).to_pandas().astype({"reset": int})
     assert (want.groupby("symbol")["output_0"].last() > 0).tolist() == [True, False]
 
     (scored,) = attick.score(

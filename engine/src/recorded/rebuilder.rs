@@ -109,7 +109,7 @@ impl Follower for Rebuilder<'_> {
     }
 
     fn step(&mut self, worker: usize, step: Step) -> Result<(), EngineError> {
-        self.rerun()?.take(worker, step, |_, _| {})
+        self.rerun()?.take(worker, step, |_, _, _| {})
     }
 
     fn published(&mut self, _: usize, _: Published) -> Result<(), EngineError> {

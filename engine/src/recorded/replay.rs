@@ -1,6 +1,6 @@
 //! A journal's ticks, worked out again and set beside what was published.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::ControlFlow;
 use std::path::Path;
 
@@ -32,6 +32,10 @@ pub struct ReplayedTick<'a> {
     pub published_on: &'a Platform,
     /// What the replay runs on: the journal's device, and its instruction set if this CPU has that.
     pub replayed_on: &'a Platform,
+    /// The sequence of rows that the tick belongs to: its symbol's number, or 0 for a basket.
+    pub stream: u32,
+    /// The model read this tick with no history: it is the first of its stream, or the first since a reset.
+    pub begins_stream: bool,
 }
 
 impl ReplayedTick<'_> {
@@ -89,6 +93,7 @@ pub fn replay_journal(
         visit,
         symbols: HashMap::new(),
         output_names: HashMap::new(),
+        baskets: HashSet::new(),
         unpaired: Vec::new(),
     };
     replayer.learn_names();
@@ -124,6 +129,12 @@ impl From<JournalError> for Halt {
     }
 }
 
+/// A prediction as worked out now.
+struct Replayed {
+    record: Published,
+    begins_stream: bool,
+}
+
 struct Replayer<'a, Visit> {
     rebuilder: Rebuilder<'a>,
     visit: Visit,
@@ -134,8 +145,10 @@ struct Replayer<'a, Visit> {
     /// These keep what has been removed, since one worker's ticks may be read after another's operations.
     symbols: HashMap<u32, String>,
     output_names: HashMap<u32, Vec<String>>,
+    /// The topics whose models read a basket.
+    baskets: HashSet<u32>,
     /// For each worker, the predictions whose published ones are yet to be read.
-    unpaired: Vec<VecDeque<Published>>,
+    unpaired: Vec<VecDeque<Replayed>>,
 }
 
 impl<Visit: FnMut(ReplayedTick) -> ControlFlow<()>> Replayer<'_, Visit> {
@@ -147,10 +160,18 @@ impl<Visit: FnMut(ReplayedTick) -> ControlFlow<()>> Replayer<'_, Visit> {
         let names =
             registry.topics.iter().map(|(&topic, entry)| (topic, entry.wanted.model.output_names().into()));
         self.output_names.extend(names);
+        for (&topic, entry) in &registry.topics {
+            if entry.wanted.profile.is_basket {
+                self.baskets.insert(topic);
+            } else {
+                self.baskets.remove(&topic);
+            }
+        }
         self.unpaired.resize_with(registry.facts.setup.workers, VecDeque::new);
     }
 
-    fn give(&mut self, replayed: &Published, published: Option<&Published>) -> Result<(), Halt> {
+    fn give(&mut self, replayed: &Replayed, published: Option<&Published>) -> Result<(), Halt> {
+        let &Replayed { record: ref replayed, begins_stream } = replayed;
         if published.is_some_and(|published| published.topic != replayed.topic) {
             return Err(EngineError::Inconsistent("a prediction is of another model than its tick").into());
         }
@@ -165,6 +186,8 @@ impl<Visit: FnMut(ReplayedTick) -> ControlFlow<()>> Replayer<'_, Visit> {
             published,
             published_on: &self.published_on,
             replayed_on: &self.replayed_on,
+            stream: if self.baskets.contains(&replayed.topic) { 0 } else { prediction.symbol },
+            begins_stream,
         };
         (self.visit)(tick).continue_value().ok_or(Halt::Asked)
     }
@@ -202,8 +225,9 @@ impl<Visit: FnMut(ReplayedTick) -> ControlFlow<()>> Follower for Replayer<'_, Vi
     }
 
     fn step(&mut self, worker: usize, step: Step) -> Result<(), Halt> {
-        let keep = |topic, prediction: &Prediction| {
-            self.unpaired[worker].push_back(Published::new(topic, prediction))
+        let keep = |topic, prediction: &Prediction, begins_stream| {
+            self.unpaired[worker]
+                .push_back(Replayed { record: Published::new(topic, prediction), begins_stream })
         };
         Ok(self.rebuilder.rerun()?.take(worker, step, keep)?)
     }

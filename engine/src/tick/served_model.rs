@@ -222,6 +222,12 @@ impl ServedModel {
         (verdict, if verdict.reaches_model() && !answer[0].is_nan() { answer } else { &[] })
     }
 
+    /// Whether a row that has been run is its stream's first since the start or a reset.
+    #[inline]
+    pub fn begins_stream(&self, row: usize) -> bool {
+        self.batch.position(row) == 0
+    }
+
     /// Keeps a row and its answer beyond the end of the batch.
     #[inline]
     pub fn keep(&mut self, row: usize) {

@@ -223,13 +223,14 @@ impl Shard {
 
     #[inline]
     fn publish_batch(&mut self) {
-        self.run_batch::<true>(|_, _| {});
+        self.run_batch::<true>(|_, _, _| {});
     }
 
     /// Runs the waiting ticks, and hands each topic's prediction of each to `on_prediction`, in the order of
-    /// the ticks. Only when `IS_LIVE` are they also published and counted.
+    /// the ticks. Only when `IS_LIVE` are they also published and counted. Otherwise `on_prediction` also
+    /// learns whether the tick begins a stream.
     #[inline]
-    pub fn run_batch<const IS_LIVE: bool>(&mut self, mut on_prediction: impl FnMut(u32, &Prediction)) {
+    pub fn run_batch<const IS_LIVE: bool>(&mut self, mut on_prediction: impl FnMut(u32, &Prediction, bool)) {
         let Some(last) = self.waiting.len().checked_sub(1) else { return };
         self.record(Step::EndOfBatch);
         if self.is_backlog_deep {
@@ -261,6 +262,7 @@ impl Shard {
                 };
                 let id = topic.id;
                 let keeps = self.settings.keeps_answers && index == last;
+                let begins_stream = !IS_LIVE && topic.begins_stream(index);
                 topic.complete(index, &base, keeps, |publisher, counts, Answer { prediction, row }| {
                     if IS_LIVE {
                         publisher.publish(&prediction);
@@ -272,7 +274,7 @@ impl Shard {
                     if let Some(recorder) = &mut self.recorder {
                         recorder.prediction(id, &prediction);
                     }
-                    on_prediction(id, &prediction);
+                    on_prediction(id, &prediction, begins_stream);
                 });
             }
         }

@@ -173,6 +173,15 @@ impl Topic {
         Self::answering(&mut self.wanted, &mut self.swap, entry).run_through(row)
     }
 
+    /// Whether the model read a tick that has been run with no history before it.
+    #[inline]
+    pub fn begins_stream(&mut self, tick: usize) -> bool {
+        let entry = self.entries[tick];
+        entry
+            .row
+            .is_some_and(|row| Self::answering(&mut self.wanted, &mut self.swap, entry).begins_stream(row))
+    }
+
     /// Completes the prediction of a tick that has been run, and hands it and its row to `publish`. With
     /// `keeps` it becomes the topic's [`answer`](Self::answer).
     #[inline]

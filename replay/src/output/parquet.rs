@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use attick::Prediction;
 use parquet::basic::{Compression, LogicalType, Repetition, Type as Physical};
-use parquet::data_type::{ByteArray, ByteArrayType, DataType, DoubleType, FloatType, Int64Type};
+use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, DoubleType, FloatType, Int64Type};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::properties::WriterProperties;
 use parquet::file::reader::{FileReader, SerializedFileReader};
@@ -15,6 +15,7 @@ use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::types::Type;
 
 use crate::quotes::{QUOTE_COLUMNS, quote_cells};
+use crate::resets::{RESET_COLUMNS, ResetMark};
 
 /// Bounds the memory held for a row group.
 const GROUP_CELLS: usize = 1 << 20;
@@ -41,6 +42,9 @@ pub struct ParquetWriter<W: Write + Send> {
     answered: Vec<i16>,
     outputs: Vec<Vec<f32>>,
     quotes: Vec<QuoteColumn>,
+    /// Written only beside quotes.
+    streams: Vec<i64>,
+    resets: Vec<bool>,
 }
 
 #[derive(Clone, Default)]
@@ -51,9 +55,11 @@ struct QuoteColumn {
 }
 
 impl<W: Write + Send> ParquetWriter<W> {
-    /// `names` are those of the symbol, sequence, time and status, of the outputs, and of any quotes.
+    /// `names` are those of the symbol, sequence, time and status, of the outputs, and of any quotes and
+    /// resets.
     pub fn new(destination: W, names: &[String], has_quotes: bool) -> Result<Self> {
         let quotes = if has_quotes { QUOTE_COLUMNS.len() } else { 0 };
+        let resets = if has_quotes { RESET_COLUMNS.len() } else { 0 };
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_dictionary_enabled(false)
@@ -62,7 +68,7 @@ impl<W: Write + Send> ParquetWriter<W> {
         Ok(Self {
             file: Some(SerializedFileWriter::new(
                 destination,
-                Arc::new(schema(names, quotes)?),
+                Arc::new(schema(names, quotes, resets)?),
                 Arc::new(properties.build()),
             )?),
             texts: HashMap::new(),
@@ -71,12 +77,14 @@ impl<W: Write + Send> ParquetWriter<W> {
             times_ns: Vec::new(),
             statuses: Vec::new(),
             answered: Vec::new(),
-            outputs: vec![Vec::new(); names.len() - LEADING - quotes],
+            outputs: vec![Vec::new(); names.len() - LEADING - quotes - resets],
             quotes: vec![QuoteColumn::default(); quotes],
+            streams: Vec::new(),
+            resets: Vec::new(),
         })
     }
 
-    pub fn write(&mut self, symbol: &str, prediction: &Prediction) -> Result<()> {
+    pub fn write(&mut self, symbol: &str, prediction: &Prediction, mark: ResetMark) -> Result<()> {
         let &Prediction { sequence, time_ns, status, outputs, ref quote, .. } = prediction;
         for (column, text) in [(&mut self.symbols, symbol), (&mut self.statuses, status.name())] {
             column.push(
@@ -99,6 +107,10 @@ impl<W: Write + Send> ParquetWriter<W> {
         for (column, value) in self.quotes.iter_mut().zip(quote_cells(quote)) {
             column.present.push((!value.is_nan()).into());
             column.values.extend((!value.is_nan()).then_some(value));
+        }
+        if !self.quotes.is_empty() {
+            self.streams.push(mark.stream.into());
+            self.resets.push(mark.is_reset);
         }
         let group_rows =
             (GROUP_CELLS / (LEADING + self.outputs.len() + self.quotes.len())).max(MIN_GROUP_ROWS);
@@ -128,6 +140,10 @@ impl<W: Write + Send> ParquetWriter<W> {
             write_column::<DoubleType, W>(&mut group, values, Some(present))?;
             present.clear();
         }
+        if !self.quotes.is_empty() {
+            write_column::<Int64Type, W>(&mut group, &mut self.streams, None)?;
+            write_column::<BoolType, W>(&mut group, &mut self.resets, None)?;
+        }
         group.close()?;
         self.answered.clear();
         self.file = Some(file);
@@ -135,13 +151,16 @@ impl<W: Write + Send> ParquetWriter<W> {
     }
 }
 
-/// The last `quotes` columns are float64.
-fn schema(names: &[String], quotes: usize) -> Result<Type> {
+/// The names end in that many columns of `quotes`, and then of `resets`.
+fn schema(names: &[String], quotes: usize, resets: usize) -> Result<Type> {
+    let first_reset = names.len() - resets;
     let fields = names.iter().enumerate().map(|(column, name)| {
         let (physical, logical, repetition) = match column {
             SYMBOL | STATUS => (Physical::BYTE_ARRAY, Some(LogicalType::String), Repetition::REQUIRED),
             SEQUENCE | TIME => (Physical::INT64, None, Repetition::REQUIRED),
-            _ if column + quotes >= names.len() => (Physical::DOUBLE, None, Repetition::OPTIONAL),
+            _ if column == first_reset => (Physical::INT64, None, Repetition::REQUIRED),
+            _ if column > first_reset => (Physical::BOOLEAN, None, Repetition::REQUIRED),
+            _ if column + quotes >= first_reset => (Physical::DOUBLE, None, Repetition::OPTIONAL),
             _ => (Physical::FLOAT, None, Repetition::OPTIONAL),
         };
         let field = Type::primitive_type_builder(name, physical);
@@ -156,10 +175,15 @@ pub fn is_as_written(path: &Path, leading_columns: &[&str]) -> bool {
     let Ok(reader) = SerializedFileReader::try_from(path) else { return false };
     let file = reader.metadata().file_metadata();
     let names: Vec<String> = file.schema().get_fields().iter().map(|field| field.name().into()).collect();
-    let has_schema = |quotes| schema(&names, quotes).is_ok_and(|ours| ours == *file.schema());
-    let ends_in_quotes = names.ends_with(&QUOTE_COLUMNS.map(String::from));
+    let has_schema = |quotes: &[&str], resets: &[&str]| {
+        let last_names = names.iter().rev().take(quotes.len() + resets.len()).rev();
+        last_names.eq(quotes.iter().chain(resets))
+            && schema(&names, quotes.len(), resets.len()).is_ok_and(|ours| ours == *file.schema())
+    };
+    // Results with quotes once had no columns for resets.
+    let has_quotes = has_schema(&QUOTE_COLUMNS, &RESET_COLUMNS) || has_schema(&QUOTE_COLUMNS, &[]);
     names.iter().take(leading_columns.len()).eq(leading_columns)
-        && (has_schema(0) || ends_in_quotes && has_schema(QUOTE_COLUMNS.len()))
+        && (has_schema(&[], &[]) || has_quotes)
         && file.created_by().is_some_and(|writer| writer.starts_with("parquet-rs"))
         && file.key_value_metadata().is_none_or(Vec::is_empty)
 }

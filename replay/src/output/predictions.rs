@@ -13,6 +13,7 @@ use super::csv::CsvWriter;
 use super::extension::has_extension;
 use super::parquet::{self, ParquetWriter};
 use crate::quotes::{QUOTE_COLUMNS, sides};
+use crate::resets::{RESET_COLUMNS, ResetMark};
 
 const LEADING_COLUMNS: [&str; 4] = ["symbol", "sequence", "time_ns", "status"];
 const OTHER_KINDS: [&str; 11] =
@@ -24,7 +25,7 @@ const MAX_CELL_BYTES: usize = 1024;
 #[derive(Clone)]
 pub struct PredictionFormat {
     path: PathBuf,
-    /// The leading columns, the outputs, and then the quotes if there are any.
+    /// The leading columns, the outputs, and then the quotes and the resets if there are any.
     columns: Vec<String>,
     has_quotes: bool,
 }
@@ -39,18 +40,13 @@ impl PredictionFormat {
             );
         }
         let outputs = output_names.iter().map(AsRef::as_ref);
-        let quotes = if has_quotes { &QUOTE_COLUMNS[..] } else { &[] };
+        let trailing = if has_quotes { [&QUOTE_COLUMNS[..], &RESET_COLUMNS].concat() } else { Vec::new() };
         if let Some(name) =
-            outputs.clone().find(|name| LEADING_COLUMNS.contains(name) || quotes.contains(name))
+            outputs.clone().find(|name| LEADING_COLUMNS.contains(name) || trailing.contains(name))
         {
             bail!("{}: the model's output {name:?} has the name of another column", path.display());
         }
-        let columns = LEADING_COLUMNS
-            .into_iter()
-            .chain(outputs)
-            .chain(quotes.iter().copied())
-            .map(String::from)
-            .collect();
+        let columns = LEADING_COLUMNS.into_iter().chain(outputs).chain(trailing).map(String::from).collect();
         Ok(Self { path: path.into(), columns, has_quotes })
     }
 
@@ -59,7 +55,8 @@ impl PredictionFormat {
         if self.is_parquet() {
             parquet::is_as_written(path, &LEADING_COLUMNS)
         } else {
-            self.fits_csv(path).unwrap_or(false)
+            // Results with quotes once had no columns for resets.
+            [0, self.resets()].into_iter().any(|lacking| self.fits_csv(path, lacking).unwrap_or(false))
         }
     }
 
@@ -68,17 +65,23 @@ impl PredictionFormat {
     }
 
     fn outputs(&self) -> usize {
-        self.columns.len() - LEADING_COLUMNS.len() - self.quotes()
+        self.columns.len() - LEADING_COLUMNS.len() - self.quotes() - self.resets()
     }
 
     fn quotes(&self) -> usize {
         if self.has_quotes { QUOTE_COLUMNS.len() } else { 0 }
     }
 
+    fn resets(&self) -> usize {
+        if self.has_quotes { RESET_COLUMNS.len() } else { 0 }
+    }
+
     /// A feed can share our first columns, so the header must be this model's, and every row must be ours.
-    fn fits_csv(&self, path: &Path) -> io::Result<bool> {
+    /// It may be `lacking` that many of the last columns.
+    fn fits_csv(&self, path: &Path, lacking: usize) -> io::Result<bool> {
+        let columns = &self.columns[..self.columns.len() - lacking];
         let mut header = Vec::new();
-        CsvWriter::new(&mut header, self.columns.iter().cloned())?.flush()?;
+        CsvWriter::new(&mut header, columns.iter().cloned())?.flush()?;
         let mut reader = BufReader::new(File::open(path)?);
         let mut found = vec![0; header.len()];
         reader.read_exact(&mut found)?;
@@ -88,7 +91,7 @@ impl PredictionFormat {
         let mut ticks_by_symbol = HashMap::new();
         let mut line = String::new();
         while (&mut reader).take((self.columns.len() * MAX_CELL_BYTES) as u64).read_line(&mut line)? > 0 {
-            let Some((symbol, sequence)) = self.read_csv_row(&line) else { return Ok(false) };
+            let Some((symbol, sequence)) = self.read_csv_row(&line, lacking) else { return Ok(false) };
             let ticks = ticks_by_symbol.entry(symbol.to_owned()).or_insert(0);
             if sequence != *ticks {
                 return Ok(false);
@@ -100,9 +103,10 @@ impl PredictionFormat {
     }
 
     /// The symbol and the sequence, if the rest of the row is as attick writes it.
-    fn read_csv_row<'a>(&self, line: &'a str) -> Option<(&'a str, u64)> {
+    fn read_csv_row<'a>(&self, line: &'a str, lacking: usize) -> Option<(&'a str, u64)> {
         // From the right, since only the symbol can hold a comma.
-        let mut cells = line.strip_suffix('\n')?.rsplitn(self.columns.len(), ',');
+        let mut cells = line.strip_suffix('\n')?.rsplitn(self.columns.len() - lacking, ',');
+        cells.by_ref().take(self.resets() - lacking).all(|cell| cell.parse::<u32>().is_ok()).then_some(())?;
         let is_quote = |cell: &str| cell.is_empty() || cell.parse::<f64>().is_ok();
         cells.by_ref().take(self.quotes()).all(is_quote).then_some(())?;
         let mut digits = zmij::Buffer::new();
@@ -162,18 +166,25 @@ impl PredictionWriter {
         Ok(Self { format, encoder, has_failed: false })
     }
 
-    /// Adds a row. A tick with no answer has empty cells for its outputs.
-    pub fn write(&mut self, symbol: &str, prediction: &Prediction) -> anyhow::Result<()> {
+    /// Whether the rows end in the best bid and ask, and the marks of resets.
+    pub fn has_quotes(&self) -> bool {
+        self.format.has_quotes
+    }
+
+    /// Adds a row. A tick with no answer has empty cells for its outputs. The `mark` is written only beside
+    /// quotes.
+    pub fn write(&mut self, symbol: &str, prediction: &Prediction, mark: ResetMark) -> anyhow::Result<()> {
         let &Prediction { sequence, time_ns, status, outputs, quote, .. } = prediction;
         let quote = self.format.has_quotes.then_some(quote);
         let empty_cells = self.format.outputs() - outputs.len();
         self.encode(|encoder| match encoder {
-            Encoder::Parquet(parquet) => Ok(parquet.write(symbol, prediction)?),
+            Encoder::Parquet(parquet) => Ok(parquet.write(symbol, prediction, mark)?),
             Encoder::Csv(csv) => {
                 csv.text(symbol).integer(sequence).integer(time_ns).text(status.name());
                 csv.floats(outputs).empty(empty_cells);
-                for level in quote.iter().flat_map(sides) {
-                    csv.level(level);
+                if let Some(quote) = &quote {
+                    let [bid, ask] = sides(quote);
+                    csv.level(bid).level(ask).integer(mark.stream).integer(u8::from(mark.is_reset));
                 }
                 csv.end_row()
             }
@@ -222,10 +233,9 @@ mod tests {
             model_version: 0,
             ..Prediction::default()
         };
-        writer.write("=A,1", &unanswered).unwrap();
-        writer
-            .write("B", &Prediction { time_ns: 6, status: Status::Ok, outputs: &[0.1, 2.0], ..unanswered })
-            .unwrap();
+        let answered = Prediction { time_ns: 6, status: Status::Ok, outputs: &[0.1, 2.0], ..unanswered };
+        writer.write("=A,1", &unanswered, ResetMark::default()).unwrap();
+        writer.write("B", &answered, ResetMark::default()).unwrap();
         writer.finish().unwrap();
         (file, format)
     }
@@ -248,6 +258,18 @@ mod tests {
         ];
         assert_eq!(rows, expected);
         assert!(format.fits(file.path()));
+    }
+
+    #[test]
+    fn a_result_with_quotes_fits_with_and_without_its_resets() {
+        let file = NamedTempFile::with_suffix(".csv").unwrap();
+        let format = PredictionFormat::new(file.path(), &["up"], true).unwrap();
+        let header = "symbol,sequence,time_ns,status,up,bid_price,bid_size,ask_price,ask_size";
+        for (names, cells, fits) in [(",stream,reset", ",0,1", true), ("", "", true), (",note", ",1", false)]
+        {
+            std::fs::write(&file, format!("{header}{names}\nA,0,5,ok,0.5,1,2,3,4{cells}\n")).unwrap();
+            assert_eq!(format.fits(file.path()), fits, "{names}");
+        }
     }
 
     #[test]

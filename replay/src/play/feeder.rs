@@ -18,17 +18,15 @@ use super::sizes;
 use super::timer::Timer;
 use crate::output::PredictionWriter;
 use crate::report::Report;
+use crate::resets::{ResetFinder, ResetMark};
 use crate::statics::Statics;
 use crate::timing::Timing;
 
 pub const PROGRESS_EVERY: Duration = Duration::from_millis(50);
 
-/// Sees all that goes into the engine, and all that comes out.
+/// Sees all that comes out of the engine.
 pub trait Observer {
-    /// The engine has just been given this.
-    fn take_batch(&mut self, batch: &Batch) -> anyhow::Result<()>;
-
-    fn take_prediction(&mut self, prediction: &Prediction);
+    fn take_prediction(&mut self, prediction: &Prediction, mark: ResetMark);
 }
 
 pub struct Feeder<'a> {
@@ -41,6 +39,8 @@ pub struct Feeder<'a> {
     /// Only for throughput. It would flatter latencies, as a live gateway cannot see the events to come.
     looks_ahead: bool,
     timer: Option<Timer>,
+    /// Only where the writer or the observer wants them, since it builds every book a second time.
+    resets: Option<ResetFinder>,
     pub writer: Option<PredictionWriter>,
     /// Needs a timer.
     pub report: Option<Report>,
@@ -66,6 +66,7 @@ impl Feeder<'_> {
             turn_ticks,
             looks_ahead,
             timer: None,
+            resets: None,
             writer: None,
             report: None,
             observer: None,
@@ -85,6 +86,9 @@ impl Feeder<'_> {
     /// Replays the whole feed, unless it is stopped. Even after an error, the writer has every tick before
     /// it.
     pub fn run(&mut self, feed: &mut Feed, on_progress: impl FnMut(Progress)) -> anyhow::Result<()> {
+        if self.observer.is_some() || self.writer.as_ref().is_some_and(PredictionWriter::has_quotes) {
+            self.resets = Some(ResetFinder::new(feed.recipe())?);
+        }
         let fed = self.hand_in_all(feed, on_progress);
         self.end_turn().and(fed)
     }
@@ -127,13 +131,14 @@ impl Feeder<'_> {
                 _ => break,
             };
             self.add_symbols(batch.symbols)?;
+            // The engine refuses the same event, and says more about it, so its error comes first.
+            let found = self.resets.iter_mut().try_for_each(|resets| resets.take_batch(&batch));
             if let Some(timer) = &mut self.timer {
                 // A gateway reserves its books at the start, so their growth is not charged to a tick.
                 self.engine.make_room(batch.events)?;
                 timer.excuse(start);
             }
-            self.hand_in(batch)?;
-            self.observer.iter_mut().try_for_each(|observer| observer.take_batch(&batch))?;
+            self.hand_in(batch).and(found)?;
         }
         Ok(())
     }
@@ -228,11 +233,15 @@ impl Feeder<'_> {
             if let (Some(report), Some((due, latency))) = (&mut self.report, arrival) {
                 report.take_tick(&prediction, due, latency.as_nanos() as u64);
             }
+            let mark = match &mut self.resets {
+                Some(resets) => resets.next_mark().context("a book is past the limits of a recorded feed")?,
+                None => ResetMark::default(),
+            };
             if let Some(observer) = &mut self.observer {
-                observer.take_prediction(&prediction);
+                observer.take_prediction(&prediction, mark);
             }
             if let Some(writer) = &mut self.writer {
-                writer.write(name, &prediction)?;
+                writer.write(name, &prediction, mark)?;
             }
             if status == Status::Fault {
                 let place = || format!("the device failed on tick {sequence} of {name}");

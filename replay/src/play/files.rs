@@ -18,7 +18,7 @@ pub struct Files {
 pub struct FileSettings {
     /// A row for every tick, as CSV or Parquet. `-` is standard output.
     pub out: Option<PathBuf>,
-    /// Adds the best bid and ask to each row.
+    /// Adds the best bid and ask to each row, and the model's stream and resets.
     pub quotes: bool,
     /// Where the HTML page of latencies and predictions goes.
     pub report: Option<PathBuf>,

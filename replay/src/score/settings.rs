@@ -16,7 +16,7 @@ pub struct Settings {
     pub feed: FeedOptions,
     /// How the model is served. Each recording gets an engine of its own.
     pub engine: EngineSettings,
-    /// Adds the best bid and ask to each row.
+    /// Adds the best bid and ask to each row, and the model's stream and resets.
     pub quotes: bool,
     /// Replaces a file that is no earlier result.
     pub overwrite: bool,
@@ -77,7 +77,7 @@ impl Settings {
             stamp += ", merged";
         }
         if *quotes {
-            stamp += ", quotes";
+            stamp += ", quotes and resets";
         }
         stamp
     }

@@ -3,6 +3,7 @@
 use attick_market::{Feed, Purpose, Recipe};
 
 use super::table::{Column, Resets, Table, Ticks, check_names};
+use crate::resets::RESET_COLUMNS;
 use crate::source::Source;
 
 const MID: &str = "mid";
@@ -14,7 +15,7 @@ pub fn row_table(
     recipe: Recipe,
     on_open: impl FnOnce(&Feed),
 ) -> anyhow::Result<(Table, Vec<f32>)> {
-    check_names("column of the recipe", &recipe.column_names(), &[&Resets::COLUMNS[..], &[MID]].concat())?;
+    check_names("column of the recipe", &recipe.column_names(), &[&RESET_COLUMNS[..], &[MID]].concat())?;
     let mut feed = source.open(Purpose::Features(recipe))?;
     on_open(&feed);
     let mut ticks = Ticks::default();

@@ -5,6 +5,7 @@ use attick::{Quote, Status};
 use attick_market::{Anomalies, Feed};
 
 use crate::quotes::{QUOTE_COLUMNS, quote_cells};
+use crate::resets::RESET_COLUMNS;
 use crate::source::InputNotes;
 
 const TICK_COLUMNS: [&str; 4] = ["symbol", "sequence", "time_ns", "status"];
@@ -97,8 +98,6 @@ pub(super) struct Resets {
 }
 
 impl Resets {
-    pub const COLUMNS: [&str; 2] = ["stream", "reset"];
-
     #[inline]
     pub fn push(&mut self, stream: u32, is_reset: bool) {
         self.streams.push(stream.into());
@@ -106,7 +105,7 @@ impl Resets {
     }
 
     pub fn into_columns(self) -> impl Iterator<Item = (String, Column)> {
-        Self::COLUMNS
+        RESET_COLUMNS
             .map(String::from)
             .into_iter()
             .zip([Column::Integers(self.streams), Column::Flags(self.resets)])
