@@ -1,33 +1,31 @@
-"""Each reader, and each thing that `attick replay` can write."""
+"""Each reader, the books, and the feature columns."""
 
 import os
-import shutil
-import sys
+import subprocess
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pyarrow
 from pyarrow import csv, parquet
 
 import attick
 from harness import (
-    COMMAND,
-    CORES,
-    RECIPE,
+    LONG,
     RUST,
+    SHORT,
     WORK,
     Row,
     best,
     command_seconds,
     least,
-    model_file,
-    output,
     recording,
     reported,
+    sized,
 )
+from subjects import RECIPE, model_file, warm_step
 
-SHORT, LONG = 1000, 300_000
 READERS = {
     "itch": "ITCH",
     "dbn": "DBN mbo",
@@ -39,16 +37,42 @@ READERS = {
     "parquet": "Parquet",
     "binance": "Binance JSON",
 }
-OUTPUTS = {
-    "": (),
-    "To CSV": ("--out", WORK / "out.csv"),
-    "To Parquet": ("--out", WORK / "out.parquet"),
-    "Report": ("--report", WORK / "report.html"),
-    "Shared ring": ("--publish", WORK / "ring"),
+FLOWS = ["trade_flow", "trade_volume", "add_flow", "cancel_flow", "level_flow_imbalance", "mid_return"]
+DECAYS = ["5ms", "250ms", "30s"]
+# Each with the symbols of its feed.
+RECIPES = {
+    "Flows with decays": (attick.Features(7, columns=[*FLOWS, "last_trade", "event"], decays=DECAYS), 100),
+    "Moving scaling": (attick.Features(7, columns=["levels", "order_counts"], half_life=300), 100),
+    "A row every 50 ms": (attick.Features(7, columns=FLOWS, every="50ms"), 100),
+    "A basket of four": (
+        attick.Features(2, columns=["levels", "mid_return"], basket=["SIM", "SIM1", "SIM2", "SIM3"]),
+        4,
+    ),
 }
 
 
-def beside_reader(format: str, folder: Path) -> tuple[str, float]:
+def feature_times(feed: Path, recipe: attick.Features) -> dict[str, float]:
+    rust = least([reported(RUST, "features", feed, recipe.to_json()) for _ in range(3)])
+    assert rust["rows"] == len(attick.features(feed, recipe)) > 0
+    return {
+        "rust": rust["seconds"],
+        "python": best(partial(attick.features, feed, recipe), 2),
+        "command": command_seconds("features", feed, "--recipe", recipe.to_json(), rounds=2),
+    }
+
+
+def book_times(feed: Path) -> tuple[int, dict[str, float]]:
+    """The ticks too. Python and the command also give ten levels a side."""
+    rust = least([reported(RUST, "books", feed) for _ in range(5)])
+    assert rust["rows"] == len(attick.book(feed, 1))
+    return int(rust["rows"]), {
+        "rust": rust["seconds"],
+        "python": best(partial(attick.book, feed, 10), 2),
+        "command": command_seconds("book", feed, "--levels=10", rounds=2),
+    }
+
+
+def beside_reader(format: str, files: list[Path]) -> tuple[str, float]:
     pyarrow.set_cpu_count(1)
     if format == "parquet":
         name, read = "pyarrow, to a table", parquet.read_table
@@ -56,71 +80,65 @@ def beside_reader(format: str, folder: Path) -> tuple[str, float]:
         name, read = "pyarrow, to a table", csv.read_csv
     else:
         name, read = "reading the bytes", Path.read_bytes
-    return name, sum(best(partial(read, file)) for file in folder.iterdir())
+    return name, sum(best(partial(read, file)) for file in files)
 
 
 def readers() -> Iterator[Row]:
     for format, title in READERS.items():
         for symbols, ticks in ((1, SHORT), (1 if format == "lobster" else 100, LONG)):
             day = recording(format, symbols, ticks)
-            rust = least([reported(RUST, "read", day) for _ in range(3)])
-            assert rust["rows"] == len(attick.features(day, RECIPE)) >= ticks
-            python = best(partial(attick.features, day, RECIPE))
-            command = command_seconds("features", day, "--recipe", RECIPE.to_json(), rounds=2)
-            name, peer = beside_reader(format, day)
-            what, each = (f"{title}, a short file", 1) if ticks == SHORT else (f"{title}, a tick", ticks)
-            yield Row(what, name, peer / each, rust["seconds"] / each, None, python / each, command / each)
+            beside = beside_reader(format, list(day.iterdir()))
+            yield sized(Row(f"Read {title}", *beside, **feature_times(day, RECIPE)), ticks)
 
 
-def start() -> Iterator[Row]:
-    job = ("replay", recording("dbn", 1, SHORT), "--ticks=1")
-    script = (sys.executable, "-c", "import sys, attick_command; sys.exit(attick_command.main())")
-    bare, wheel = command_seconds("--version"), best(partial(output, *script, *job), 10)
-    yield Row(
-        "A whole replay of one tick",
-        "`attick --version`",
-        bare,
-        python=wheel,
-        command=command_seconds(*job, rounds=10),
-    )
-
-
-def outputs() -> Iterator[Row]:
-    for symbols, ticks in ((1, SHORT), (1, LONG), (5000, LONG)):
-        replay = partial(command_seconds, "replay", recording("dbn", symbols, ticks), rounds=1)
-        size, each = ("a short file", 1) if ticks == SHORT else (f"a tick of {symbols:,}", ticks)
-        size += "" if ticks == SHORT else " symbol" + "s" * (symbols > 1)
-        turns = range(10 if ticks == SHORT else 4 if symbols == 1 else 2)
-        times = least([{title: replay(*options) / each for title, options in OUTPUTS.items()} for _ in turns])
-        bare = times.pop("")
-        yield from (
-            Row(f"{title}, {size}", "writing nothing", bare, command=time) for title, time in times.items()
-        )
-        assert (
-            parquet.read_table(WORK / "out.parquet").num_rows
-            == csv.read_csv(WORK / "out.csv").num_rows
-            >= ticks
+def books() -> Iterator[Row]:
+    for format in ("itch", "csv", "parquet"):
+        for symbols, ticks in ((1, SHORT), (100, LONG)):
+            day = recording(format, symbols, ticks)
+            beside = beside_reader(format, list(day.iterdir()))
+            yield sized(Row(f"Books from {READERS[format]}", *beside, **book_times(day)[1]), ticks)
+    for orders in (3000, 100_000):
+        runs = [reported(RUST, "growth", orders) for _ in range(5)]
+        assert all(run["orders"] == orders for run in runs)
+        # A stall of the book's own comes at the same event in each run, and an interrupt does not.
+        times = np.min([run["times"] for run in runs], axis=0)
+        yield Row(
+            f"The slowest event as a book grows to {orders:,} orders", "the mean", times.mean(), times.max()
         )
 
 
-def jobs() -> Iterator[Row]:
-    days = [recording(format, 1, LONG) for format in ("itch", "dbn")]
-
-    def fresh(count: int) -> float:
-        shutil.rmtree(WORK / "scores", ignore_errors=True)
-        return command_seconds("replay", *days, "--jobs", count, "--out", WORK / "scores", rounds=1)
-
-    one, two = (min(fresh(count) for _ in range(3)) / (2 * LONG) for count in (1, min(2, len(CORES))))
-    yield Row("`--jobs 2` on two files, a tick", "`--jobs 1`", one, command=two)
+def columns() -> Iterator[Row]:
+    for title, (recipe, symbols) in RECIPES.items():
+        day = recording("itch", symbols, LONG)
+        bare = least([reported(RUST, "books", day) for _ in range(3)])["seconds"]
+        what = f"{title}, {recipe.width} columns"
+        yield sized(Row(what, "the books alone", bare, **feature_times(day, recipe)), LONG)
 
 
-def real_file() -> Iterator[Row]:
+def real_feeds() -> Iterator[Row]:
     if "ATTICK_TEST_DATA" not in os.environ:
-        print("skipped the real file: ATTICK_TEST_DATA is not set")
+        print("skipped the real feeds: ATTICK_TEST_DATA is not set")
         return
-    day = Path(os.environ["ATTICK_TEST_DATA"]) / "databento/esh4-glbx-mdp3-20231225.mbo.dbn.zst"
-    for name, model in (("the embedded model", ()), ("`medium`", ("--model", model_file("medium")))):
-        ticks = output(COMMAND, "features", day, *model).count("\n") - 1
-        step = reported(COMMAND, "bench", "--json", "--seconds=0.6", *model)["back_to_back"]["p50_ns"] / 1e9
-        replay = command_seconds("replay", day, *model, "--out", WORK / "out.csv") / ticks
-        yield Row(f"A recorded file to CSV, a tick, {name}", "a warm step", step, command=replay)
+    data = Path(os.environ["ATTICK_TEST_DATA"])
+    for title, name in (("USD-M", "usdm_btcusdt_20230404.gz"), ("spot", "spot_btcusdt_20240808.gz")):
+        day = data / "binance" / name
+        unzip = best(partial(subprocess.run, ["gzip", "-dc", day], stdout=subprocess.DEVNULL, check=True), 5)
+        ticks, times = book_times(day)
+        yield Row(f"Books from recorded Binance {title}, a tick", "`gzip -dc`", unzip, **times).per(ticks)
+
+    hour = WORK / "AAPL.parquet"
+    attick.book(data / "lobster/aapl-hour", 10).to_pandas().filter(regex=r"time_ns|_\d+$").to_parquet(hour)
+    ticks, times = book_times(hour)
+    what = "Books from recorded AAPL in pandas's Parquet, a tick"
+    yield Row(what, *beside_reader("parquet", [hour]), **times).per(ticks)
+
+    day = data / "databento/esh4-glbx-mdp3-20231225.mbo.dbn.zst"
+    ticks = len(attick.book(day, 1))
+    for name in ("narrow", "broad"):
+        model = model_file(name)
+        python = best(partial(attick.replay, day, model), 2) / ticks
+        command = command_seconds("replay", day, "--model", model, "--out", WORK / "es.csv", rounds=1) / ticks
+        step = warm_step("--model", model)
+        yield Row(
+            f"Replay recorded ES, a tick, `{name}`", "a warm step", step, python=python, command=command
+        )

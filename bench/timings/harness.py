@@ -4,16 +4,11 @@ import json
 import os
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
-
-import torch
-
-import attick
-from models import INPUTS, OUTPUTS, SHAPES, Shape, Stream
 
 ROOT = Path(__file__).resolve().parents[2]
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
@@ -21,11 +16,9 @@ COMMAND, RUST, C = (TARGET / "release" / name for name in ("attick", "timings-ru
 WORK = TARGET / "timings"
 CORES = sorted(os.sched_getaffinity(0))
 ROUNDS = 3
-WINDOW = 36
-EXAMPLE = torch.zeros(1, WINDOW, INPUTS)
-RECIPE = attick.Features(levels=10)
-# No kernel was tuned on the first two.
-MODELS = {"narrow": Shape(24, 3, 2, 56, 40), "broad": Shape(160, 5, 5, 400, 300)} | SHAPES
+# The ticks of a short input and of a long one.
+SHORT = 1000
+LONG = 300_000
 Times = dict[str, float]
 
 
@@ -40,6 +33,22 @@ class Row:
     c: float | None = None
     python: float | None = None
     command: float | None = None
+
+    def per(self, count: int) -> "Row":
+        """The times for one of `count` things, such as ticks."""
+        times = (self.rust, self.c, self.python, self.command)
+        shares = (None if time is None else time / count for time in times)
+        return Row(self.what, self.beside, self.beside_seconds / count, *shares)
+
+
+def sized(row: Row, ticks: int) -> Row:
+    """A short input is timed whole, since its start counts, and a long one by the tick."""
+    row.what += ", a short input" if ticks == SHORT else ", a tick"
+    return row if ticks == SHORT else row.per(ticks)
+
+
+def of_symbols(count: int) -> str:
+    return f"{count:,} symbol{'s' * (count > 1)}"
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -64,51 +73,26 @@ def reported(*arguments: object) -> Any:
     return json.loads(output(*arguments))
 
 
-def command_seconds(*arguments: object, rounds: int = ROUNDS) -> float:
-    """The whole process, which may use every core."""
+@contextmanager
+def every_core() -> Iterator[None]:
     pinned = os.sched_getaffinity(0)
     os.sched_setaffinity(0, CORES)
-    run = partial(subprocess.run, [COMMAND, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
-    taken = best(run, rounds)
-    os.sched_setaffinity(0, pinned)
-    return taken
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, pinned)
 
 
-class Encoder(torch.nn.Module):
-    """A window model, in which every tick attends to every other."""
+def command_seconds(*arguments: object, rounds: int = ROUNDS) -> float:
+    """The whole process, which may use every core. What it says of its input is not shown."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.embed, self.head = torch.nn.Linear(INPUTS, 24), torch.nn.Linear(24, OUTPUTS)
-        self.layer = torch.nn.TransformerEncoderLayer(24, 3, 56, batch_first=True)
+    def run() -> None:
+        command = [COMMAND, *map(str, arguments)]
+        done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+        assert done.returncode == 0, done.stderr
 
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.head(self.layer(self.embed(x)).mean(1))
-
-
-def module(name: str) -> torch.nn.Module:
-    torch.manual_seed(0)
-    return (Encoder() if name == "window" else Stream(MODELS[name])).eval().requires_grad_(False)
-
-
-def answers(network: torch.nn.Module, rows: torch.Tensor, count: int) -> torch.Tensor:
-    """PyTorch's answers to the last `count` rows."""
-    if isinstance(network, Encoder):
-        return network(rows.unfold(0, WINDOW, 1).mT[-count:])
-    return network(rows[None])[0, -count:]
-
-
-def export(name: str) -> Path:
-    path = WORK / f"{name}.safetensors"
-    attick.export(
-        module(name), EXAMPLE, path, mode="window" if name == "window" else "stream", features=RECIPE
-    )
-    return path
-
-
-def model_file(name: str) -> Path:
-    path = WORK / f"{name}.safetensors"
-    return path if path.exists() else export(name)
+    with every_core():
+        return best(run, rounds)
 
 
 def recording(format: str, symbols: int, ticks: int) -> Path:
