@@ -22,6 +22,10 @@ pub struct Args {
     /// A file written by attick.export [default: the embedded demonstration model]
     file: Option<PathBuf>,
 
+    /// The same as FILE, as the other commands take it
+    #[arg(long, value_name = "FILE", conflicts_with = "file")]
+    model: Option<PathBuf>,
+
     /// Prints the CUDA kernel's source, and nothing else
     #[arg(long)]
     cuda: bool,
@@ -50,9 +54,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let model = load(args.file.as_deref())?;
+    let file = args.file.or(args.model);
+    let model = load(file.as_deref())?;
     if let Some(path) = args.heatmap {
-        return heatmap::run(&model, args.file, path, args.feed.source(), args.attention);
+        return heatmap::run(&model, file, path, args.feed.source(), args.attention);
     }
     let mut out = io::stdout().lock();
     let Args { threads, half, int8, .. } = args;

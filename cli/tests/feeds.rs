@@ -1,6 +1,7 @@
 //! `book` and `features`, through the real binary.
 
 use assert_cmd::Command;
+use attick::market::Format;
 
 const BOOKS: &str = "symbol,time_ns,status,ask_price_1,ask_size_1,bid_price_1,bid_size_1
 \"'=A,\"\"1\"\"\",10,ok,101,7,99,0.00000001
@@ -43,4 +44,12 @@ fn the_simulator_gives_the_ticks_asked_for() {
         let text = String::from_utf8_lossy(&output.get_output().stdout);
         assert_eq!(text.lines().skip(1).map(|row| row.starts_with("SIM2,")).collect::<Vec<_>>(), [true; 25]);
     }
+}
+
+#[test]
+fn the_help_lists_every_format() {
+    let help = attick(&["book", "-h"], "").success().get_output().stdout.clone();
+    let words = String::from_utf8(help).unwrap().split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(words.contains(&Format::ALL.map(Format::name).join(", ")), "{words}");
+    attick(&["book", "-", "--format", "CSV"], BOOKS).success();
 }
