@@ -124,12 +124,12 @@ struct Resident {
     answer(row);
   }
 
-  // Makes one slot's state the same as another's, which the request gives in place of the position.
+  // Copies a slot's state to the address that the request gives in place of the position.
   DEVICE void copy_slot() {
     const Header header = Header::at(request());
     // A block reads only what it has written itself.
     const uint4* from = states + (u64(header.slot) * WORKERS + worker) * STATE_PACKS;
-    copy_packs(from, states + (header.position * WORKERS + worker) * STATE_PACKS);
+    copy_packs(from, reinterpret_cast<uint4*>(header.position) + u64(worker) * STATE_PACKS);
   }
 
   DEVICE void leave() const {

@@ -59,7 +59,7 @@ pub(crate) enum Command {
     /// Runs the rows in a box's batch, and then flushes. The box takes the slot's place in the header, and
     /// the numbers of rows and of waves the two halves of the position's.
     Batch,
-    /// Copies the slot's state to the slot that takes the position's place, and then flushes.
+    /// Copies the slot's state to the address that takes the position's place, and then flushes.
     Copy,
     /// Only the first block gives this command, to the others.
     Leave,

@@ -11,6 +11,7 @@ use crate::mailbox::Slot;
 use crate::options::Options;
 use crate::protocol::Command;
 use crate::session::Session;
+use crate::state_copy::StateCopy;
 use crate::stream::Stream;
 use crate::supervisor::Supervisor;
 use crate::team::Blocks;
@@ -43,6 +44,11 @@ impl Runner {
     /// A stream at position 0. Its slot is given back when it is dropped.
     pub fn stream(&self) -> Result<Stream, Error> {
         Stream::new(self.0.clone())
+    }
+
+    /// Room for a copy of any of the runner's streams. The card's memory for it is kept for later copies.
+    pub fn state_copy(&self) -> Result<StateCopy, Error> {
+        StateCopy::new(self.0.clone())
     }
 
     /// Room for this many rows of a stream model, from any of the runner's streams. A window model has no

@@ -17,6 +17,7 @@ use crate::options::Options;
 use crate::program::{Program, Rings};
 use crate::protocol::Arguments;
 use crate::slots::Slots;
+use crate::spare_states::SpareStates;
 use crate::team::Blocks;
 use crate::transfer::Transfer;
 use crate::watchdog::Watchdog;
@@ -44,6 +45,7 @@ pub(crate) struct Session {
     board: Board,
     transfer: Mutex<Transfer>,
     pub slots: Slots,
+    pub spare_states: SpareStates,
     /// One of each, since every free waits for the whole card.
     _memory: (Allocation, Mapping),
 }
@@ -121,6 +123,7 @@ impl Session {
             resident_queue: Queue::new(&context, Priority::Highest)?,
             resident,
             arguments,
+            spare_states: SpareStates::new(context.clone(), rings.stream_bytes(), streams),
             rings,
             // SAFETY: as above.
             bursts: unsafe { Bursts::new(burst_kernel, burst, burst_arguments, mapping.address + places_at) },
@@ -178,8 +181,13 @@ impl Session {
 
     /// The slot must be flushed.
     pub fn save(&self, slot: &Slot, position: u64) -> Result<State, Error> {
+        self.fetch(self.state_address(slot), position)
+    }
+
+    /// The state in a slot or in a spare state.
+    pub fn fetch(&self, address: Address, position: u64) -> Result<State, Error> {
         let mut bytes = vec![0; self.rings.stream_bytes()];
-        self.transfer()?.download(&self.watchdog, self.state_address(slot), &mut bytes)?;
+        self.transfer()?.download(&self.watchdog, address, &mut bytes)?;
         Ok(self.plan.save(position, |place| self.rings.read(&bytes, place)))
     }
 

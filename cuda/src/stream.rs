@@ -12,6 +12,7 @@ use crate::error::{Error, Fault};
 use crate::mailbox::Slot;
 use crate::protocol::Command;
 use crate::session::Session;
+use crate::state_copy::{Contents, StateCopy};
 use crate::supervisor::Supervisor;
 
 /// Fewer rows than this are quicker on the stream's own team than through a burst's launches.
@@ -141,30 +142,20 @@ impl Stream {
         self.session().cycles()
     }
 
-    /// Takes on the state of another stream of the same runner, with no allocation, lock or call to the
-    /// driver. Another thread can then fetch that [state](DeviceStream::state) while the source goes on. A
-    /// window's copy is good for nothing else until it is reset or restored.
-    pub fn copy_from(&mut self, source: &mut Self) -> Result<(), Fault> {
-        assert!(source.is_of(&self.supervisor), "expected a stream of the same runner");
-        let copied = self.copy_state(source);
-        self.fault = copied.err();
-        self.position = source.position;
-        copied
+    /// Copies the stream's state, with no allocation, lock or call to the driver. The copy must be of the same
+    /// runner, and keeps any fault for the thread that asks for [its state](StateCopy::state).
+    pub fn copy_into(&mut self, copy: &mut StateCopy) {
+        assert!(self.is_of(&copy.supervisor), "expected a copy of the same runner");
+        copy.position = copy.position.and_then(|_| self.copy_contents(&mut copy.contents));
     }
 
-    fn copy_state(&mut self, source: &mut Self) -> Result<(), Fault> {
-        source.fault.map_or(Ok(()), Err)?;
-        if let (Some(own), Some(recent)) = (&mut self.window, &source.window) {
-            own.copy_from(recent);
-            return Ok(());
+    fn copy_contents(&mut self, contents: &mut Contents) -> Result<u64, Fault> {
+        self.fault.map_or(Ok(()), Err)?;
+        match contents {
+            Contents::Ticks(ticks) => self.window.iter().for_each(|recent| ticks.copy_from(recent)),
+            Contents::Rings(address) => self.call_own_team((Command::Copy, *address), &[], &mut [0.0])?,
         }
-        // The copy's own team may still hold its rings, or a late request for them.
-        self.move_to(source.slot.team)?;
-        let Session { watchdog, mailboxes, .. } = self.supervisor.session();
-        let request = (Command::Copy, self.slot.index.into());
-        let outcome = mailboxes.call(&mut watchdog.tick_wait(), &mut source.slot, request, &[], &mut [0.0]);
-        self.slot.late_box = source.slot.late_box;
-        outcome
+        Ok(self.position)
     }
 
     #[inline]
@@ -249,21 +240,26 @@ impl Stream {
         if self.slot.team != team {
             self.move_to(team)?;
         }
-        self.call_own_team(command, row, answer)
+        self.call_own_team((command, self.position), row, answer)
     }
 
     /// The old team first lets go of the rings, and finishes any late request.
     fn move_to(&mut self, team: usize) -> Result<(), Fault> {
-        self.call_own_team(Command::Flush, &[], &mut [0.0])?;
+        self.call_own_team((Command::Flush, self.position), &[], &mut [0.0])?;
         self.slot.team = team;
         Ok(())
     }
 
     #[inline]
-    fn call_own_team(&mut self, command: Command, row: &[f32], answer: &mut [f32]) -> Result<(), Fault> {
+    fn call_own_team(
+        &mut self,
+        request: (Command, u64),
+        row: &[f32],
+        answer: &mut [f32],
+    ) -> Result<(), Fault> {
         let Session { watchdog, mailboxes, .. } = self.supervisor.session();
         watchdog.check()?;
-        mailboxes.call(&mut watchdog.tick_wait(), &mut self.slot, (command, self.position), row, answer)
+        mailboxes.call(&mut watchdog.tick_wait(), &mut self.slot, request, row, answer)
     }
 
     fn flush(&mut self) -> Result<(), Fault> {

@@ -5,7 +5,7 @@ use crate::definition::Definition;
 use crate::error::Error;
 use crate::history::History;
 use crate::options::{Device, Options};
-use crate::stream::{self, Stream, Workspace};
+use crate::stream::{self, CardCopy, Stream, Workspace};
 use attick_cpu::{self as cpu, Cpu, CpuDetails, Instructions, Memory, Pool, Warmer};
 use attick_models::{Accuracy, Plan};
 use std::sync::Arc;
@@ -87,6 +87,12 @@ impl Runner {
         let mut stream = Stream::new(self.definition.clone(), backend);
         stream.set_statics(statics)?;
         Ok(stream)
+    }
+
+    /// Room on the card for the state of a stream with these static inputs. `None` on other devices.
+    pub(crate) fn card_copy(&self, statics: &[f32]) -> Result<Option<CardCopy>, Error> {
+        let Backend::Cuda(runner) = &self.backend else { return Ok(None) };
+        Ok(Some(CardCopy::new(runner.state_copy()?, statics)))
     }
 
     /// Scratch memory for running many rows at once. One serves all of this runner's streams on a thread.

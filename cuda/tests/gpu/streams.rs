@@ -59,25 +59,26 @@ fn a_state_moves_between_teams(device: &Device) {
     }
 }
 
-/// Positions are relative, so once the band holds only new ticks the answers are those from position 0.
 fn a_copy_keeps_the_state_while_its_source_goes_on(device: &Device) {
     let streamed = TEAMS.map(|team| (mixed_graph(), team));
     for (graph, team) in streamed.into_iter().chain([(random_window(0), L2)]) {
-        let runner = device.runner(&graph, &options(team, 2));
-        let [mut source, mut copy] = [(); 2].map(|()| runner.stream().unwrap());
-        let rows = runner.plan().random_rows(0, 12);
-        let mut rows = rows.chunks(graph.inputs());
-        // The copy starts with a state of its own on the card.
-        copy.skip(rows.next().unwrap()).unwrap();
-        rows.by_ref().take(8).for_each(|row| source.skip(row).unwrap());
-        copy.copy_from(&mut source).unwrap();
-        let state = source.state().unwrap();
-        rows.for_each(|row| source.skip(row).unwrap());
-        assert_eq!(copy.state().unwrap(), state);
-        assert_ne!(source.state().unwrap().rings, state.rings);
+        let runner = device.runner(&graph, &options(team, 3));
+        let mut source = runner.stream().unwrap();
+        // One is given back first, and the others fill several blocks of the card's memory.
+        drop(runner.state_copy().unwrap());
+        let mut copies = Vec::new();
+        for rows in runner.plan().random_rows(0, 12).chunks(3 * graph.inputs()) {
+            let mut copy = runner.state_copy().unwrap();
+            rows.chunks(graph.inputs()).for_each(|row| source.skip(row).unwrap());
+            source.copy_into(&mut copy);
+            copies.push((copy, source.state().unwrap()));
+        }
+        assert_ne!(copies[0].1.rings, copies[3].1.rings);
+        copies.iter().for_each(|(copy, state)| assert_eq!(&copy.state().unwrap(), state));
     }
 }
 
+/// Positions are relative, so once the band holds only new ticks the answers are those from position 0.
 fn answers_hold_at_far_positions(device: &Device) {
     let graph = TINY.graph(4);
     let case = Case::new(&graph, 4, 30);

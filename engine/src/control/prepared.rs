@@ -122,7 +122,10 @@ impl PreparedModel {
     ) -> Result<StreamCopy, EngineError> {
         let state = match self.device {
             Device::Cpu => StateCopy::Twin { stream: self.stream(shard, statics)?, bytes_copied: 0 },
-            Device::Cuda | Device::Reference => StateCopy::Fetched(None),
+            Device::Cuda | Device::Reference => {
+                let on_card = self.runners[shard].card_copy(self.statics_among(statics))?;
+                on_card.map_or(StateCopy::Fetched(None), StateCopy::OnCard)
+            }
         };
         let features = slot.zip(self.recipe.as_ref().map(FeatureState::new));
         Ok(StreamCopy::new(self.profile.serial, key, features, state))

@@ -19,6 +19,7 @@ use crate::tick::symbol_ids::Place;
 pub fn state_in(copy: StateCopy) -> Result<State, Error> {
     match copy {
         StateCopy::Twin { mut stream, .. } => stream.state(),
+        StateCopy::OnCard(copy) => copy.state(),
         StateCopy::Fetched(state) => state.expect("the copy is done"),
     }
 }

@@ -7,4 +7,5 @@ mod window;
 
 pub(crate) use crate::definition::all_finite;
 pub(crate) use backend::Backend;
+pub(crate) use state::CardCopy;
 pub use ticks::{Stream, Workspace};

@@ -7,6 +7,28 @@ use attick_models::State;
 use attick_models::device::DeviceStream;
 use std::ops::Range;
 
+/// A GPU stream's state, which stays on the card until it is asked for.
+pub struct CardCopy {
+    rings: attick_cuda::StateCopy,
+    statics: Vec<f32>,
+}
+
+impl CardCopy {
+    pub fn new(rings: attick_cuda::StateCopy, statics: &[f32]) -> Self {
+        Self { rings, statics: statics.into() }
+    }
+
+    pub fn state(&self) -> Result<State, Error> {
+        Ok(with_statics(self.rings.state()?, &self.statics))
+    }
+}
+
+/// The rings hold values that were worked out from the static inputs, so those go with them.
+fn with_statics(mut state: State, statics: &[f32]) -> State {
+    state.rings.extend((!statics.is_empty()).then(|| statics.to_vec()));
+    state
+}
+
 impl Stream {
     /// A copy of all that the stream remembers, which any CPU or GPU stream of the same model can restore.
     pub fn state(&mut self) -> Result<State, Error> {
@@ -14,10 +36,8 @@ impl Stream {
         if let Backend::Cpu(stream) = &self.backend {
             stream.check_team().map_err(StepError::from)?;
         }
-        let mut state = on_device!(&mut self.backend, |stream| DeviceStream::state(stream)?);
-        // The rings hold values that were worked out from the static inputs, so those go with them.
-        state.rings.extend((!self.statics().is_empty()).then(|| self.statics().to_vec()));
-        Ok(state)
+        let state = on_device!(&mut self.backend, |stream| DeviceStream::state(stream)?);
+        Ok(with_statics(state, self.statics()))
     }
 
     /// A state that does not fit, or has other static inputs than were given, is refused, and the stream
@@ -42,6 +62,14 @@ impl Stream {
     fn restore_rings(&mut self, state: &State) -> Result<(), Error> {
         on_device!(&mut self.backend, |stream| DeviceStream::restore(stream, state)?);
         Ok(())
+    }
+
+    /// The copy must be of this stream's runner.
+    pub(crate) fn copy_on_card(&mut self, copy: &mut CardCopy) {
+        let Backend::Cuda(stream) = &mut self.backend else {
+            unreachable!("only a GPU's runner has such copies")
+        };
+        stream.copy_into(&mut copy.rings);
     }
 
     /// The size of what [`Self::copy_part_from`] copies, which may be 0. `None` unless the stream is on the

@@ -6,13 +6,15 @@ use attick_models::State;
 use super::served_stream::Progress;
 use super::topic::Topic;
 use crate::error::Error;
-use crate::stream::Stream;
+use crate::stream::{CardCopy, Stream};
 
 /// Where a stream's state goes.
 pub enum StateCopy {
     /// Into a spare stream of the same runner, as fast as memory allows. Its state is read on another thread.
     Twin { stream: Stream, bytes_copied: usize },
-    /// A GPU's state has to be fetched from the card, which allocates and calls the driver.
+    /// Into spare memory on the card, in one request. Another thread fetches it from there.
+    OnCard(CardCopy),
+    /// The reference gives its state at once. It allocates on every tick anyway.
     Fetched(Option<Result<State, Error>>),
 }
 
@@ -71,6 +73,11 @@ impl StreamCopy {
                 *bytes_copied += bytes;
                 self.is_done = *bytes_copied == all;
                 bytes
+            }
+            StateCopy::OnCard(copy) => {
+                source.copy_on_card(copy);
+                self.is_done = true;
+                max_bytes
             }
             StateCopy::Fetched(state) => {
                 *state = Some(source.state());

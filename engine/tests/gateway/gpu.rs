@@ -7,8 +7,11 @@ use attick_models::testing::{Transformer, model_file};
 use attick_stand_in::{Condition, Setup};
 
 use attick::{
-    Config, Device, Engine, Model, Options, Received, Status, StepError, Subscriber, TickError, compare,
+    Checkpoint, Config, Device, Engine, Model, Options, Received, Status, StepError, Subscriber, TickError,
+    compare,
 };
+
+use crate::tick_path::allocator_calls_in;
 
 const ROWS: usize = 8;
 
@@ -18,6 +21,10 @@ fn model(seed: u64) -> Model {
     Model::from_file(&model_file(shape.graph(seed), None)).unwrap()
 }
 
+fn config(device: Device) -> Config {
+    Config { options: Options { device, ..Options::default() }, max_symbols: Some(1), ..Config::default() }
+}
+
 struct Rig {
     engine: Engine,
     subscriber: Subscriber,
@@ -25,10 +32,12 @@ struct Rig {
 
 impl Rig {
     fn new(model: &Model) -> Self {
-        let options = Options { device: Device::Cuda, ..Options::default() };
-        let engine =
-            Engine::new(model, Config { options, max_symbols: Some(1), ..Config::default() }).unwrap();
+        let engine = Engine::new(model, config(Device::Cuda)).unwrap();
         engine.control().add_symbol("A").unwrap();
+        Self::of(engine)
+    }
+
+    fn of(engine: Engine) -> Self {
         Self { subscriber: engine.control().subscribe().unwrap(), engine }
     }
 
@@ -97,6 +106,32 @@ fn a_second_model_takes_over_on_the_card() {
         }
         rig.assert_answers(&new, &rows, 3);
         drop(rig);
+        assert_eq!(card.tally().live_handles, 0);
+    });
+}
+
+#[test]
+fn a_checkpoint_takes_nothing_from_the_allocator_and_resumes_on_either_device() {
+    Setup::default().run(|card| {
+        let models = [model(1)];
+        let model = &models[0];
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("day.checkpoint");
+        let mut rig = Rig::new(model);
+        let rows = model.random_rows(0, ROWS);
+        let (before, after) = rows.split_at(4 * 5);
+        rig.assert_answers(model, before, 0);
+
+        let pending = rig.engine.control().checkpoint(&path).unwrap();
+        let go_on = || after.chunks(4).for_each(|row| rig.engine.on_row(0, 0, row).unwrap());
+        assert_eq!(allocator_calls_in(go_on), 0);
+        pending.wait().unwrap();
+        drop(rig);
+
+        for device in [Device::Cuda, Device::Cpu] {
+            let resumed = Engine::resume(&models, config(device), &Checkpoint::read(&path).unwrap()).unwrap();
+            Rig::of(resumed).assert_answers(model, &rows, 5);
+        }
         assert_eq!(card.tally().live_handles, 0);
     });
 }

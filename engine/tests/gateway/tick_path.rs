@@ -146,23 +146,25 @@ fn on_tick_thread(work: impl FnOnce() + Send) {
     });
 }
 
+/// The calls to the allocator that the threads which handle ticks make during `work`.
+pub fn allocator_calls_in(work: impl FnOnce() + Send) -> u64 {
+    on_tick_thread(|| {
+        COUNTING.store(true, Relaxed);
+        work();
+        COUNTING.store(false, Relaxed);
+    });
+    CALLS.swap(0, Relaxed)
+}
+
 #[test]
 fn no_tick_allocates_or_frees() {
     let Some(ring) = child::role() else {
         return assert!(Child::start(&tempfile::tempdir().unwrap().path().join("ring")).wait().success());
     };
-    let calls_in = |work: &mut (dyn FnMut() + Send)| {
-        on_tick_thread(|| {
-            COUNTING.store(true, Relaxed);
-            work();
-            COUNTING.store(false, Relaxed);
-        });
-        CALLS.swap(0, Relaxed)
-    };
-    assert_eq!(calls_in(&mut || drop(std::hint::black_box(Box::new(1)))), 2, "the count works");
+    assert_eq!(allocator_calls_in(|| drop(std::hint::black_box(Box::new(1)))), 2, "the count works");
     for config in [inline(), threaded()] {
         let mut day = Day::new(config, &ring);
-        assert_eq!(calls_in(&mut || day.trade()), 0);
+        assert_eq!(allocator_calls_in(|| day.trade()), 0);
         day.operator.join().unwrap();
     }
     child::announce_ready();
