@@ -59,12 +59,19 @@ fn listen(mut subscribers: [Subscriber; 2], arrivals: &[CachePadded<Arrival>; 2]
     }
 }
 
+/// The times of one gateway's ticks.
+struct Times {
+    to_subscriber: Latencies,
+    /// Of the listener's word on its way back. It tells how far apart the host has put the two cores.
+    reply: Latencies,
+}
+
 /// Hands in a turn's datagrams, times those that give one tick, and gives the rows that reached the model.
 fn play(
     (engine, decoder): &mut (Engine, Decoder),
     turn: &[Vec<u8>],
     (arrival, origin): (&Arrival, Instant),
-    latencies: &mut Latencies,
+    times: &mut Times,
 ) -> Result<Vec<f32>> {
     let mut rows = Vec::new();
     for datagram in turn {
@@ -75,8 +82,11 @@ fn play(
         while arrival.ticks.load(Acquire) <= answer.prediction.sequence {
             spin_loop();
         }
+        let end_ns = origin.elapsed().as_nanos() as u64;
         if answer.prediction.sequence == before && !answer.row.is_empty() {
-            latencies.record(arrival.time_ns.load(Acquire).saturating_sub(start_ns));
+            let arrival_ns = arrival.time_ns.load(Acquire);
+            times.to_subscriber.record(arrival_ns.saturating_sub(start_ns));
+            times.reply.record(end_ns.saturating_sub(arrival_ns));
             rows.extend(answer.row);
         }
     }
@@ -96,7 +106,9 @@ fn time_datagrams(model: &Model, folder: &Path, other_core: CoreId) -> Result<()
     let subscribers = [gateways[0].0.control().subscribe()?, gateways[1].0.control().subscribe()?];
     let arrivals = Default::default();
     let origin = Instant::now();
-    let [mut bare, mut plain, mut journalled] = [(); 3].map(|()| Latencies::new());
+    let mut bare = Latencies::new();
+    let [mut plain, mut journalled] =
+        [(); 2].map(|()| Times { to_subscriber: Latencies::new(), reply: Latencies::new() });
     std::thread::scope(|scope| -> Result<()> {
         scope.spawn(|| {
             core_affinity::set_for_current(other_core);
@@ -120,7 +132,9 @@ fn time_datagrams(model: &Model, folder: &Path, other_core: CoreId) -> Result<()
         Ok(())
     })?;
     println!("bare step                     {bare}");
-    for (name, whole) in [("datagram to subscriber", plain), ("the same, with a journal", journalled)] {
+    println!("a word from core to core      p50 {} ns", plain.reply.p50_ns());
+    for (name, times) in [("datagram to subscriber", plain), ("the same, with a journal", journalled)] {
+        let whole = times.to_subscriber;
         println!("{name:<29} {whole}");
         println!("  added at p50                {} ns", whole.p50_ns() as i64 - bare.p50_ns() as i64);
     }

@@ -117,12 +117,14 @@ pub fn compare(what: &str, usual: &[Vec<Timing>], during: &[Vec<Timing>]) {
         let during = least(during, pick);
         let ratios: Vec<_> =
             during.iter().zip(&usual).map(|(&slow, &plain)| slow as f64 / plain as f64).collect();
-        let worst = ratios.iter().copied().fold(0.0, f64::max);
+        let numbered = ratios.iter().zip(1..);
+        let (worst, place) =
+            numbered.max_by(|left, right| left.0.total_cmp(right.0)).expect("there are ticks");
         let over_twice = ratios.iter().filter(|&&ratio| ratio > 2.0).count();
         println!("  {name:<14} {:<20} {}", "usually", latencies(&usual));
         println!("  {name:<14} {what:<20} {}", latencies(&during));
         println!(
-            "  {name:<14} the worst tick takes {worst:.2}x its usual time; {over_twice} of {} over 2x",
+            "  {name:<14} the worst, tick {place}, takes {worst:.2}x its usual time; {over_twice} of {} over 2x",
             ratios.len()
         );
     }

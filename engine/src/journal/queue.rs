@@ -1,17 +1,23 @@
 //! The queue from a recording thread to the writer. When it is full a record is lost, since a tick must not
 //! wait.
 
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use attick_process::{Footprint, Spans};
-use rtrb::{Consumer, Producer, RingBuffer};
+use rtrb::{Consumer, CopyToUninit, Producer, RingBuffer};
 
 use super::record::Header;
+use crate::predictions::{LINE_WORDS, start_to_own};
 
 /// Over 100,000 events, so at a million a second the disk may stall for a tenth of a second.
 const QUEUE_BYTES: usize = 16 << 20;
+/// The queue is too long to stay in a core's caches, and a store that waits for its line holds up all those of
+/// the model behind it. So each record asks for the lines of one that is a few ticks away.
+const FETCH_AHEAD_BYTES: usize = 512;
+const LINE_BYTES: usize = LINE_WORDS * size_of::<u64>();
 
 /// The recording thread's end.
 pub struct Sender {
@@ -59,13 +65,25 @@ impl Sender {
 
     #[inline]
     fn try_send<const COUNT: usize>(&mut self, header: Header, mut words: [u64; COUNT], tail: &[u8]) -> bool {
-        let needed = size_of_val(&words) + tail.len();
-        // The exact count is on the writer's cache line, so it is fetched only when the queue looks full.
-        let has_room = self.bytes.cached_slots() >= needed || self.bytes.slots() >= needed;
-        let Some(header) = header.before(COUNT - 1, tail).filter(|_| has_room) else { return false };
+        let Some(header) = header.before(COUNT - 1, tail) else { return false };
         words[0] = header;
-        self.bytes.push_entire_slice(bytemuck::cast_slice(&words)).is_ok()
-            && (tail.is_empty() || self.bytes.push_entire_slice(tail).is_ok())
+        let words: &[u8] = bytemuck::cast_slice(&words);
+        let Ok(mut room) = self.bytes.write_chunk_uninit(words.len() + tail.len()) else { return false };
+        match room.as_mut_slices() {
+            (whole, []) => {
+                let (for_words, for_tail) = whole.split_at_mut(words.len());
+                words.copy_to_uninit(for_words);
+                tail.copy_to_uninit(for_tail);
+                let ahead = whole.as_ptr().wrapping_add(whole.len().max(FETCH_AHEAD_BYTES));
+                for offset in (0..whole.len().min(FETCH_AHEAD_BYTES)).step_by(LINE_BYTES) {
+                    start_to_own(ahead.wrapping_add(offset));
+                }
+            }
+            (last, first) => copy_round_the_end([words, tail], last, first),
+        }
+        // SAFETY: the words and the tail have filled the room.
+        unsafe { room.commit_all() };
+        true
     }
 
     #[cold]
@@ -94,6 +112,21 @@ impl Sender {
     }
 }
 
+/// Fills the last bytes of the queue and then its first.
+#[cold]
+fn copy_round_the_end<'a>(
+    parts: [&[u8]; 2],
+    mut last: &'a mut [MaybeUninit<u8>],
+    mut first: &'a mut [MaybeUninit<u8>],
+) {
+    for part in parts {
+        let (before, after) = part.split_at(part.len().min(last.len()));
+        for (bytes, room) in [(before, &mut last), (after, &mut first)] {
+            bytes.copy_to_uninit(room.split_off_mut(..bytes.len()).expect("the room fits the record"));
+        }
+    }
+}
+
 impl Receiver {
     /// Moves all that is in the queue to `pending`.
     pub fn fetch(&mut self) {
@@ -102,6 +135,24 @@ impl Receiver {
             self.pending.extend_from_slice(first);
             self.pending.extend_from_slice(second);
             waiting.commit_all();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_is_whole_wherever_the_end_of_the_queue_cuts_it() {
+        let record = *b"words and a tail";
+        let (words, tail) = record.split_at(5);
+        for cut in 0..=record.len() {
+            let mut room = [MaybeUninit::new(0); 16];
+            let (last, first) = room.split_at_mut(cut);
+            copy_round_the_end([words, tail], last, first);
+            // SAFETY: every byte was given a value at the start.
+            assert_eq!(room.map(|byte| unsafe { byte.assume_init() }), record);
         }
     }
 }

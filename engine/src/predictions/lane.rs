@@ -77,7 +77,9 @@ pub fn write_slot(slot: &[AtomicU64], position: u64, record: &[u64]) {
 
 #[inline(always)]
 fn write_words(slot: &[AtomicU64], position: u64, record: &[u64]) {
-    slot.get(LINE_WORDS).into_iter().for_each(start_to_own);
+    // Stores leave a core in order, so a slot's second line would otherwise be asked for only once the first
+    // had come, which makes a hop between distant cores 100 ns longer.
+    slot.get(LINE_WORDS).into_iter().for_each(|second_line| start_to_own(second_line));
     // This store also starts to fetch the cache line, which hides the time of the checksum.
     slot[0].store(UNSETTLED, Release);
     fence(Release);
@@ -90,15 +92,13 @@ fn write_words(slot: &[AtomicU64], position: u64, record: &[u64]) {
     slot[0].store(position + 1, Release);
 }
 
-/// Starts to take a word's cache line from the readers. Stores leave a core in order, so a slot's second line
-/// would otherwise be asked for only once the first had come, which makes a hop between distant cores 100 ns
-/// longer.
+/// Starts to take the cache line at any address from memory or from its readers, for a store that is to come.
 #[inline(always)]
-fn start_to_own(_word: &AtomicU64) {
+pub fn start_to_own<T>(_address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: the instruction is only a hint, and an x86-64 processor that lacks it passes over it.
     unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) _word, options(nostack, preserves_flags, readonly));
+        std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, preserves_flags, readonly));
     }
 }
 

@@ -23,6 +23,7 @@ pub use attick_market::Quote;
 pub(crate) use board::Board;
 pub use error::RingError;
 pub use gauges::TicksByStatus;
+pub(crate) use lane::{LINE_WORDS, start_to_own};
 pub use layout::{MAX_NAME_BYTES, Shape};
 pub(crate) use name::Name;
 pub(crate) use name_table::NameTable;

@@ -206,6 +206,7 @@ impl BookCopy {
 
 impl Market {
     /// The orders and levels that a symbol's book holds now.
+    #[inline]
     pub fn book_items(&self, symbol: u32) -> usize {
         let orders = self.symbols.get(symbol as usize).map_or(0, |symbol| symbol.book.live_orders());
         let book = self.book(symbol);
