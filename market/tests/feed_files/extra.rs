@@ -105,7 +105,8 @@ fn read_brief_pair(rows: impl IntoIterator<Item = (&'static str, i64)>) -> Repla
 
 #[test]
 fn a_basket_refuses_rows_grouped_by_symbol_however_little_time_they_span() {
-    let grouped = |start| [("A", 10), ("A", 20), ("B", 11), ("B", 21)].map(|(name, at)| (name, start + at));
+    let grouped =
+        |start: i64| [("A", 10), ("A", 20), ("B", 11), ("B", 21)].map(|(name, at)| (name, start + at));
     for rows in [
         grouped(0).to_vec(),
         vec![("A", 10), ("A", 20), ("B", 11)],
