@@ -2,8 +2,9 @@
 
 #define DEVICE __device__ __forceinline__
 #define CONSTANT __device__ constexpr
-// The compiler leaves registers for this many blocks on a multiprocessor.
-#define KERNEL(BLOCKS) extern "C" __global__ __launch_bounds__(THREADS, BLOCKS)
+// The compiler leaves registers for this many blocks on a multiprocessor. Before Hopper the same code needs
+// more of them, and would spill.
+#define KERNEL(BLOCKS) extern "C" __global__ __launch_bounds__(THREADS, __CUDA_ARCH__ >= 900 ? BLOCKS : 1)
 
 using u32 = unsigned;
 using u64 = unsigned long long;
