@@ -1,7 +1,7 @@
 use super::*;
 use attick_models::device::{DeviceBatch, DeviceStream, Run};
 use attick_models::graph::{Binary, Op, Unary};
-use attick_models::testing::{Builder, Transformer, mamba, random_cells, random_graph};
+use attick_models::testing::{Builder, Positions, Transformer, mamba, random_cells, random_graph};
 use attick_models::{Accuracy, Constant, Graph, Plan, Precision, Split, Tensor, compare, reference};
 use std::sync::Arc;
 
@@ -303,7 +303,9 @@ fn half_and_int8_are_near_the_reference_but_not_equal_to_it() {
 
 #[test]
 fn int8_takes_a_share_of_only_a_few_rows() {
-    let case = Case::new(Transformer { head_width: 9, ..Transformer::new(64, 2, 2, 64, 8) }.graph(0), 20);
+    let shape =
+        Transformer { head_width: 9, positions: Positions::None, ..Transformer::new(64, 2, 2, 64, 8) };
+    let case = Case::new(shape.graph(0), 20);
     let plan = case.split(2).with_accuracy(Accuracy::Int8).unwrap();
     let mut matrices = plan.stages.iter().flat_map(|stage| stage.kind.matrices());
     assert!(matrices.any(|matrix| matrix.rows() == 9 && matrix.encoding.bytes() == 1), "{plan}");
