@@ -87,6 +87,10 @@ class Sessions:
             check_baskets(streams, symbols, times, resets)
             starts |= _changes(_resets_so_far(streams, resets)[self._order])
             makes_no_row = is_unsound | has_status(table, ("invalid",))
+            # A symbol outside a basket has the basket's stream, but is only ever skipped. A member's skipped
+            # tick is sound, and shows that the session went on.
+            is_row = resets | ~(makes_no_row | has_status(table, ("skipped",)))
+            makes_no_row |= np.bincount(symbols, is_row)[symbols] == 0
             starts |= _awaits_reset(streams, resets, makes_no_row)[self._order]
         # Only a row's own mark excuses it: in a shuffled basket, most steps pass some member's reset.
         is_marked = _changes(self._symbols) | resets[self._order] if "reset" in present else starts
@@ -98,10 +102,12 @@ class Sessions:
             if (silence_ns := duration_ns(reset_after, "reset_after")) == 0:
                 raise ValueError(f"expected a reset_after above zero, found {reset_after!r}")
             starts[1:] |= np.diff(self._times) >= silence_ns
+        # A gap that never ends is followed by no reset.
+        starts |= has_status(table, ("gap",))[self._order]
         if "reset" not in present:
             # Nothing marks the resets, so anything that may be one counts.
             marked = [name for name in names_of(table, "status").names if name.endswith(RESET_MARK)]
-            starts |= has_status(table, ("gap", "warming", *marked))[self._order]
+            starts |= has_status(table, ("warming", *marked))[self._order]
             starts[1:] |= self._times[1:] < self._times[:-1]
         self._bounds = np.append(np.flatnonzero(starts), len(starts))
 

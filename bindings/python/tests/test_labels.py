@@ -108,6 +108,24 @@ def test_a_baskets_reset_holds_for_every_member():
     np.testing.assert_array_equal(attick.labels(table, 1), [NAN, NAN, 0, 0, NAN, NAN])
 
 
+def test_a_gap_that_never_ends_still_ends_a_horizon():
+    table = ticks([0, 100, 600_000], [100, 110, 110], status=["ok", "ok", "gap"])
+    np.testing.assert_allclose(attick.labels(table, "100ms"), [1000, NAN, NAN])
+
+
+@pytest.mark.parametrize(("skipped", "want"), [("outsider", NAN), ("B", 0)])
+def test_only_a_members_skipped_tick_shows_that_its_basket_went_on(skipped, want):
+    table = ticks(
+        [0, 0, 100, 600_000, 600_005, 600_010],
+        [50, 100, 110, 200, 50, 80],
+        symbol=["B", "A", "A", "A", skipped, "B"],
+        status=["ok", "ok", "ok", "one_sided", "skipped", "ok"],
+        stream=0,
+        reset=np.arange(6) == 5,
+    )
+    np.testing.assert_allclose(attick.labels(table, "100ms")[1:3], [1000, want])
+
+
 def test_a_file_of_predictions_is_cut_wherever_a_reset_may_be():
     statuses = ["ok", "ok", "gap", "ok", "ok", "warming", "ok", "ok"]
     table = ticks([0, 1, 2, 3, 4, 5, 6, 0], [100] * 8, status=statuses).drop(columns="reset")
@@ -205,7 +223,8 @@ def test_no_file_of_predictions_lets_a_label_cross_a_silent_break(basket, path):
     feed.to_csv(day := path.with_name("day.csv"), index=False)
     recipe = attick.Features(1, columns=["spread"], reset_after="5min", basket=basket)
     width = len(attick.features(day, recipe).columns)
-    attick.export(torch.nn.Linear(width, 1).eval(), torch.zeros(1, 8, width), path, features=recipe)
+    module = torch.nn.Linear(width, 1).eval()
+    attick.export(module, torch.zeros(1, 8, width), path, mode="stream", features=recipe)
 
     tables = [attick.replay(day, path)]
     for name, read in (("out.csv", pd.read_csv), ("out.parquet", pd.read_parquet)):
