@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::account::Account;
 use super::binance::session::BinanceSession;
-use super::databento::dbn::DbnSession;
+use super::databento::dbn::{Connection, DbnSession};
 use super::error::{DecodeError, Decoded, shown};
 use super::itch::Stocks;
 use super::mold::Sequencer;
@@ -27,7 +27,7 @@ use crate::features::Recipe;
 const RESERVED_EVENTS: usize = 1 << 14;
 /// The start of a saved decoder. The digit is the version of what follows.
 const SAVED_MAGIC: &[u8] = b"attick decoder 2";
-/// Version 1 ends before the part about a connection to Databento.
+/// Version 1 ends before the [`SavedConnection`].
 const FIRST_SAVED_MAGIC: &[u8] = b"attick decoder 1";
 
 /// A format that comes over a network.
@@ -83,6 +83,14 @@ enum State {
     Binance(Box<BinanceSession>),
 }
 
+/// What a state knows of its connection, and leaves out of its own saved form.
+#[derive(Serialize, Deserialize)]
+enum SavedConnection {
+    Nothing,
+    Dbn { connection: Connection, past_loss: Vec<u64> },
+    Binance { awaits_book: bool },
+}
+
 /// Evaluates `$stream` with the protocol of a format that is a stream, or else `$mold` with the sequencer.
 macro_rules! dispatch {
     ($state:expr, $protocol:ident => $stream:expr, $sequencer:pat => $mold:expr) => {
@@ -104,6 +112,30 @@ macro_rules! dispatch {
 impl State {
     fn protocol(&mut self) -> &mut dyn Protocol {
         dispatch!(self, protocol => protocol, sequencer => &mut **sequencer)
+    }
+
+    fn save_connection(&self) -> SavedConnection {
+        match self {
+            Self::Itch(_) | Self::Mold(_) => SavedConnection::Nothing,
+            Self::Dbn(session) => SavedConnection::Dbn {
+                connection: session.connection,
+                past_loss: session.instruments.past_loss(),
+            },
+            Self::Binance(session) => SavedConnection::Binance { awaits_book: session.trades.awaits_book },
+        }
+    }
+
+    fn restore_connection(&mut self, saved: SavedConnection) {
+        match (self, saved) {
+            (Self::Dbn(session), SavedConnection::Dbn { connection, past_loss }) => {
+                session.connection = connection;
+                session.instruments.restore_past_loss(&past_loss);
+            }
+            (Self::Binance(session), SavedConnection::Binance { awaits_book }) => {
+                session.trades.awaits_book = awaits_book
+            }
+            _ => {}
+        }
     }
 
     /// Only Binance's trades are a stream apart from the book's, which a gateway may not have asked for.
@@ -300,6 +332,9 @@ impl Decoder {
         if !had_half_record {
             self.state.protocol().lose_messages(output);
         }
+        if let State::Binance(session) = &mut self.state {
+            session.forget_trade_streams();
+        }
         _ = self.conclude(Ok(()), &mut handing_to(on_events));
     }
 
@@ -388,7 +423,7 @@ impl Decoder {
         // Serving a symbol may leave events for the next call to give.
         let waiting: Vec<_> =
             self.output.events.iter().map(|event| (event.symbol, event_message(0, 0, event))).collect();
-        let connection = if let State::Dbn(session) = &self.state { Some(session.connection) } else { None };
+        let connection = self.state.save_connection();
         let parts = (&self.state, &self.reassembly, &self.output.symbols, waiting, connection);
         let body = postcard::to_allocvec(&parts).expect("every collection of a decoder knows its length");
         [SAVED_MAGIC, &xxh3_64(&body).to_le_bytes(), &body].concat()
@@ -408,11 +443,9 @@ impl Decoder {
         }
         let unreadable = |error: postcard::Error| refuse(&error.to_string());
         let (parts, rest) = postcard::take_from_bytes(body).map_err(unreadable)?;
-        let (mut state, reassembly, symbols, waiting): (_, _, _, Vec<(u32, Vec<u8>)>) = parts;
-        let connection =
-            if is_first_version { None } else { postcard::from_bytes(rest).map_err(unreadable)? };
-        if let (State::Dbn(session), Some(connection)) = (&mut state, connection) {
-            session.connection = connection;
+        let (mut state, reassembly, symbols, waiting): (State, _, _, Vec<(u32, Vec<u8>)>) = parts;
+        if !is_first_version {
+            state.restore_connection(postcard::from_bytes(rest).map_err(unreadable)?);
         }
         let mut decoder = Self::with(state, reassembly, symbols);
         for (symbol, message) in waiting {

@@ -60,11 +60,15 @@ fn after_bytes_are_lost_only_true_records_end_the_gap() {
 
 /// A clear and then orders on both sides, the last of which ends it.
 fn snapshot(time_ns: u64) -> Vec<Vec<u8>> {
+    snapshot_of(7, time_ns)
+}
+
+fn snapshot_of(instrument: u32, time_ns: u64) -> Vec<Vec<u8>> {
     const RECORDS: u64 = 10;
     let record = |index: u64| {
         let is_bid = index.is_multiple_of(2);
         let order = MboMsg {
-            hd: RecordHeader::new::<MboMsg>(rtype::MBO, 1, 7, time_ns),
+            hd: RecordHeader::new::<MboMsg>(rtype::MBO, 1, instrument, time_ns),
             order_id: index,
             price: if is_bid { 100 * DOLLAR } else { 101 * DOLLAR },
             size: 1,
@@ -99,6 +103,32 @@ fn the_rest_of_a_snapshot_ends_no_gap_and_that_of_a_new_connection_does() {
     decoder.disconnect(into(&mut events));
     events.extend(decode(&mut decoder, [header(None), snapshot(START_NS + 2).concat()]));
     assert_eq!(statuses(&events).last(), Some(&Status::Ok));
+}
+
+#[test]
+fn no_other_instruments_record_makes_the_rest_of_a_snapshot_whole() {
+    const FLAGS_BYTE: usize = 36;
+    let others = snapshot_of(8, START_NS + 1);
+    let mut live_order = others[1].clone();
+    live_order[FLAGS_BYTE] = flags::LAST;
+    for other in [&live_order, &others[0]] {
+        for (earlier, want) in [(snapshot(START_NS), &[Status::Ok, Status::Gap][..]), (Vec::new(), &[])] {
+            let mut decoder = decoder();
+            let mut events = decode(&mut decoder, earlier);
+            decoder.disconnect(into(&mut events));
+            // A restart between any two records changes nothing.
+            let mut statuses_after = |records: &[Vec<u8>]| {
+                for record in records {
+                    decoder = Decoder::restore(&decoder.save()).unwrap();
+                    events.extend(decode(&mut decoder, [record]));
+                }
+                statuses(&events)
+            };
+            statuses_after(std::slice::from_ref(other));
+            assert_eq!(statuses_after(&snapshot(START_NS + 1)[4..]), want);
+            assert_eq!(statuses_after(&snapshot(START_NS + 2)), [want, &[Status::Ok]].concat());
+        }
+    }
 }
 
 #[test]

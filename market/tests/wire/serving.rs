@@ -1,6 +1,6 @@
 //! The symbols that a decoder serves, which may change at any time.
 
-use attick_market::{Decoder, Event, Format, Recipe, Status, WireFormat};
+use attick_market::{Decoder, Event, Format, Kind, Recipe, Status, WireFormat};
 
 use crate::rig::{Recorded, STREAMS, case, decode, statuses};
 
@@ -103,4 +103,52 @@ fn a_binance_connection_with_no_trades_is_reported_until_one_comes() {
     }
     assert_eq!(complaints, [5, 10]);
     assert!(Decoder::restore(&decoder.save()).unwrap().supply().contents.trades);
+}
+
+const BINANCE_BOOK: &str = r#""e":"bookTicker","u":1,"b":"100","B":"1","a":"101","A":"2""#;
+
+fn binance_message(fields: &str, minute: u64) -> String {
+    format!(r#"{{{fields},"s":"AB","E":{}}}"#, 1_700_000_000_000 + 60_000 * minute)
+}
+
+/// It needs trades, and has had some on a connection that has now broken.
+fn disconnected_after_a_trade() -> Decoder {
+    let mut decoder = Decoder::new(WireFormat::Binance);
+    decoder.serve("AB", 0);
+    decoder.require(&Recipe::from_json(r#"{"levels": 1, "columns": ["trade_flow"]}"#).unwrap());
+    let trade = r#""e":"trade","t":1,"p":"101","q":"1","m":false"#;
+    decode(
+        &mut decoder,
+        [(BINANCE_BOOK, 0), (BINANCE_BOOK, 1), (trade, 1)]
+            .map(|(fields, minute)| binance_message(fields, minute)),
+    );
+    assert!(decoder.supply().contents.trades);
+    decoder.disconnect(|_, _| {});
+    decoder
+}
+
+#[test]
+fn each_binance_connection_must_show_its_own_trades() {
+    let restored = Decoder::restore(&disconnected_after_a_trade().save()).unwrap();
+    for mut decoder in [disconnected_after_a_trade(), restored] {
+        // These have no time, and the hour with no connection does not count.
+        let untimed_book = format!(r#"{{{BINANCE_BOOK},"s":"AB"}}"#);
+        decode(&mut decoder, [r#"{"result":null,"id":1}"#, &untimed_book]);
+        let complains = |&minute: &u64| {
+            decoder.decode(binance_message(BINANCE_BOOK, minute).as_bytes(), 0, |_, _| {}).is_err()
+        };
+        assert_eq!((60..72).filter(complains).collect::<Vec<_>>(), [65, 70]);
+        assert!(!decoder.supply().contents.trades);
+        assert!(decoder.finish(|_, _| {}).is_err());
+    }
+    disconnected_after_a_trade().finish(|_, _| {}).unwrap();
+}
+
+#[test]
+fn a_new_binance_connection_may_bring_the_other_stream_of_trades() {
+    let mut decoder = disconnected_after_a_trade();
+    let trade = r#""e":"aggTrade","a":2,"p":"101","q":"1","m":false"#;
+    let events = decode(&mut decoder, [binance_message(BINANCE_BOOK, 2), binance_message(trade, 2)]);
+    assert_eq!(events.last().unwrap().kind, Kind::Trade);
+    assert!(decoder.supply().contents.trades);
 }

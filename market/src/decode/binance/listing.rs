@@ -107,6 +107,10 @@ impl Listing {
         *self.trade_streams[market as usize].get_or_insert(stream) == stream
     }
 
+    pub fn forget_trade_streams(&mut self) {
+        self.trade_streams = [None; 2];
+    }
+
     pub fn has_had_trade(&self) -> bool {
         self.trade_streams.iter().any(Option::is_some)
     }

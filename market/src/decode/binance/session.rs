@@ -94,7 +94,7 @@ pub struct BinanceSession {
     needs: Needs,
     end_finder: EndFinder,
     #[serde(skip)]
-    trades: TradeWatch,
+    pub trades: TradeWatch,
     /// Those of the current message.
     #[serde(skip)]
     levels: Vec<PriceLevel>,
@@ -111,6 +111,12 @@ impl BinanceSession {
         self.trades.has_seen = self.listings.all.iter().any(Listing::has_had_trade);
     }
 
+    /// The connection has broken, and the next may have the other stream of trades, or none.
+    pub fn forget_trade_streams(&mut self) {
+        self.listings.all.iter_mut().for_each(Listing::forget_trade_streams);
+        self.trades.end_connection();
+    }
+
     pub fn needs(&self) -> Needs {
         self.needs
     }
@@ -123,7 +129,7 @@ impl BinanceSession {
 
     /// Reports a connection that brings no trades, if they are needed. A file is judged at its end.
     pub fn check_trades(&mut self, has_ended: bool) -> Decoded<()> {
-        match self.supply().contents.trades || !self.needs.contents.trades {
+        match self.supply().contents.trades || !self.needs.contents.trades || self.trades.awaits_book {
             true => Ok(()),
             false if has_ended => self.needs.check_contents(Contents { trades: false, ..CONTENTS }),
             false => self.trades.complain_if_overdue(self.time_ns),
@@ -200,9 +206,15 @@ impl BinanceSession {
         if so_far.has_several_symbols && std::mem::take(&mut so_far.has_unnamed_snapshot) {
             return Err(WHOSE_SNAPSHOT.into());
         }
-        self.time_ns = time_ns.unwrap_or(self.time_ns);
+        self.note_book(time_ns);
         self.tops.give_way(output);
         self.place_snapshot(self.so_far.listing, output)
+    }
+
+    fn note_book(&mut self, time_ns: Option<i64>) {
+        self.time_ns = time_ns.unwrap_or(self.time_ns);
+        // A spot snapshot has no time, and the last one known is from before the connection broke.
+        self.trades.awaits_book &= time_ns.is_none() && self.time_ns != 0;
     }
 
     /// Hands on the snapshot that waits, with the latest time if it has none, and as `listing`'s if it names
@@ -230,7 +242,8 @@ impl BinanceSession {
             output.account.pass_over(Item::Message, reason, message.label());
             return Ok(());
         }
-        self.time_ns = message.time_ns(&mut self.so_far.clocks)?.unwrap_or(self.time_ns);
+        let time_ns = message.time_ns(&mut self.so_far.clocks)?;
+        self.note_book(time_ns);
         let listing = match message.symbol() {
             Some(name) => self.listings.place_of(name),
             None => self.unnamed_listing(output)?,

@@ -37,15 +37,24 @@ impl ReportedTrade {
 
 pub const TRADES_WITHOUT_BOOK: &str = "of trades that came while their symbol had no book";
 
-/// Looks out for a feed's first trade, which is the only sign that it has them.
+/// Looks out for the first trade of a recording or a connection, which is the only sign that it has them.
 #[derive(Default)]
 pub struct TradeWatch {
     pub has_seen: bool,
+    /// A connection with trades has broken, and no book has told the time since. The wait starts with one.
+    pub awaits_book: bool,
     /// The time of the first book, or of the last complaint.
     waiting_since_ns: Option<i64>,
 }
 
 impl TradeWatch {
+    /// A wait that has begun goes on, or connections that are all brief would never be reported.
+    pub fn end_connection(&mut self) {
+        if self.has_seen {
+            *self = Self { awaits_book: true, ..Self::default() };
+        }
+    }
+
     /// `time_ns` is that of the newest book, or 0 if none has had one.
     pub fn complain_if_overdue(&mut self, time_ns: i64) -> Decoded<()> {
         let since_ns = self.waiting_since_ns.filter(|&since_ns| since_ns != 0).unwrap_or(time_ns);

@@ -14,8 +14,7 @@ use super::layout::{
     count_at, field, has_length, is_length_of, length_of_book, other_type, price_at, time_at,
 };
 use super::record::{
-    ALL_VENUES, BookType, Header, LAST, LevelsRecord, MBO, OrderRecord, SNAPSHOT, TOP_OF_BOOK,
-    TOP_OF_BOOK_SUPPLY,
+    ALL_VENUES, BookType, Header, LAST, LevelsRecord, MBO, OrderRecord, TOP_OF_BOOK, TOP_OF_BOOK_SUPPLY,
 };
 use crate::decode::account::Item;
 use crate::decode::error::Decoded;
@@ -38,8 +37,8 @@ pub struct Connection {
     is_top_of_book: bool,
     /// Bad bytes have hidden where the next record starts.
     is_framing_lost: bool,
-    /// Records were lost just before, and may have held the start of a snapshot.
-    may_be_in_snapshot: bool,
+    /// Records have been lost, and may have held the start of any instrument's snapshot.
+    has_lost_records: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -139,12 +138,11 @@ impl DbnSession {
             side: record[39],
         };
         self.connection.is_top_of_book |= header.flags & TOP_OF_BOOK != 0;
-        if self.connection.may_be_in_snapshot {
-            if header.flags & SNAPSHOT != 0 && order.action != b'R' {
-                output.account.pass_over(Item::Message, "of a snapshot whose start may have been lost", "");
-                return Ok(());
-            }
-            self.connection.may_be_in_snapshot = false;
+        if self.connection.has_lost_records
+            && self.instruments.may_continue_lost_snapshot(header, order.action)
+        {
+            output.account.pass_over(Item::Message, "of a snapshot whose start may have been lost", "");
+            return Ok(());
         }
         if received_ns.is_none() && order.action == b'R' && header.flags & LAST != 0 {
             self.instruments.empty_snapshot(header);
@@ -255,7 +253,7 @@ impl Protocol for DbnSession {
     }
 
     fn lose_messages(&mut self, output: &mut Output) {
-        self.connection.may_be_in_snapshot = true;
+        self.connection.has_lost_records = true;
         self.instruments.lose_records(self.last_time_ns, output);
     }
 

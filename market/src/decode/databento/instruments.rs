@@ -57,6 +57,10 @@ struct Instrument {
     /// A sample has come with a trade. A restored decoder waits for the next to say so again.
     #[serde(skip)]
     has_sampled_trades: bool,
+    /// Since records were last lost it has had a clear or a live record, so no snapshot that began among them
+    /// goes on. A decoder saves it apart, since the first version of its saved form had none.
+    #[serde(skip)]
+    is_past_loss: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -176,6 +180,7 @@ impl Instruments {
         for instrument in self.known.values_mut() {
             // A clear from before the loss must not end the gap.
             instrument.owes_clear = false;
+            instrument.is_past_loss = false;
             let Some(symbol) = instrument.slot else { continue };
             let base = Event::new(Kind::Nothing, symbol, time_ns);
             // The gap's tick takes the place of those that were owed.
@@ -185,6 +190,26 @@ impl Instruments {
         }
         // The same bytes must give the same events, whatever the map's order.
         output.events[start..].sort_unstable_by_key(|event| (event.symbol, event.kind != Kind::Gap));
+    }
+
+    /// Takes each mbo record after a loss, and tells whether it may be of a snapshot whose start was lost.
+    /// Instruments' records interleave, so only an instrument's own can rule that out.
+    pub fn may_continue_lost_snapshot(&mut self, header: Header, action: u8) -> bool {
+        let instrument = self.known.entry(key(header.publisher, header.instrument)).or_default();
+        instrument.is_past_loss |= header.flags & SNAPSHOT == 0 || action == b'R';
+        !instrument.is_past_loss
+    }
+
+    /// The keys of the instruments that have ruled it out, in order.
+    pub fn past_loss(&self) -> Vec<u64> {
+        let past_loss = self.known.iter().filter(|(_, known)| known.is_past_loss);
+        let mut keys: Vec<_> = past_loss.map(|(&key, _)| key).collect();
+        keys.sort_unstable();
+        keys
+    }
+
+    pub fn restore_past_loss(&mut self, keys: &[u64]) {
+        keys.iter().for_each(|&key| self.known.entry(key).or_default().is_past_loss = true);
     }
 
     /// The instruments of this name now have this slot, and a book that starts from their next record.
@@ -297,7 +322,7 @@ impl Instrument {
         if self.slot.is_some() && self.slot != slot {
             // The id has gone to another symbol.
             self.pay_owed_tick(events);
-            *self = Self { owes_clear: self.owes_clear, ..Self::default() };
+            *self = Self { owes_clear: self.owes_clear, is_past_loss: self.is_past_loss, ..Self::default() };
         }
         self.slot = slot;
         self.full_name = full_name;
