@@ -5,6 +5,7 @@
 //! only the disagreement of two clocks, so there the members' turns decide: see [`Grouping`].
 
 use super::grouping::Grouping;
+use crate::decode::account::Account;
 use crate::decode::error::Decoded;
 use crate::event::Event;
 use crate::features::Recipe;
@@ -43,9 +44,20 @@ impl BasketCheck {
         events.iter().try_for_each(|event| self.take_event(event, names))
     }
 
-    /// At the end of the feed, or of the part that was asked for.
+    /// The verdict, were the feed to end here.
     pub fn conclude(&self, names: &[String]) -> Decoded<()> {
         self.grouping.verdict_at_end().map_or(Ok(()), |members| Err(grouped(members, names)))
+    }
+
+    /// Notes in the account if the times so far are too coarse to tell.
+    pub fn note_doubt(&self, names: &[String], account: &mut Account) {
+        let Some([earlier, later]) = self.grouping.doubt_at_end() else { return };
+        account.note(format_args!(
+            "the basket's ticks may be grouped by symbol: several of {:?} often follow several of {:?} with \
+             the same time. Unless that is their true order, rows hold books from the future; use \
+             finer times",
+            names[later], names[earlier]
+        ));
     }
 
     fn take_event(&mut self, event: &Event, names: &[String]) -> Decoded<()> {

@@ -24,6 +24,7 @@ use super::table::memory::{MemoryTable, open_memory};
 use super::traded::TradesCheck;
 use crate::decode::account::Account;
 use crate::decode::error::{FeedError, Result};
+use crate::event::Event;
 use crate::features::Recipe;
 
 /// How far a feed has come: in bytes as stored for files, rows for a table in memory,
@@ -58,6 +59,8 @@ pub struct Feed {
     extra: Option<ExtraJoin>,
     trades: TradesCheck,
     basket: BasketCheck,
+    /// The events that were read beyond `max_ticks`, unless the input failed after them.
+    past_cut: Option<Vec<Event>>,
     /// The input has ended, and the ticks that it owed have been read.
     is_settled: bool,
 }
@@ -136,6 +139,7 @@ impl Feed {
             extra,
             trades: TradesCheck::default(),
             basket: BasketCheck::default(),
+            past_cut: None,
             is_settled: false,
         })
     }
@@ -167,7 +171,7 @@ impl Feed {
         }
         self.sink.mark_new_days();
         if let Some(allowed) = &mut self.options.max_ticks {
-            self.sink.keep_ticks(allowed);
+            self.past_cut = Some(self.sink.keep_ticks(allowed)).filter(|_| self.failure.is_none());
             self.failure.take_if(|_| *allowed == 0);
         }
         self.check_members().inspect_err(|failure| self.failure = Some(failure.clone()))?;
@@ -216,13 +220,10 @@ impl Feed {
     /// Reads on, and tells whether there was anything left to read.
     fn fill(&mut self) -> Result<bool> {
         if self.options.max_ticks == Some(0) {
-            return self.check_grouping().map(|()| false);
+            self.look_past_cut()?;
+            return self.conclude_grouping().map(|()| false);
         }
-        let has_more = match &mut self.input {
-            Input::InTurn(files) => files.fill(&self.options, &mut self.sink)?,
-            Input::Merged(files) => files.fill(&self.options, &mut self.sink)?,
-        };
-        if has_more {
+        if self.read_input()? {
             return Ok(true);
         }
         if !std::mem::replace(&mut self.is_settled, true) {
@@ -239,7 +240,7 @@ impl Feed {
             return Err(self.error(format_args!("expected at least one tick, found none{causes}")));
         }
         self.check_basket()?;
-        self.check_grouping()?;
+        self.conclude_grouping()?;
         if self.checks_trades() {
             let trades = std::mem::take(&mut self.trades);
             trades
@@ -247,6 +248,32 @@ impl Feed {
                 .map_err(|problem| self.error(problem))?;
         }
         Ok(false)
+    }
+
+    fn read_input(&mut self) -> Result<bool> {
+        match &mut self.input {
+            Input::InTurn(files) => files.fill(&self.options, &mut self.sink),
+            Input::Merged(files) => files.fill(&self.options, &mut self.sink),
+        }
+    }
+
+    /// The first ticks of a sound feed can look grouped by chance, and nothing in them tells the two apart.
+    /// So the basket's check reads on for as long as they do. Damage past the cut only ends that.
+    fn look_past_cut(&mut self) -> Result<()> {
+        let Some(events) = self.past_cut.take().filter(|_| self.looks_grouped()) else { return Ok(()) };
+        let account = self.account().clone();
+        self.sink.output.events = events;
+        loop {
+            self.check_members()?;
+            self.sink.clear();
+            let is_stopped = self.options.stop.load(Ordering::Relaxed);
+            if is_stopped || !self.looks_grouped() || !self.read_input().unwrap_or(false) {
+                break;
+            }
+        }
+        self.sink.clear();
+        self.sink.output.account = account;
+        Ok(())
     }
 
     /// Refuses the latest batch if a basket would misread it.
@@ -258,8 +285,15 @@ impl Feed {
         self.basket.take(recipe, batch.symbols, batch.events).map_err(|problem| self.error(problem))
     }
 
-    fn check_grouping(&self) -> Result<()> {
-        self.basket.conclude(self.symbols()).map_err(|problem| self.error(problem))
+    fn looks_grouped(&self) -> bool {
+        self.basket.conclude(self.symbols()).is_err()
+    }
+
+    fn conclude_grouping(&mut self) -> Result<()> {
+        self.basket.conclude(self.symbols()).map_err(|problem| self.error(problem))?;
+        let output = &mut self.sink.output;
+        self.basket.note_doubt(&output.symbols.names, &mut output.account);
+        Ok(())
     }
 
     /// A basket with a member missing would never give a row.

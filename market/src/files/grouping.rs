@@ -8,15 +8,19 @@
 //! ```
 //!
 //! Under a slow clock a turn retraces the one before only by chance, and the symbols keep taking turns. So a
-//! feed is grouped if many of its turns retrace, or if a symbol has all its ticks in one turn, and time does not
-//! move on at the start or the end of that turn.
+//! feed is grouped if many of its turns retrace, or if a symbol has all its ticks in one turn, and time does
+//! not move on at the start or the end of that turn.
+//!
+//! Coarse times can hide it. `A 7  A 7  B 7  B 7  A 8  A 8` may be grouped within each second, or may be
+//! bursts in their true order. Such *tied* turns only raise a doubt.
 
 use crate::decode::levels::by_slot;
 
 /// With this many, a share of retracing turns is no chance.
 const RETRACES_TO_REFUSE: u64 = 32;
 /// Two symbols that are grouped within each period retrace at every second turn, and more do so more often.
-/// Ticks that interleave at random do so at fewer than one in six, whatever their clocks.
+/// Ticks that interleave at random do so at fewer than one in six, whatever their clocks. The same share
+/// serves for ties, which they make at one turn in four at most.
 const TURNS_PER_RETRACE: u64 = 3;
 
 /// The slots of two symbols whose turns showed it, in the order of the feed.
@@ -35,10 +39,13 @@ impl Turn {
         self.first_ns.max(before.first_ns) < self.last_ns.min(before.last_ns)
     }
 
-    /// It begins before the other's end, or both have several ticks and the times say nothing of their order.
+    /// Both have several ticks, and the times say nothing of their order.
+    fn is_tied_with(self, before: Self) -> bool {
+        self.ticks.min(before.ticks) > 1 && before.first_ns == self.last_ns
+    }
+
     fn is_no_later_than(self, before: Self) -> bool {
-        let is_tied = self.ticks.min(before.ticks) > 1 && before.first_ns == self.last_ns;
-        self.first_ns < before.last_ns || is_tied
+        self.first_ns < before.last_ns || self.is_tied_with(before)
     }
 }
 
@@ -60,6 +67,9 @@ pub struct Grouping {
     turns: u64,
     retraces: u64,
     last_retrace: Option<Witnesses>,
+    /// Those that were tied with it.
+    ties: u64,
+    last_tie: Option<Witnesses>,
     /// Of the days that have ended.
     single_turn: Option<Witnesses>,
 }
@@ -88,13 +98,28 @@ impl Grouping {
 
     /// The verdict on a feed that has ended, which may have been too short for [`take`](Self::take).
     pub fn verdict_at_end(&self) -> Option<Witnesses> {
-        let mut ended = self.clone();
-        ended.end_day();
+        let ended = self.ended();
         ended.single_turn.or(ended.frequent_retrace())
     }
 
+    /// Whether a feed that has ended had so many tied turns that it may be grouped.
+    pub fn doubt_at_end(&self) -> Option<Witnesses> {
+        let ended = self.ended();
+        ended.last_tie.filter(|_| ended.is_frequent(ended.ties))
+    }
+
+    fn ended(&self) -> Self {
+        let mut ended = self.clone();
+        ended.end_day();
+        ended
+    }
+
+    fn is_frequent(&self, turns: u64) -> bool {
+        turns * TURNS_PER_RETRACE >= self.turns
+    }
+
     fn frequent_retrace(&self) -> Option<Witnesses> {
-        self.last_retrace.filter(|_| self.retraces * TURNS_PER_RETRACE >= self.turns)
+        self.last_retrace.filter(|_| self.is_frequent(self.retraces))
     }
 
     fn end_turn(&mut self) {
@@ -105,6 +130,10 @@ impl Grouping {
         if turn.retraces(before) {
             self.retraces += 1;
             self.last_retrace = witnesses;
+        }
+        if turn.is_tied_with(before) {
+            self.ties += 1;
+            self.last_tie = witnesses;
         }
         if turn.is_no_later_than(before) {
             for long_turn in [before, turn].iter().filter(|turn| turn.ticks > 1) {

@@ -7,7 +7,7 @@ pub mod feed;
 pub mod format;
 pub mod formats;
 pub mod grouping;
-mod lines;
+pub mod lines;
 pub mod open;
 pub mod opening;
 pub mod options;

@@ -156,17 +156,19 @@ impl Sink {
         self.output.events.is_empty() && self.rows.is_empty()
     }
 
-    /// Drops what lies beyond `allowed` ticks or rows, and takes the rest from it.
-    pub fn keep_ticks(&mut self, allowed: &mut u64) {
+    /// Drops what lies beyond `allowed` ticks or rows, and takes the rest from it. Gives the dropped events.
+    pub fn keep_ticks(&mut self, allowed: &mut u64) -> Vec<Event> {
         let rows = self.rows.len().min(usize::try_from(*allowed).unwrap_or(usize::MAX));
         self.values.truncate(self.values.len() / self.rows.len().max(1) * rows);
         self.rows.truncate(rows);
         *allowed -= rows as u64;
-        self.output.events.retain(|event| {
-            let kept = *allowed > 0;
-            *allowed -= u64::from(kept && event.last);
-            kept
+        let kept = self.output.events.iter().take_while(|event| {
+            let is_kept = *allowed > 0;
+            *allowed -= u64::from(is_kept && event.last);
+            is_kept
         });
+        let count = kept.count();
+        self.output.events.split_off(count)
     }
 
     pub fn clear(&mut self) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use attick_market::{ColumnType, ExtraTable, Feed, FeedOptions, Purpose, Recipe};
+use attick_market::{ColumnType, ExtraTable, Feed, FeedError, FeedOptions, Purpose, Recipe};
 use rand::{Rng, SeedableRng};
 
 use crate::in_memory::Frame;
@@ -131,6 +131,54 @@ fn a_basket_takes_members_whose_clocks_disagree_or_who_follow_one_another() {
     }
     assert_eq!(read_brief_pair([("A", 1), ("A", 5), ("B", 5), ("B", 6)]).ticks().len(), 4);
     assert_eq!(read_brief_pair([("A", 0), ("B", 0), ("A", 0), ("B", 0)]).ticks().len(), 4);
+}
+
+/// The lines of the account, once the first `max_ticks` have been read.
+fn account_of_brief_pair(rows: &[(&str, i64)], max_ticks: Option<u64>) -> Result<Vec<String>, FeedError> {
+    let (_folder, paths) = files(&[("feed.csv", books(rows).replace("time_s", "time_us"))]);
+    let mut feed =
+        Feed::open(&paths, FeedOptions { max_ticks, ..options(r#", "basket": ["A", "B"]"#, None) })?;
+    let mut ticks = 0;
+    while let Some(batch) = feed.next_batch()? {
+        ticks += batch.events.iter().filter(|event| event.last).count() as u64;
+    }
+    assert_eq!(ticks, max_ticks.unwrap_or(rows.len() as u64));
+    Ok(feed.account().lines())
+}
+
+#[test]
+fn the_account_tells_of_turns_that_often_share_one_time() {
+    let tells = |rows: &[_], max_ticks| {
+        let lines = account_of_brief_pair(rows, max_ticks).unwrap();
+        lines.iter().any(|line| line.contains("may be grouped by symbol"))
+    };
+    let periods: Vec<_> = (7..57).flat_map(|at| [("A", at), ("A", at), ("B", at), ("B", at)]).collect();
+    assert!(tells(&periods, None));
+    assert!(tells(&periods, Some(40)));
+    let in_order = (100..400).map(|at| (if at % 4 < 2 { "A" } else { "B" }, at));
+    assert!(!tells(&periods[..8].iter().copied().chain(in_order).collect::<Vec<_>>(), None));
+}
+
+#[test]
+fn the_start_of_a_feed_is_refused_as_grouped_only_if_the_feed_is() {
+    let mut random = rand_pcg::Pcg64Mcg::seed_from_u64(5);
+    for lag_us in [15, 25, 40, 1000].repeat(5) {
+        let tick =
+            |at: i64| if random.random() { ("A", 2000 + 10 * at) } else { ("B", 2000 + 10 * at - lag_us) };
+        let sound: Vec<_> = (0..500).map(tick).collect();
+        for ticks in 1..20 {
+            account_of_brief_pair(&sound[..], Some(ticks)).unwrap();
+        }
+    }
+    for (periods, turn) in [(1, 2), (3, 2), (5000, 2), (1, 10_000)] {
+        let period = |period: i64| {
+            let turn_of = move |name| (0..turn).map(move |at| (name, 1 + period * turn + at));
+            turn_of("A").chain(turn_of("B"))
+        };
+        let grouped: Vec<_> = (0..periods).flat_map(period).collect();
+        let error = account_of_brief_pair(&grouped, Some(turn as u64 + 1)).unwrap_err().to_string();
+        assert!(error.contains("grouped by symbol"), "{error}");
+    }
 }
 
 #[test]
