@@ -46,4 +46,5 @@ pub use recorded::replay::{JournalEnd, ReplayedTick, replay_journal};
 pub use runner::Runner;
 pub use stream::{Stream, Workspace};
 pub use tick::error::TickError;
+pub use tick::stream_place::{Past, StreamPlace};
 pub use tick::topic::Answer;

@@ -20,6 +20,7 @@ use crate::tick::clock::Clock;
 use crate::tick::command::{self, Command, Envelope};
 use crate::tick::ready_row::ReadyRow;
 use crate::tick::shard::Arrival;
+use crate::tick::stream_place::StreamPlace;
 
 /// An engine whose shards are driven by hand. Nothing goes to its rings or counters until it goes live.
 pub struct Rerun {
@@ -108,12 +109,12 @@ impl Rerun {
     }
 
     /// Has a worker's shard take its next step. `published` gets each prediction that follows, with its
-    /// topic and whether its row begins a stream.
+    /// topic and its place in its stream.
     pub fn take(
         &mut self,
         worker: usize,
         step: Step,
-        mut published: impl FnMut(u32, &Prediction, bool),
+        mut published: impl FnMut(u32, &Prediction, StreamPlace),
     ) -> Result<(), EngineError> {
         let Assembly { shards, registry, .. } = &mut self.assembly;
         let shard = shards.get_mut(worker).ok_or(EngineError::Inconsistent("a step has no worker"))?;

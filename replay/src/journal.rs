@@ -14,7 +14,7 @@ use attick::{
 
 use crate::output::{Inputs, Kind, Output, PredictionFormat, PredictionWriter};
 use crate::printable::printable;
-use crate::resets::ResetMark;
+use crate::resets::ResetMarker;
 
 /// What is replayed, and where its rows go.
 pub struct JournalReplay {
@@ -65,6 +65,7 @@ struct Rows {
     output: Output,
     writer: PredictionWriter,
     output_names: Vec<String>,
+    resets: ResetMarker,
 }
 
 impl Rows {
@@ -74,15 +75,14 @@ impl Rows {
         let fits = move |found: &_| wanted.fits(found);
         let mut output = Output::claim(&settings.path, Kind::Predictions, settings.overwrite, fits)?;
         let writer = PredictionWriter::new(format, output.open()?, false)?;
-        Ok(Self { output, writer, output_names: output_names.into() })
+        Ok(Self { output, writer, output_names: output_names.into(), resets: ResetMarker::default() })
     }
 
     fn write(&mut self, tick: &ReplayedTick) -> anyhow::Result<()> {
         let expected = &self.output_names;
         let found = tick.output_names;
         ensure!(expected == found, "expected the outputs {expected:?} in every run, found {found:?}");
-        let mark = ResetMark { stream: tick.stream, is_reset: tick.begins_stream };
-        self.writer.write(tick.symbol, &tick.prediction, mark)
+        self.writer.write(tick.symbol, &tick.prediction, self.resets.mark(tick.place))
     }
 
     /// Gives the file its place or, if the replay did not reach the end, keeps the rows so far beside it.

@@ -2,6 +2,8 @@
 
 use attick::market::{Kind, Side};
 use attick::{Config, Engine, Event, Model};
+use attick_market::{Feed, FeedOptions};
+use attick_models::testing::Transformer;
 use parquet::file::reader::SerializedFileReader;
 
 use crate::folder::{Folder, rows};
@@ -53,7 +55,7 @@ fn a_result_without_quotes_is_not_up_to_date_for_them() {
 }
 
 #[test]
-fn a_journals_rows_mark_each_start_of_a_stream() {
+fn a_journals_rows_mark_each_reset_of_a_stream() {
     let folder = Folder::new();
     let journal = Some(folder.path("day.journal"));
     let config = Config { max_symbols: Some(2), journal, ..Config::default() };
@@ -71,7 +73,61 @@ fn a_journals_rows_mark_each_start_of_a_stream() {
     }
     drop(engine);
     folder.run("replay day.journal --quotes --out out.csv");
-    let marks: Vec<_> =
-        rows(&folder.read("out.csv")).iter().map(|row| row[row.len() - 2..].join(",")).collect();
-    assert_eq!(marks, ["1,0", "1,1", "1,0", "1,1", "1,0"]);
+    assert_eq!(marks(&folder.read("out.csv")), ["1,0", "1,0", "1,0", "1,1", "1,0"]);
+}
+
+/// Each row's `stream` and `reset`.
+fn marks(csv: &str) -> Vec<String> {
+    rows(csv).iter().map(|row| row[row.len() - 2..].join(",")).collect()
+}
+
+/// The marks in a table's replay, which must equal that of the journal of a gateway that got the same ticks.
+fn marks_of_feed_and_journal(folder: &Folder, model_name: &str, table: &str) -> Vec<String> {
+    folder.write("day.csv", table);
+    let model = Model::load(folder.path(model_name)).unwrap();
+    let journal = Some(folder.path("day.journal"));
+    let mut engine =
+        Engine::new(&model, Config { max_symbols: Some(2), journal, ..Config::default() }).unwrap();
+    let options = FeedOptions { purpose: attick_replay::purpose(&model).unwrap(), ..FeedOptions::default() };
+    let mut feed = Feed::open(&[folder.path("day.csv")], options).unwrap();
+    let mut symbols = 0;
+    while let Some(batch) = feed.next_batch().unwrap() {
+        for name in &batch.symbols[symbols..] {
+            engine.control().add_symbol(name).unwrap();
+        }
+        symbols = batch.symbols.len();
+        batch.events.iter().for_each(|event| engine.on_event(event).unwrap());
+        batch.rows().for_each(|row| engine.on_row(row.symbol, row.time_ns, row.values).unwrap());
+    }
+    drop(engine);
+    let replay = |input| {
+        folder.run(&format!("replay {input} --model {model_name} --quotes --out {input}.csv"));
+        marks(&folder.read(&format!("{input}.csv")))
+    };
+    let of_feed = replay("day.csv");
+    assert_eq!(of_feed, replay("day.journal"));
+    of_feed
+}
+
+#[test]
+fn a_feed_and_its_journal_mark_the_same_resets_of_books() {
+    let table = "time_s,symbol,status,ask_price_1,ask_size_1,bid_price_1,bid_size_1\n\
+                 10,A,ok,101,1,99,1\n11,B,ok,101,1,99,1\n12,A,gap,,,,\n13,A,ok,101,1,99,1\n\
+                 14,B,ok,101,1,99,1\n1,A,ok,101,1,99,1\n2,B,ok,101,1,99,1\n";
+    let found = marks_of_feed_and_journal(&Folder::new(), "model", table);
+    assert_eq!(found, ["0,0", "1,0", "0,0", "0,1", "1,0", "0,1", "1,1"]);
+
+    let folder = Folder::new();
+    let graph = Transformer { inputs: 4, ..Transformer::new(8, 2, 2, 16, 8) }.graph(0);
+    folder.save_model("pair", graph, Some(r#"{"levels": 1, "columns": ["spread"], "basket": ["A", "B"]}"#));
+    let found = marks_of_feed_and_journal(&folder, "pair", table);
+    assert_eq!(found, ["0,0", "0,0", "0,0", "0,1", "0,0", "0,0", "0,1"]);
+}
+
+#[test]
+fn a_feed_and_its_journal_mark_the_restart_after_an_overflow() {
+    let table = "time_s,a,b,c,d\n10,1,2,3,4\n11,3e38,-3e38,3e38,3e38\n12,1,2,3,4\n13,1,2,3,4\n1,1,2,3,4\n";
+    let folder = Folder::new();
+    assert_eq!(marks_of_feed_and_journal(&folder, "vectors", table), ["0,0", "0,0", "0,1", "0,0", "0,1"]);
+    assert_eq!(rows(&folder.read("day.csv.csv"))[1][3], "overflow");
 }

@@ -1,9 +1,12 @@
 //! What the feeding thread can read at once, with no ring, if the engine has no workers.
 
+use std::collections::VecDeque;
+
 use attick_market::Book;
 
 use super::parts::Engine;
 use crate::control::handle::Control;
+use crate::tick::stream_place::StreamPlace;
 use crate::tick::topic::Answer;
 
 impl Engine {
@@ -19,6 +22,21 @@ impl Engine {
     pub fn answer_of(&self, model: &Control) -> Option<Answer<'_>> {
         let topics = &self.own_shard().filter(|_| self.owns(model))?.tables.topics;
         topics.iter().find(|topic| topic.id == model.topic)?.answer()
+    }
+
+    /// From now on, keeps the [`StreamPlace`] of each prediction, of any model, for
+    /// [`next_place`](Self::next_place). This allocates room for `capacity` of them at least, and those that
+    /// find no room are dropped. It does nothing with workers.
+    pub fn keep_places(&mut self, capacity: usize) {
+        if let Some(shard) = self.own_shard_mut() {
+            shard.places = Some(VecDeque::with_capacity(capacity));
+        }
+    }
+
+    /// Takes the oldest of the places that were [kept](Self::keep_places).
+    #[inline]
+    pub fn next_place(&mut self) -> Option<StreamPlace> {
+        self.own_shard_mut()?.places.as_mut()?.pop_front()
     }
 
     /// A symbol's book after the events so far. `None` for an unknown symbol, and with workers.

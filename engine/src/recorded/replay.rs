@@ -1,6 +1,6 @@
 //! A journal's ticks, worked out again and set beside what was published.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::ops::ControlFlow;
 use std::path::Path;
 
@@ -15,6 +15,7 @@ use crate::journal::{Follower, JournalError, Published, Reader, Run, Step, Timel
 use crate::model::Model;
 use crate::platform::Platform;
 use crate::predictions::Prediction;
+use crate::tick::stream_place::StreamPlace;
 
 /// One tick of one model.
 pub struct ReplayedTick<'a> {
@@ -32,10 +33,8 @@ pub struct ReplayedTick<'a> {
     pub published_on: &'a Platform,
     /// What the replay runs on: the journal's device, and its instruction set if this CPU has that.
     pub replayed_on: &'a Platform,
-    /// The sequence of rows that the tick belongs to: its symbol's number, or 0 for a basket.
-    pub stream: u32,
-    /// The model read this tick with no history: it is the first of its stream, or the first since a reset.
-    pub begins_stream: bool,
+    /// The tick's stream, and what the model remembered of it.
+    pub place: StreamPlace,
 }
 
 impl ReplayedTick<'_> {
@@ -93,7 +92,6 @@ pub fn replay_journal(
         visit,
         symbols: HashMap::new(),
         output_names: HashMap::new(),
-        baskets: HashSet::new(),
         unpaired: Vec::new(),
     };
     replayer.learn_names();
@@ -132,7 +130,7 @@ impl From<JournalError> for Halt {
 /// A prediction as worked out now.
 struct Replayed {
     record: Published,
-    begins_stream: bool,
+    place: StreamPlace,
 }
 
 struct Replayer<'a, Visit> {
@@ -145,8 +143,6 @@ struct Replayer<'a, Visit> {
     /// These keep what has been removed, since one worker's ticks may be read after another's operations.
     symbols: HashMap<u32, String>,
     output_names: HashMap<u32, Vec<String>>,
-    /// The topics whose models read a basket.
-    baskets: HashSet<u32>,
     /// For each worker, the predictions whose published ones are yet to be read.
     unpaired: Vec<VecDeque<Replayed>>,
 }
@@ -160,18 +156,11 @@ impl<Visit: FnMut(ReplayedTick) -> ControlFlow<()>> Replayer<'_, Visit> {
         let names =
             registry.topics.iter().map(|(&topic, entry)| (topic, entry.wanted.model.output_names().into()));
         self.output_names.extend(names);
-        for (&topic, entry) in &registry.topics {
-            if entry.wanted.profile.is_basket {
-                self.baskets.insert(topic);
-            } else {
-                self.baskets.remove(&topic);
-            }
-        }
         self.unpaired.resize_with(registry.facts.setup.workers, VecDeque::new);
     }
 
     fn give(&mut self, replayed: &Replayed, published: Option<&Published>) -> Result<(), Halt> {
-        let &Replayed { record: ref replayed, begins_stream } = replayed;
+        let &Replayed { record: ref replayed, place } = replayed;
         if published.is_some_and(|published| published.topic != replayed.topic) {
             return Err(EngineError::Inconsistent("a prediction is of another model than its tick").into());
         }
@@ -186,8 +175,7 @@ impl<Visit: FnMut(ReplayedTick) -> ControlFlow<()>> Replayer<'_, Visit> {
             published,
             published_on: &self.published_on,
             replayed_on: &self.replayed_on,
-            stream: if self.baskets.contains(&replayed.topic) { 0 } else { prediction.symbol },
-            begins_stream,
+            place,
         };
         (self.visit)(tick).continue_value().ok_or(Halt::Asked)
     }
@@ -225,9 +213,8 @@ impl<Visit: FnMut(ReplayedTick) -> ControlFlow<()>> Follower for Replayer<'_, Vi
     }
 
     fn step(&mut self, worker: usize, step: Step) -> Result<(), Halt> {
-        let keep = |topic, prediction: &Prediction, begins_stream| {
-            self.unpaired[worker]
-                .push_back(Replayed { record: Published::new(topic, prediction), begins_stream })
+        let keep = |topic, prediction: &Prediction, place| {
+            self.unpaired[worker].push_back(Replayed { record: Published::new(topic, prediction), place })
         };
         Ok(self.rebuilder.rerun()?.take(worker, step, keep)?)
     }

@@ -20,6 +20,7 @@ pub mod served_stream;
 pub mod shard;
 pub mod snapshot;
 pub mod stream_copy;
+pub mod stream_place;
 pub mod swap;
 pub mod symbol_ids;
 pub mod tables;

@@ -13,6 +13,7 @@ use attick_process::{Footprint, Spans};
 use super::outage::Outage;
 use super::row_maker::RowMaker;
 use super::served_stream::StreamTable;
+use super::stream_place::Past;
 use super::work_ahead::WorkAhead;
 use crate::batch::Batch;
 use crate::error::StepError;
@@ -47,6 +48,8 @@ pub struct Profile {
 struct RowState {
     /// Somebody will read its answer. A window model saves most of its work on the other rows.
     is_wanted: bool,
+    /// Its stream was told to forget its past first.
+    restarts: bool,
     /// What the answer is worth, once the row has been run.
     verdict: Status,
 }
@@ -118,9 +121,9 @@ impl ServedModel {
     pub fn push(&mut self, key: usize, is_wanted: bool) -> Option<usize> {
         let served = self.streams.at(key);
         let row = self.batch.push(key, served.progress.restarts).ok()?;
-        served.progress.restarts = false;
+        let restarts = std::mem::take(&mut served.progress.restarts);
         served.progress.rows += 1;
-        self.rows.push(RowState { is_wanted: true, verdict: Status::Fault });
+        self.rows.push(RowState { is_wanted: true, restarts, verdict: Status::Fault });
         if self.profile.is_window {
             let earlier = std::mem::replace(&mut served.newest_row, row);
             if !is_wanted {
@@ -222,10 +225,15 @@ impl ServedModel {
         (verdict, if verdict.reaches_model() && !answer[0].is_nan() { answer } else { &[] })
     }
 
-    /// Whether a row that has been run is its stream's first since the start or a reset.
-    #[inline]
-    pub fn begins_stream(&self, row: usize) -> bool {
-        self.batch.position(row) == 0
+    /// What the stream remembered before a row that has been run.
+    pub fn past(&self, row: usize) -> Past {
+        if self.rows[row].restarts {
+            Past::Reset
+        } else if self.batch.position(row) == 0 {
+            Past::Empty
+        } else {
+            Past::Kept
+        }
     }
 
     /// Keeps a row and its answer beyond the end of the batch.

@@ -1,5 +1,6 @@
 //! One thread's share of an engine. Every event, row and command of its symbols passes through here.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use attick_market::{Event, MarketError, Quote, Status};
@@ -11,6 +12,7 @@ use super::counts::ShardCounts;
 use super::error::TickError;
 use super::ready_row::ReadyRow;
 use super::served_model::ServedModel;
+use super::stream_place::StreamPlace;
 use super::tables::{Symbol, Tables};
 use super::topic::Answer;
 use crate::error::StepError;
@@ -56,6 +58,8 @@ pub struct Shard {
     pub counts: Arc<ShardCounts>,
     /// Notes each step for the journal, if there is one.
     pub recorder: Option<Recorder>,
+    /// Of the published predictions, if the caller has asked for them. It never grows.
+    pub places: Option<VecDeque<StreamPlace>>,
     settings: Settings,
     clock: Clock,
     waiting: Vec<WaitingTick>,
@@ -85,6 +89,7 @@ impl Shard {
             inbox,
             counts,
             recorder: None,
+            places: None,
             settings,
             clock: Clock::new(),
             waiting: Vec::with_capacity(settings.max_batch),
@@ -227,10 +232,12 @@ impl Shard {
     }
 
     /// Runs the waiting ticks, and hands each topic's prediction of each to `on_prediction`, in the order of
-    /// the ticks. Only when `IS_LIVE` are they also published and counted. Otherwise `on_prediction` also
-    /// learns whether the tick begins a stream.
+    /// the ticks. When `IS_LIVE` they are published and counted instead.
     #[inline]
-    pub fn run_batch<const IS_LIVE: bool>(&mut self, mut on_prediction: impl FnMut(u32, &Prediction, bool)) {
+    pub fn run_batch<const IS_LIVE: bool>(
+        &mut self,
+        mut on_prediction: impl FnMut(u32, &Prediction, StreamPlace),
+    ) {
         let Some(last) = self.waiting.len().checked_sub(1) else { return };
         self.record(Step::EndOfBatch);
         if self.is_backlog_deep {
@@ -262,7 +269,10 @@ impl Shard {
                 };
                 let id = topic.id;
                 let keeps = self.settings.keeps_answers && index == last;
-                let begins_stream = !IS_LIVE && topic.begins_stream(index);
+                if let Some(places) = self.places.as_mut().filter(|places| places.len() < places.capacity()) {
+                    places.push_back(topic.place(index, tick.symbol));
+                }
+                let place = (!IS_LIVE).then(|| topic.place(index, tick.symbol));
                 topic.complete(index, &base, keeps, |publisher, counts, Answer { prediction, row }| {
                     if IS_LIVE {
                         publisher.publish(&prediction);
@@ -274,7 +284,9 @@ impl Shard {
                     if let Some(recorder) = &mut self.recorder {
                         recorder.prediction(id, &prediction);
                     }
-                    on_prediction(id, &prediction, begins_stream);
+                    if let Some(place) = place {
+                        on_prediction(id, &prediction, place);
+                    }
                 });
             }
         }

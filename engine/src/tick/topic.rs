@@ -10,6 +10,7 @@ use super::counts::TickCounts;
 use super::ready_row::ReadyRow;
 use super::row_maker::RowMaker;
 use super::served_model::ServedModel;
+use super::stream_place::{Past, StreamPlace};
 use super::swap::{Changed, Course, Swap};
 use crate::error::StepError;
 use crate::predictions::{Prediction, Publisher};
@@ -173,13 +174,12 @@ impl Topic {
         Self::answering(&mut self.wanted, &mut self.swap, entry).run_through(row)
     }
 
-    /// Whether the model read a tick that has been run with no history before it.
-    #[inline]
-    pub fn begins_stream(&mut self, tick: usize) -> bool {
+    /// Where a tick of this symbol stands, once it has been run.
+    pub fn place(&mut self, tick: usize, symbol: u32) -> StreamPlace {
         let entry = self.entries[tick];
-        entry
-            .row
-            .is_some_and(|row| Self::answering(&mut self.wanted, &mut self.swap, entry).begins_stream(row))
+        let model = Self::answering(&mut self.wanted, &mut self.swap, entry);
+        let stream = if model.profile.is_basket { 0 } else { symbol };
+        StreamPlace { stream, past: entry.row.map_or(Past::Unread, |row| model.past(row)) }
     }
 
     /// Completes the prediction of a tick that has been run, and hands it and its row to `publish`. With

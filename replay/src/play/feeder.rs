@@ -18,7 +18,7 @@ use super::sizes;
 use super::timer::Timer;
 use crate::output::PredictionWriter;
 use crate::report::Report;
-use crate::resets::{ResetFinder, ResetMark};
+use crate::resets::{ResetMark, ResetMarker};
 use crate::statics::Statics;
 use crate::timing::Timing;
 
@@ -39,8 +39,8 @@ pub struct Feeder<'a> {
     /// Only for throughput. It would flatter latencies, as a live gateway cannot see the events to come.
     looks_ahead: bool,
     timer: Option<Timer>,
-    /// Only where the writer or the observer wants them, since it builds every book a second time.
-    resets: Option<ResetFinder>,
+    /// Only where the writer or the observer wants them.
+    resets: Option<ResetMarker>,
     pub writer: Option<PredictionWriter>,
     /// Needs a timer.
     pub report: Option<Report>,
@@ -87,7 +87,8 @@ impl Feeder<'_> {
     /// it.
     pub fn run(&mut self, feed: &mut Feed, on_progress: impl FnMut(Progress)) -> anyhow::Result<()> {
         if self.observer.is_some() || self.writer.as_ref().is_some_and(PredictionWriter::has_quotes) {
-            self.resets = Some(ResetFinder::new(feed.recipe())?);
+            self.engine.keep_places(self.turn_ticks);
+            self.resets = Some(ResetMarker::default());
         }
         let fed = self.hand_in_all(feed, on_progress);
         self.end_turn().and(fed)
@@ -131,14 +132,12 @@ impl Feeder<'_> {
                 _ => break,
             };
             self.add_symbols(batch.symbols)?;
-            // The engine refuses the same event, and says more about it, so its error comes first.
-            let found = self.resets.iter_mut().try_for_each(|resets| resets.take_batch(&batch));
             if let Some(timer) = &mut self.timer {
                 // A gateway reserves its books at the start, so their growth is not charged to a tick.
                 self.engine.make_room(batch.events)?;
                 timer.excuse(start);
             }
-            self.hand_in(batch).and(found)?;
+            self.hand_in(batch)?;
         }
         Ok(())
     }
@@ -234,7 +233,8 @@ impl Feeder<'_> {
                 report.take_tick(&prediction, due, latency.as_nanos() as u64);
             }
             let mark = match &mut self.resets {
-                Some(resets) => resets.next_mark().context("a book is past the limits of a recorded feed")?,
+                Some(resets) => resets
+                    .mark(self.engine.next_place().context("expected a place for each tick, found none")?),
                 None => ResetMark::default(),
             };
             if let Some(observer) = &mut self.observer {
