@@ -145,6 +145,8 @@ impl From<EngineError> for Exit {
             File { .. } | Journal(_) | Inconsistent(_) => AttickErrorFile,
             SwapUnderWay(_) | CheckpointUnderWay | Busy => AttickErrorBusy,
             Stopped | Forked | Thread(_) | Market(_) => AttickErrorStopped,
+            // A missing device is this error wherever a model is prepared. `AttickErrorDevice` is for a tick.
+            JournalsDevice { .. } => AttickErrorModel,
             _ => AttickErrorModel,
         };
         fail(code, error)
