@@ -212,7 +212,7 @@ def test_a_silence_ends_a_horizon_with_a_separate_book_and_with_no_reset_column(
         attick.labels(rows, book=quotes[:4])
 
 
-@pytest.mark.parametrize("basket", [None, ["A", "B"]])
+@pytest.mark.parametrize("basket", [[], ["A", "B"]])
 def test_no_file_of_predictions_lets_a_label_cross_a_silent_break(basket, path):
     """A model with no memory is never `warming`, and after the break A's first tick is one-sided."""
     times_ms = np.array([0, 10, 100, 110, 600_000, 600_010, 600_020, 600_110, 600_120])
