@@ -142,7 +142,7 @@ impl Writer<'_> {
                 // long.
                 let is_long = wait.is_exchange && self.blocks.meet_through_l2();
                 self.wanted = next_wait + if is_long { 1 } else { 2 };
-                if wait.is_exchange {
+                if is_long {
                     // Or the assembler starts the loads before the sends, which then wait behind them.
                     self.text.lines("block_sync();");
                 }

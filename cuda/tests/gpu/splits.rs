@@ -21,7 +21,7 @@ on_both!(
 /// The generated code of the resident kernel.
 fn resident(graph: &Graph, team: Option<Team>) -> String {
     let source = source_with(graph, &Options { team, ..options(L2, 1) }).unwrap();
-    source[source.rfind("KERNEL void resident").unwrap()..].into()
+    source[source.rfind("void resident(").unwrap()..].into()
 }
 
 fn blocks_share_a_heads_columns(device: &Device) {
