@@ -15,7 +15,7 @@ unexport PYTHONDONTWRITEBYTECODE
 export VIRTUAL_ENV := $(abspath $(VENV))
 
 .PHONY: bench bench-search bench-tools bench-windows test test-rust test-c test-python test-exported
-.PHONY: develop lint install installs soak test-arm timings wheel wheel-tools
+.PHONY: develop lint install installs soak test-arm test-backtest timings wheel wheel-tools
 .NOTPARALLEL:
 
 test: test-rust test-c test-python test-exported
@@ -39,6 +39,12 @@ test-exported: develop
 	PYTHONPATH=bench/peers $(BIN)/python bindings/python/tests/operations.py target/exported
 	PYTHONPATH=bench/peers $(BIN)/python bindings/python/tests/step_cells.py target/exported
 	ATTICK_TEST_MODELS=$(CURDIR)/target/exported cargo test --workspace --exclude attick-python --test gpu exported_models
+
+# hftbacktest holds NumPy back, so it has an environment of its own.
+test-backtest: develop
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(VENV)-backtest
+	$(BIN)/uv pip install --quiet --python $(VENV)-backtest/bin/python --group backtest
+	PYTHONPATH=bindings/python $(VENV)-backtest/bin/python tests/backtest.py
 
 # Installs the package from this checkout, in the profile that the Rust tests use.
 develop: $(INSTALLED)
@@ -88,6 +94,7 @@ test-arm:
 lint: $(INSTALLED)
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets -- -D warnings
+	RUSTDOCFLAGS="-D warnings" cargo doc --workspace --exclude attick-python --no-deps
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy

@@ -21,6 +21,7 @@ static COUNTS: LazyLock<Mutex<Counts>> = LazyLock::new(Mutex::default);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
 pub enum Condition {
+    /// Kernels run.
     Working,
     /// Kernels stand still wherever they are, until it works again.
     Stalled,
