@@ -14,11 +14,13 @@
 #include <unistd.h>
 
 #include <array>
+#include <charconv>
 #include <chrono>
 #include <iostream>
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <system_error>
 
 namespace {
@@ -222,6 +224,13 @@ private:
     std::uint64_t requests_ = 0;
 };
 
+std::uint16_t parse_port(std::string_view text) {
+    std::uint16_t port;
+    auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), port);
+    if (error == std::errc{} && end == text.data() + text.size()) return port;
+    throw std::runtime_error("expected a port from 0 to 65535, found " + std::string(text));
+}
+
 }  // namespace
 
 int main(int argc, char **argv) {
@@ -231,8 +240,9 @@ int main(int argc, char **argv) {
         return 2;
     }
     try {
+        std::uint16_t port = parse_port(argv[1]);
         Gateway gateway(argv[2], argv[3], {argv + first_symbol, argv + argc});
-        Line line(static_cast<std::uint16_t>(std::stoul(argv[1])));
+        Line line(port);
         gateway.run(line);
     } catch (const std::exception &error) {
         std::cerr << "gateway: " << error.what() << '\n';

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 
 use attick_replay::printable;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{bench, book, features, inspect, interrupt, journal, replay, status, tail, terminal, verify};
 
@@ -58,7 +58,7 @@ fn parse_and_run(arguments: Vec<OsString>) -> Result<anyhow::Result<()>, clap::E
     if let Err(error) = interrupt::survive_file_size_limit() {
         return Ok(Err(error.into()));
     }
-    match journal::is_wanted(&arguments) {
+    match journal::is_wanted(&arguments, &Cli::command()) {
         true => journal::Command::try_parse_from(arguments).map(journal::run),
         false => Cli::try_parse_from(arguments).map(|cli| run(cli.command)),
     }

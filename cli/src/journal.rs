@@ -63,11 +63,17 @@ pub struct RowArgs {
     overwrite: bool,
 }
 
-/// Whether a command line, the program's name first, replays or verifies a journal.
-pub fn is_wanted(arguments: &[OsString]) -> bool {
-    let [_, command, rest @ ..] = arguments else { return false };
-    (command == "replay" || command == "verify")
-        && rest.iter().any(|argument| is_journal(Path::new(argument)))
+/// Whether a command line, the program's name first, replays or verifies a journal. `usual` is the parser for
+/// feeds, which tells a file to read from an option's value.
+pub fn is_wanted(arguments: &[OsString], usual: &clap::Command) -> bool {
+    let name = arguments.get(1).filter(|&name| name == "replay" || name == "verify");
+    let Some(command) = name.and_then(|name| usual.find_subcommand(name)) else { return false };
+    let takes_value = |argument: &OsString| {
+        let long = argument.to_str().and_then(|argument| argument.strip_prefix("--"));
+        let mut options = command.get_opts().filter(|option| option.get_action().takes_values());
+        long.is_some() && options.any(|option| option.get_long() == long)
+    };
+    arguments[1..].windows(2).any(|pair| !takes_value(&pair[0]) && is_journal(Path::new(&pair[1])))
 }
 
 pub fn run(command: Command) -> anyhow::Result<()> {
@@ -84,6 +90,7 @@ pub fn run(command: Command) -> anyhow::Result<()> {
             // A reader that has gone must not turn a failure into a quiet success.
             let _ = write!(io::stdout(), "{summary}");
             ensure!(summary.compared() > 0, "expected predictions in the journal, found none");
+            ensure!(!summary.used_no_given_model(), "expected predictions of a --model, found only others");
             ensure!(summary.differing == 0, "the replay differs from what was published");
             Ok(())
         }

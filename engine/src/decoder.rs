@@ -1,9 +1,10 @@
 //! A venue's bytes straight into an engine.
 
 use std::ops::Deref;
+use std::path::Path;
 use std::sync::Arc;
 
-use attick_market::{self as market, DecodeError, Event, WireFormat};
+use attick_market::{self as market, DecodeError, Event, Kind, WireFormat};
 
 use crate::control::error::EngineError;
 use crate::control::feed::Feed;
@@ -30,6 +31,8 @@ pub struct Decoder {
     served: Box<[Option<u32>]>,
     changes_seen: u64,
     mark: DecoderMark,
+    /// It was not there before a restart, so it cannot tell what the books from then have missed.
+    is_new: bool,
 }
 
 /// What went wrong with some bytes. All of them have been used, and the decoder goes on.
@@ -50,17 +53,20 @@ impl Decoder {
     /// As a replay does, it passes over the streams, and refuses the schemas, that are too poor for the
     /// engine's models, also for those that come later. For as long as it lives, the engine refuses a model
     /// that reads more than its feed has been found to have.
+    ///
+    /// If it is the first to feed a book that comes from before a restart, that book is in a gap until the
+    /// venue clears it. Only the decoder that a restart gives back knows what has been missed.
     pub fn new(control: &Control, format: WireFormat) -> Result<Self, EngineError> {
         let decoder = Self::adopt(control, market::Decoder::new(format), DecoderMark::default())?;
         // With the lock, so as not to count a model that is about to be refused.
         control.shared.with_registry(|registry| {
             decoder.feed.iter().try_for_each(|feed| feed.require(registry.facts.needs.get()))
         })?;
-        Ok(decoder)
+        Ok(Self { is_new: true, ..decoder })
     }
 
-    /// `inner` is new, or comes from this engine's own journal. So any id that it serves is right, or no
-    /// symbol's.
+    /// `inner` is new, or comes from this engine's own journal or checkpoint. So any id that it serves is
+    /// right, or no symbol's.
     pub(crate) fn adopt(
         control: &Control,
         mut inner: market::Decoder,
@@ -74,7 +80,15 @@ impl Decoder {
         let facts = control.shared.facts.clone();
         let slots = facts.shape.max_symbols;
         inner.reserve(slots);
-        Ok(Self { inner, facts, feed, served: vec![None; slots].into(), changes_seen: 0, mark })
+        Ok(Self {
+            inner,
+            facts,
+            feed,
+            served: vec![None; slots].into(),
+            changes_seen: 0,
+            mark,
+            is_new: false,
+        })
     }
 
     /// Before the first MoldUDP64 packet: wants the session from this message on, and not from the first that
@@ -168,10 +182,28 @@ impl Engine {
         self.decode(decoder, Call::GiveUp, 0)
     }
 
+    /// Like [`checkpoint`](Self::checkpoint), and the file holds these decoders too, so that their feeds can
+    /// go on with no journal. [`resume_with_decoders`](Self::resume_with_decoders) gives them back.
+    pub fn checkpoint_with_decoders(
+        &mut self,
+        path: impl AsRef<Path>,
+        decoders: &[&Decoder],
+    ) -> Result<(), EngineError> {
+        if !decoders.iter().all(|decoder| self.has_made(decoder)) {
+            return Err(EngineError::OtherEngine);
+        }
+        self.checkpoint_with_saved(path.as_ref(), decoders.iter().map(|decoder| decoder.save()).collect())
+    }
+
+    #[inline]
+    fn has_made(&self, decoder: &Decoder) -> bool {
+        Arc::ptr_eq(&decoder.facts, &self.control().shared.facts)
+    }
+
     #[inline]
     fn decode(&mut self, decoder: &mut Decoder, call: Call, received_ns: i64) -> Result<(), BytesError> {
         self.check_process()?;
-        if !Arc::ptr_eq(&decoder.facts, &self.control().shared.facts) {
+        if !self.has_made(decoder) {
             return Err(BytesError::OtherEngine);
         }
         self.recorder.iter_mut().for_each(|recorder| recorder.begin_decoding());
@@ -187,9 +219,15 @@ impl Engine {
             self.recorder.iter_mut().for_each(|recorder| recorder.set_needs(&decoder.mark, needs));
         }
         let mut handled = Ok(());
+        let is_new = decoder.is_new;
         let hand_in = |events: &[Event], tag| {
+            let receipt = Receipt { received_ns, tag };
             for event in events {
-                handled = handled.and(self.push_decoded(event, Receipt { received_ns, tag }));
+                if is_new && self.resumed.is_unfed(event.symbol) {
+                    let gap = Event::new(Kind::Gap, event.symbol, event.time_ns).more();
+                    handled = handled.and(self.push_decoded(&gap, receipt));
+                }
+                handled = handled.and(self.push_decoded(event, receipt));
             }
         };
         let decoded = match call {

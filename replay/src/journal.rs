@@ -54,10 +54,20 @@ pub struct JournalSummary {
     first_difference: Option<String>,
     /// What published the ticks and what replayed them, each pair once.
     platforms: Vec<(Platform, Platform)>,
+    /// The models that were at hand, the embedded one last.
+    models: Vec<ModelUse>,
     /// Ticks of other models than the one whose rows were written.
     unwritten: u64,
     /// The rows went to standard output, so nothing else may.
     pub used_standard_output: bool,
+}
+
+/// How many of the ticks one model answered.
+struct ModelUse {
+    version: u64,
+    /// `None` for the embedded model.
+    file: Option<PathBuf>,
+    ticks: u64,
 }
 
 /// The file of rows. It is begun at the first tick, which tells the model's outputs.
@@ -104,7 +114,13 @@ impl JournalReplay {
         let models = loaded.collect::<Result<Vec<_>, _>>()?;
         let checkpoint = self.checkpoint.as_ref().map(Checkpoint::read).transpose()?;
 
-        let mut summary = JournalSummary::default();
+        let unused = |(index, model): (usize, &Model)| ModelUse {
+            version: model.version(),
+            file: self.models.get(index).cloned(),
+            ticks: 0,
+        };
+        let mut summary =
+            JournalSummary { models: models.iter().enumerate().map(unused).collect(), ..Default::default() };
         let mut rows = None;
         let mut written = Ok(());
         let end = replay_journal(&self.journal, &models, checkpoint.as_ref(), |tick| {
@@ -169,6 +185,8 @@ impl JournalReplay {
 impl JournalSummary {
     fn count(&mut self, tick: &ReplayedTick) {
         self.ticks += 1;
+        let model = self.models.iter_mut().find(|model| model.version == tick.prediction.model_version);
+        model.into_iter().for_each(|model| model.ticks += 1);
         let is_known = |(published_on, replayed_on): &(Platform, Platform)| {
             published_on == tick.published_on && replayed_on == tick.replayed_on
         };
@@ -193,6 +211,12 @@ impl JournalSummary {
         }
     }
 
+    /// Whether models were given, and the embedded one answered every tick all the same.
+    pub fn used_no_given_model(&self) -> bool {
+        let mut given = self.models.iter().filter(|model| model.file.is_some()).peekable();
+        given.peek().is_some() && given.all(|model| model.ticks == 0)
+    }
+
     /// The ticks that could be compared with what was published.
     pub fn compared(&self) -> u64 {
         self.ticks - self.unrecorded
@@ -215,6 +239,15 @@ impl Display for JournalSummary {
             }
         }
         writeln!(out, "ticks      {}", self.ticks)?;
+        for ModelUse { version, file, ticks } in &self.models {
+            let name = file.as_ref().map(|file| printable(&file.to_string_lossy()).to_string());
+            match (name, ticks) {
+                (Some(name), 0) => writeln!(out, "unused     {version:016x} ({name}) answered no tick")?,
+                (Some(name), _) => writeln!(out, "model      {version:016x} ({name}), ticks {ticks}")?,
+                (None, 0) => {}
+                (None, _) => writeln!(out, "model      {version:016x} (embedded), ticks {ticks}")?,
+            }
+        }
         if self.unwritten > 0 {
             writeln!(out, "unwritten  {} are of other models; --served chooses one", self.unwritten)?;
         }

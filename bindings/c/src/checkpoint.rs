@@ -82,13 +82,51 @@ pub unsafe extern "C" fn attick_engine_checkpoint(
     })
 }
 
+/// Like attick_engine_checkpoint, and the file holds these decoders too, so that their feeds can go on with
+/// no journal. attick_engine_recovered_decoder gives them back.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn attick_engine_checkpoint_with_decoders(
+    engine: Option<&mut AttickEngine>,
+    file: *const c_char,
+    decoders: *const *const AttickDecoder,
+    decoder_count: usize,
+) -> AttickCode {
+    call(|| {
+        // SAFETY: the caller gives null or a string.
+        let file = unsafe { path(file, "file") }?;
+        // SAFETY: the caller gives null or that many decoders.
+        let decoders = unsafe { handles(decoders, decoder_count, "decoders", "a decoder") }?;
+        let decoders: Vec<_> = decoders.iter().map(|decoder| &decoder.0).collect();
+        with_engine(engine, |engine| engine.checkpoint_with_decoders(file, &decoders))
+    })
+}
+
 /// # Safety
-/// `models` is null, or points to `count` pointers, each of which is null or a model.
-unsafe fn all_models(models: *const *const AttickModel, count: usize) -> Result<Vec<Model>, Exit> {
+/// `start` is null, or points to `count` pointers, each of which is null or a live handle.
+unsafe fn handles<'a, T>(
+    start: *const *const T,
+    count: usize,
+    all: &str,
+    one: &str,
+) -> Result<Vec<&'a T>, Exit> {
     // SAFETY: the caller vouches for the array.
-    let pointers = unsafe { array(models, count, "models") }?;
+    let pointers = unsafe { array(start, count, all) }?;
     // SAFETY: the caller vouches for each pointer.
-    pointers.iter().map(|model| Ok(given(unsafe { model.as_ref() }, "a model")?.0.clone())).collect()
+    pointers.iter().map(|handle| given(unsafe { handle.as_ref() }, one)).collect()
+}
+
+/// # Safety
+/// As for [`handles`].
+unsafe fn all_models(models: *const *const AttickModel, count: usize) -> Result<Vec<Model>, Exit> {
+    // SAFETY: the caller vouches for the handles.
+    let models = unsafe { handles(models, count, "models", "a model") }?;
+    Ok(models.iter().map(|model| model.0.clone()).collect())
+}
+
+impl From<Recovered> for AttickEngine {
+    fn from(Recovered { engine, decoders, inputs }: Recovered) -> Self {
+        Self { engine: Fragile::new(engine), recovered_decoders: decoders.into(), recovered_inputs: inputs }
+    }
 }
 
 /// An engine that goes on from a checkpoint alone, with the same symbols, ids, books, sequences and swaps.
@@ -108,13 +146,13 @@ pub unsafe extern "C" fn attick_engine_resume(
         let config = unsafe { AttickConfig::read(config) }?;
         // SAFETY: the caller gives null or a string.
         let checkpoint = Checkpoint::read(unsafe { path(checkpoint_file, "checkpoint_file") }?)?;
-        Ok(AttickEngine::new(Engine::resume(&models, config, &checkpoint)?))
+        Ok(Engine::resume_with_decoders(&models, config, &checkpoint)?.into())
     })
 }
 
 /// The engine that wrote the config's journal, as it was at the last record; it goes on writing that journal.
 /// With no journal yet it is attick_engine_resume or, with no checkpoint either, attick_engine_new with the
-/// first model.
+/// first model. A checkpoint whose own journal is missing is refused.
 ///
 /// `checkpoint_file` may be null, or name no file yet. It spares the engine the journal before it, and
 /// `models` must hold every model that the rest names. The number of workers must be as before, and the
@@ -134,17 +172,13 @@ pub unsafe extern "C" fn attick_engine_recover(
         let config = unsafe { AttickConfig::read(config) }?;
         // SAFETY: the caller gives null or a string.
         let checkpoint = unsafe { optional_path(checkpoint_file) };
-        let Recovered { engine, decoders, inputs } = Engine::recover(&models, config, checkpoint)?;
-        Ok(AttickEngine {
-            engine: Fragile::new(engine),
-            recovered_decoders: decoders.into(),
-            recovered_inputs: inputs,
-        })
+        Ok(Engine::recover(&models, config, checkpoint)?.into())
     })
 }
 
 /// The next of the decoders that a recovered engine had been given bytes through, in the order of first use,
-/// as it was after the last of them. ATTICK_EMPTY if none is left.
+/// as it was after the last of them. From a checkpoint alone, the next of those that it was taken with.
+/// ATTICK_EMPTY if none is left.
 #[unsafe(no_mangle)]
 pub extern "C" fn attick_engine_recovered_decoder(
     engine: Option<&mut AttickEngine>,

@@ -19,7 +19,8 @@ pub const ATTICK_MOLD_HEADER_BYTES: usize = 20;
 /// that have been added to its engine, by name, and belongs to the thread that hands in events.
 pub struct AttickDecoder(pub(crate) Decoder);
 
-/// `format` is "itch", "mold", "dbn" or "binance".
+/// `format` is "itch", "mold", "dbn" or "binance". If the decoder is the first to feed a book that comes from
+/// before a restart, that book is in a gap until the venue clears it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn attick_decoder_new(
     control: Option<&AttickControl>,

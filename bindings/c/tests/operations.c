@@ -153,6 +153,13 @@ static void test_a_lost_packet_across_a_restart(void) {
 
     gateway = start("bytes.journal", NULL);
     OK(attick_engine_recovered_decoder(gateway.engine, &decoder));
+    const AttickDecoder *decoders[] = {decoder};
+    OK(attick_engine_checkpoint_with_decoders(gateway.engine, "bytes.checkpoint", decoders, 1));
+    attick_decoder_free(decoder);
+    stop(gateway);
+
+    gateway = start(NULL, "bytes.checkpoint");
+    OK(attick_engine_recovered_decoder(gateway.engine, &decoder));
     OK(attick_decoder_missing(decoder, &first, &count));
     OK(attick_decoder_request(decoder, request, sizeof request));
     CHECK(first == 2 && count == 2 && !memcmp(request, "SESSION001\0\0\0\0\0\0\0\2\0\2", sizeof request));

@@ -174,6 +174,16 @@ impl Engine {
         self.engine().end_bytes(decoder.inner()).map_err(raise_from)
     }
 
+    /// Says that a decoder's connection has broken: half a record is dropped, and its books are in a gap.
+    fn disconnect(&mut self, decoder: &mut Decoder) -> PyResult<()> {
+        self.engine().disconnect(decoder.inner()).map_err(raise_from)
+    }
+
+    /// Stops waiting for lost MoldUDP64 packets. If any are missing, every book is in a gap.
+    fn give_up(&mut self, decoder: &mut Decoder) -> PyResult<()> {
+        self.engine().give_up(decoder.inner()).map_err(raise_from)
+    }
+
     /// The oldest prediction that has not been polled, or None. If more than `capacity` have waited, it
     /// raises RuntimeError once, and goes on with those that are left.
     fn poll(&mut self, py: Python<'_>) -> PyResult<Option<Prediction>> {
@@ -222,6 +232,23 @@ impl Decoder {
     #[getter]
     fn request(&mut self) -> Option<Vec<u8>> {
         self.inner().request().map(Vec::from)
+    }
+
+    /// For MoldUDP64, the number of the next message that is due, once that is known; else None.
+    #[getter]
+    fn next_sequence(&mut self) -> Option<u64> {
+        self.inner().next_sequence()
+    }
+
+    /// Before the first MoldUDP64 packet: wants the session from this message on, and not from the first that
+    /// comes.
+    fn recover_from(&mut self, sequence: u64) {
+        self.inner().recover_from(sequence);
+    }
+
+    /// How long a lost MoldUDP64 packet is waited for, by the times in the later ones. By default a second.
+    fn set_patience_ns(&mut self, patience_ns: i64) {
+        self.inner().set_patience_ns(patience_ns);
     }
 
     /// What has been passed over, and why.

@@ -1,5 +1,6 @@
 """attick.Engine, driven as a backtester would, against attick.replay."""
 
+import struct
 import subprocess
 from pathlib import Path
 
@@ -85,6 +86,40 @@ def test_bytes_in_any_pieces_give_what_a_replay_of_their_file_gives(format, name
     engine.end_bytes(decoder)
     assert_polls(engine, want)
     assert decoder.missing is None
+
+
+def order_packet(sequence):
+    """One ITCH order for AAPL, whose id is its sequence number and which comes two seconds after the last."""
+    side, price = (b"B", 100) if sequence % 2 else (b"S", 200)
+    time = (sequence * 2 * 10**9).to_bytes(6, "big")
+    message = struct.pack(">cHH6sQcI8sI", b"A", 1, 0, time, sequence, side, 10, b"AAPL    ", price)
+    return struct.pack(">10sQHH", b"SESSION001", sequence, 1, len(message)) + message
+
+
+def test_lost_packets_are_asked_for_or_given_up():
+    engine = attick.Engine()
+    engine.add_symbol("AAPL")
+    decoder = engine.decoder("mold")
+    decoder.recover_from(1)
+    decoder.set_patience_ns(10**12)
+    for sequence in (2, 3, 4):
+        engine.on_bytes(decoder, order_packet(sequence))
+    assert (decoder.missing, decoder.request) == ((1, 2), struct.pack(">10sQH", b"SESSION001", 1, 1))
+    engine.on_bytes(decoder, order_packet(1))
+    engine.on_bytes(decoder, order_packet(6))
+    assert (decoder.next_sequence, engine.newest("AAPL").status) == (5, "warming")
+    engine.give_up(decoder)
+    assert (decoder.next_sequence, engine.newest("AAPL").status) == (7, "gap")
+
+
+def test_a_broken_connection_is_a_gap():
+    engine = attick.Engine()
+    engine.add_symbol("AAPL")
+    decoder = engine.decoder("itch")
+    engine.on_bytes(decoder, order_packet(1)[20:])
+    assert engine.newest("AAPL").status == "one_sided"
+    engine.disconnect(decoder)
+    assert engine.newest("AAPL").status == "gap"
 
 
 def test_a_basket_and_extra_columns_work_in_replay_the_tables_and_the_command(path, tmp_path):

@@ -5,51 +5,21 @@
 mod folder;
 mod late_models;
 mod platforms;
+mod restarts;
 mod support;
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::Read;
 use std::path::Path;
 
 use attick::market::recording::record;
-use attick::market::{FeedError, FeedOptions, Format, Simulation, WireFormat, play_as_mold};
+use attick::market::{Format, Simulation, WireFormat};
 use attick::{Decoder, Engine, Model, Recovered, Subscriber};
 use attick_models::ColumnStatistics;
 use attick_models::testing::{Transformer, model_file};
-use rand::{Rng, SeedableRng};
 
 use folder::{Folder, rows};
-use support::{config, quote, renew_checksums};
-
-/// What comes over the wire: datagrams, or a stream cut at random.
-fn pieces(feed: &Path, format: WireFormat) -> Vec<Vec<u8>> {
-    let mut pieces = Vec::new();
-    if format == WireFormat::Mold {
-        let keep = play_as_mold(&[feed], FeedOptions::default(), |packet| {
-            pieces.push(packet.bytes.to_vec());
-            Ok::<_, FeedError>(())
-        });
-        keep.unwrap();
-        // Now and then a packet comes after the next, as from the other line.
-        pieces.chunks_exact_mut(10).for_each(|run| run.swap(4, 5));
-        return pieces;
-    }
-    let file = fs::File::open(feed).unwrap();
-    let mut stream: Box<dyn Read> = match feed.extension().and_then(|extension| extension.to_str()) {
-        Some("gz") => Box::new(flate2::read::MultiGzDecoder::new(file)),
-        Some("zst") => Box::new(zstd::Decoder::new(file).unwrap()),
-        _ => Box::new(file),
-    };
-    let mut random = rand_pcg::Pcg64::seed_from_u64(1);
-    loop {
-        let mut piece = Vec::new();
-        if (&mut stream).take(random.random_range(1..3000)).read_to_end(&mut piece).unwrap() == 0 {
-            return pieces;
-        }
-        pieces.push(piece);
-    }
-}
+use support::{config, pieces, quote, renew_checksums};
 
 /// A gateway from its start or restart to its end, with a checkpoint on the way.
 fn serve(folder: &Folder, format: WireFormat, symbols: &BTreeSet<&str>, pieces: &[Vec<u8>], ends_feed: bool) {
@@ -150,6 +120,12 @@ fn a_journal_names_what_it_needs_and_verify_finds_a_wrong_prediction() {
     assert_eq!(rows(&folder.read("p.csv")).len(), 30);
     assert!(folder.refusal("replay day.journal --model model --out q.csv --served 2").contains("found none"));
     assert!(folder.refusal("replay day.journal --model model --out day.journal").contains("would overwrite"));
+    let journal = folder.bytes("day.journal");
+    assert!(folder.refusal("replay --ticks 10 --out day.journal").contains("--overwrite"));
+    assert!(folder.refusal("replay --ticks 10 --publish day.journal").contains("ring"));
+    assert!(folder.bytes("day.journal") == journal);
+    fs::write(folder.path("cut.journal"), &journal[..12]).unwrap();
+    assert!(folder.refusal("verify cut.journal").contains("inside its header"));
     let (code, message) = folder.outcome("attick replay day.journal --half");
     assert!(code == Some(2) && message.contains("--half"), "{message}");
 
@@ -167,6 +143,24 @@ fn a_journal_names_what_it_needs_and_verify_finds_a_wrong_prediction() {
         verified.status.code() == Some(1) && summary.contains("of which 1 differ\nfirst      A 29"),
         "{summary}"
     );
+}
+
+#[test]
+fn a_model_that_the_journal_does_not_use_is_named_and_is_not_verified() {
+    let folder = Folder::new();
+    let mut engine = Engine::new(&Model::embedded(), config(&folder)).unwrap();
+    let symbol = engine.control().add_symbol("A").unwrap();
+    quote(&mut engine, symbol, 30);
+    drop(engine);
+
+    let summary = folder.run("replay day.journal --model model");
+    assert!(
+        summary.contains(&format!("{:016x} (embedded), ticks 30", Model::embedded().version())),
+        "{summary}"
+    );
+    assert!(summary.contains("(model) answered no tick"), "{summary}");
+    let (code, message) = folder.outcome("attick verify day.journal --model model");
+    assert!(code == Some(1) && message.contains("expected predictions of a --model"), "{message}");
 }
 
 fn metric(text: &str, series: &str) -> f64 {

@@ -56,7 +56,9 @@ pub enum EngineError {
     #[error("expected a symbol name of at most {MAX_NAME_BYTES} bytes, found {0}")]
     NameLength(usize),
     /// Every place for a symbol is taken. Raise `max_symbols`, or remove a symbol.
-    #[error("{name:?} is one symbol more than the limit of {limit}")]
+    #[error(
+        "{name:?} is one symbol more than the limit of {limit} (max_symbols, which a restart cannot change)"
+    )]
     TooManySymbols {
         /// The symbol that was refused.
         name: String,
@@ -91,7 +93,7 @@ pub enum EngineError {
     /// `remove_model` was called on the model that the engine was made with.
     #[error("the engine's first model cannot be removed: swap it")]
     FirstModel,
-    /// The handle came from `control` or `add_model` of a different engine.
+    /// The handle or decoder belongs to a different engine.
     #[error("expected a handle on this engine, found one on another")]
     OtherEngine,
     /// A model with a basket was given static inputs, or an engine with two workers or more.

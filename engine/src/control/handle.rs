@@ -177,7 +177,7 @@ impl Control {
     ///
     /// With no workers, the copy moves on only in the engine's own calls: its ticks, and `keep_warm`.
     pub fn checkpoint(&self, path: impl AsRef<Path>) -> Result<PendingCheckpoint, EngineError> {
-        checkpoint::begin(&self.shared, path.as_ref())
+        checkpoint::begin(&self.shared, path.as_ref(), Vec::new())
     }
 
     /// A reader of the predictions, which starts with the next one.

@@ -135,6 +135,7 @@ impl Engine {
         }
         let Place { shard: index, slot } = self.facts.ids.place(event.symbol);
         let mut record = |event: &Event| {
+            self.resumed.note(event);
             if let Some(recorder) = &mut self.recorder {
                 recorder.input(index, row.map_or(Step::Event(event, receipt), |row| row.as_step(receipt)));
             }

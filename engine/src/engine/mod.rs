@@ -6,6 +6,7 @@ mod answers;
 mod idle;
 mod inputs;
 mod parts;
+mod resumed;
 mod start;
 mod waiting;
 

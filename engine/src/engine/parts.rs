@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use attick_process::{Footprint, Process};
 
+use super::resumed::ResumedSymbols;
 use crate::control::handle::Control;
 use crate::control::registry::Facts;
 use crate::journal::FeedRecorder;
@@ -40,8 +41,7 @@ pub struct Engine {
     pub(super) takes_rows: bool,
     pub(super) works_ahead: bool,
     pub(super) inputs: usize,
-    /// The symbols of a resumed engine that had had an input, in order, each with the tag of its last.
-    pub(super) resumed_tags: Vec<(u32, u64)>,
+    pub(crate) resumed: ResumedSymbols,
     pub(super) _footprint: Footprint,
 }
 

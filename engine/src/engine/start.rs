@@ -3,6 +3,7 @@
 use attick_process::{Footprint, Process, Spans};
 
 use super::parts::{Engine, Front};
+use super::resumed::ResumedSymbols;
 use crate::control::assembly::{Assembly, Launch};
 use crate::control::checkpoint::{self, Checkpoint};
 use crate::control::config::Config;
@@ -60,9 +61,8 @@ impl Engine {
             feed
         });
         let symbols = shards.iter().flat_map(|shard| shard.tables.symbols.iter().flatten());
-        let mut resumed_tags: Vec<_> =
-            symbols.filter_map(|symbol| Some((symbol.id, symbol.last_tag?))).collect();
-        resumed_tags.sort_unstable();
+        let tags = symbols.filter_map(|symbol| Some((symbol.id, symbol.last_tag?)));
+        let resumed = ResumedSymbols::new(facts.shape, tags);
         let first = &registry.topic(FIRST_TOPIC)?.wanted;
         let inputs = first.profile.inputs;
         let takes_events = first.recipe.is_some();
@@ -105,7 +105,7 @@ impl Engine {
             takes_rows: false,
             works_ahead: config.work_ahead,
             inputs,
-            resumed_tags,
+            resumed,
             _footprint: Footprint::shared_with_children(spans),
             facts,
         };
@@ -118,7 +118,6 @@ impl Engine {
     /// In a resumed engine, the tag of the symbol's last event or row before the restart: its feed goes on
     /// after that one. `None` if it had had none, and in a new engine.
     pub fn last_tag(&self, symbol: u32) -> Option<u64> {
-        let index = self.resumed_tags.binary_search_by_key(&symbol, |&(id, _)| id).ok()?;
-        Some(self.resumed_tags[index].1)
+        self.resumed.last_tag(symbol)
     }
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::parts::{Engine, Front};
+use crate::control::checkpoint;
 use crate::control::error::EngineError;
 use crate::control::handle::Control;
 use crate::control::saved::SavedState;
@@ -37,7 +38,15 @@ impl Engine {
     /// Takes a [checkpoint](Control::checkpoint), and returns once it is on the disk. For the end of a day:
     /// no event can be handed in meanwhile.
     pub fn checkpoint(&mut self, path: impl AsRef<Path>) -> Result<(), EngineError> {
-        let pending = self.control.checkpoint(path)?;
+        self.checkpoint_with_saved(path.as_ref(), Vec::new())
+    }
+
+    pub(crate) fn checkpoint_with_saved(
+        &mut self,
+        path: &Path,
+        decoders: Vec<Vec<u8>>,
+    ) -> Result<(), EngineError> {
+        let pending = checkpoint::begin(&self.control.shared, path, decoders)?;
         while !pending.is_done() {
             self.hasten_shards()?;
             std::thread::sleep(POLL_PAUSE);

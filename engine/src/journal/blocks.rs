@@ -29,7 +29,7 @@ fn header_checksum(length: u64, checksum: u64, offset: u64) -> u64 {
 
 /// Whether `path` is a regular file that starts as a journal does.
 pub fn is_journal(path: &Path) -> bool {
-    matches!(BlockReader::open(path), Ok(_) | Err(Problem::Format { .. }))
+    matches!(BlockReader::open(path), Ok(_) | Err(Problem::Format { .. } | Problem::CutHeader))
 }
 
 pub struct BlockReader {
@@ -44,8 +44,12 @@ impl BlockReader {
     pub fn open(path: &Path) -> Result<Self, Problem> {
         // Opening a pipe would wait for its other end.
         let metadata = fs::metadata(path)?;
-        if !metadata.is_file() || metadata.len() < FIRST_BLOCK {
+        if !metadata.is_file() {
             return Err(Problem::NotAJournal);
+        }
+        if metadata.len() < FIRST_BLOCK {
+            let has_magic = fs::read(path)?.starts_with(&MAGIC.to_le_bytes());
+            return Err(if has_magic { Problem::CutHeader } else { Problem::NotAJournal });
         }
         let mut file = BufReader::with_capacity(READ_BUFFER_BYTES, File::open(path)?);
         match read_words(&mut file)? {

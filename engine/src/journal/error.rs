@@ -23,6 +23,9 @@ pub enum Problem {
     /// The file does not start as a journal does. It is left as it is.
     #[error("expected an attick journal, found another kind of file")]
     NotAJournal,
+    /// The file starts as a journal does, but ends before its format's version.
+    #[error("the journal is cut short inside its header, and holds no record; move it away to start anew")]
+    CutHeader,
     /// The journal is of a format that this release does not read.
     #[error("expected journal format {expected}, found {found}")]
     Format {
@@ -35,7 +38,10 @@ pub enum Problem {
     #[error("another engine is writing this journal")]
     Busy,
     /// A checksum is wrong, or a record makes no sense. What lies before it can still be read.
-    #[error("the journal is damaged at byte {offset}: {what}")]
+    #[error(
+        "the journal is damaged at byte {offset}: {what}. What lies before can be replayed; what follows \
+         needs a checkpoint that was taken after that place"
+    )]
     Damaged {
         /// Where the damage was found, in bytes from the file's start.
         offset: u64,
@@ -66,6 +72,12 @@ pub enum Problem {
     /// The checkpoint is of this run, which the journal does not hold.
     #[error("expected a checkpoint that was taken while this journal was written, found one of run {0}")]
     OtherCheckpoint(u64),
+    /// The checkpoint is of this run, which kept a journal, but the journal that was given is new or empty.
+    #[error(
+        "expected the journal of run {0}, which took the checkpoint, found none. Put that journal back, move \
+         the checkpoint away to start anew, or go on from the checkpoint alone with `resume`"
+    )]
+    Missing(u64),
 }
 
 impl Problem {

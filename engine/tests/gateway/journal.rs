@@ -249,9 +249,15 @@ fn a_journal_goes_on_from_a_checkpoint_of_its_own_and_from_no_other() {
     assert!(recover(yesterday.path(), None).err().unwrap().to_string().contains("another engine"));
     drop(engine);
 
-    for ticks in [20..25, 25..30] {
-        feed(&mut recover(today.path(), Some(&checkpoint)).unwrap().engine, &quotes(0, ticks));
-    }
+    // A checkpoint that is left over from another day is taken up only when that is asked for.
+    let refusal = recover(today.path(), Some(&checkpoint)).err().unwrap().to_string();
+    assert!(refusal.contains("Put that journal back"), "{refusal}");
+    let config = journalled(inline(), today.path());
+    feed(
+        &mut Engine::resume(&models, config, &Checkpoint::read(&checkpoint).unwrap()).unwrap(),
+        &quotes(0, 20..25),
+    );
+    feed(&mut recover(today.path(), Some(&checkpoint)).unwrap().engine, &quotes(0, 25..30));
     let replayed = replay(today.path(), &models, Some(&Checkpoint::read(&checkpoint).unwrap())).unwrap();
     assert_agree(&replayed.by_model[&0][&0], &expected(&models[0], &quotes(0, 0..30), 0)[20..]);
     assert!(recover(today.path(), None).err().unwrap().to_string().contains("give that checkpoint"));

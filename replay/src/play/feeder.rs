@@ -147,9 +147,10 @@ impl Feeder<'_> {
         for name in &names[self.symbols.len()..] {
             self.engine.control().add_symbol_with(name, Statics::of(&self.statics, name)).map_err(
                 |error| match error {
-                    EngineError::TooManySymbols { .. } => {
-                        anyhow!("{error}; choose some with --symbol, or raise --max-symbols")
-                    }
+                    EngineError::TooManySymbols { name, limit } => anyhow!(
+                        "{name:?} is one symbol more than the limit of {limit}; choose some with --symbol, or \
+                         raise --max-symbols"
+                    ),
                     EngineError::Model(attick::Error::Step(
                         StepError::Statics { .. } | StepError::Static { .. },
                     )) => {

@@ -22,6 +22,9 @@ pub struct Outline {
     pub next_topic: u32,
     pub topics: Vec<TopicRecord>,
     pub symbols: Vec<SymbolRecord>,
+    /// As [`attick_market::Decoder::save`] gives them. Only a checkpoint between two calls can hold any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub decoders: Vec<Vec<u8>>,
     /// How many streams follow.
     pub streams: usize,
 }

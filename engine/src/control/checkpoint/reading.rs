@@ -7,6 +7,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use attick_market::Decoder;
 use attick_models::State;
 
 use super::contents::{Outline, StreamRecord, TopicRecord};
@@ -78,6 +79,16 @@ impl Checkpoint {
     /// Where in the engine's journal, if it had one, all that came after it can be read.
     pub(crate) fn journal_offset(&self) -> Option<u64> {
         self.outline.journal_offset
+    }
+
+    /// The decoders that it was taken with, which are usually none.
+    pub(crate) fn decoders(&self) -> Result<Vec<Decoder>, EngineError> {
+        let restore = |saved: &Vec<u8>| {
+            let unreadable =
+                |cause| EngineError::File { path: self.path.clone(), cause: io::Error::other(cause) };
+            Decoder::restore(saved).map_err(unreadable)
+        };
+        self.outline.decoders.iter().map(restore).collect()
     }
 
     pub(crate) fn setup(&self) -> &Setup {

@@ -66,14 +66,19 @@ struct ShardAttempt {
 /// By symbol, the orders and levels of the books that outgrew their room in an earlier attempt.
 type Needs = HashMap<u32, usize>;
 
-pub fn begin(shared: &Arc<Shared>, path: &Path) -> Result<PendingCheckpoint, EngineError> {
+/// With any saved `decoders`, no event may be handed in until the checkpoint is done.
+pub fn begin(
+    shared: &Arc<Shared>,
+    path: &Path,
+    decoders: Vec<Vec<u8>>,
+) -> Result<PendingCheckpoint, EngineError> {
     shared.with_registry(|registry| {
         if registry.is_copying {
             return Err(EngineError::CheckpointUnderWay);
         }
         let draft =
             file::target(path).claim().map_err(|cause| EngineError::File { path: path.into(), cause })?;
-        let writer = Writer { shared: shared.clone(), path: path.into(), draft };
+        let writer = Writer { shared: shared.clone(), path: path.into(), draft, decoders };
         let (reply, replies) = mpsc::channel();
         let (start, started) = mpsc::channel();
         let is_done = Arc::new(OnceLock::new());
@@ -116,6 +121,7 @@ fn send_commands(registry: &mut Registry, needs: &Needs) -> Result<Attempt, Engi
         next_topic: registry.next_topic,
         topics: registry.topics.iter().map(|(&id, topic)| describe_topic(id, topic)).collect(),
         symbols: Vec::new(),
+        decoders: Vec::new(),
         streams: 0,
     };
     let versions = registry.served_models().map(|(_, model)| (model.profile.serial, model.profile.version));
@@ -172,6 +178,7 @@ struct Writer {
     shared: Arc<Shared>,
     path: PathBuf,
     draft: Draft,
+    decoders: Vec<Vec<u8>>,
 }
 
 impl Writer {
@@ -209,6 +216,7 @@ impl Writer {
 
     fn write(&mut self, attempt: Attempt, snapshots: Vec<Snapshot>) -> Result<(), EngineError> {
         let Attempt { mut outline, shards, versions } = attempt;
+        outline.decoders = std::mem::take(&mut self.decoders);
         let at_path = |cause| EngineError::File { path: self.path.clone(), cause };
         let models = snapshots.iter().flat_map(|snapshot| &snapshot.models);
         outline.streams = models.map(|model| model.streams.iter().flatten().count()).sum();
