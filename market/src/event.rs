@@ -5,6 +5,32 @@ use serde::{Deserialize, Serialize};
 /// Prices are whole billionths of a currency unit: 1.25 is `1_250_000_000`.
 pub const PRICE_SCALE: i64 = 1_000_000_000;
 
+/// A price in currency units: the float nearest to it, as parsing its decimal text would give.
+#[inline]
+pub fn price_in_currency(billionths: i64) -> f64 {
+    sum_in_currency(billionths.into())
+}
+
+/// The same for a sum of prices.
+#[inline]
+pub(crate) fn sum_in_currency(billionths: i128) -> f64 {
+    const SCALE: f64 = PRICE_SCALE as f64;
+    /// A larger count would be rounded once on becoming a float, and again by the division. Here the units
+    /// are exact and at least 2^23, so the sum is rounded at multiples of 2^-30 or coarser. A count of
+    /// billionths is either such a multiple, and then exact, or over 2^-51 from one. That is more than the
+    /// fraction's own error of 2^-54, which therefore never changes the result.
+    #[cold]
+    fn in_two_parts(billionths: i128) -> f64 {
+        let units = (billionths / i128::from(PRICE_SCALE)) as i64;
+        let fraction = (billionths - i128::from(units) * i128::from(PRICE_SCALE)) as i64;
+        units as f64 + fraction as f64 / SCALE
+    }
+    match billionths.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS {
+        true => billionths as i64 as f64 / SCALE,
+        false => in_two_parts(billionths),
+    }
+}
+
 /// A side of the book. Of a trade, the aggressor's: `Bid` bought and `Ask` sold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[repr(u8)]
@@ -231,5 +257,28 @@ impl Event {
     /// The same event, with more of its venue event to follow.
     pub const fn more(self) -> Self {
         Self { last: false, ..self }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{Rng, SeedableRng};
+
+    use super::*;
+    use crate::{Book, Level};
+
+    #[test]
+    fn a_price_and_a_mid_are_the_floats_of_their_text() {
+        let mut random = rand_pcg::Pcg64Mcg::seed_from_u64(3);
+        let edges = [0, 1, 1 << 53, (1 << 53) + 1, -(1 << 53) - 1, i64::MAX, i64::MIN];
+        let others = (0..200_000).map(|_| random.random::<i64>() >> random.random_range(0..16));
+        let mut bid = i64::MAX;
+        for price in edges.into_iter().chain(others) {
+            assert_eq!(Ok(price_in_currency(price)), format!("{price}e-9").parse(), "{price}");
+            let [bids, asks] = [bid, price].map(|price| [Level::new(price, 1.0, 1)]);
+            let mid = format!("{}e-10", 5 * (i128::from(bid) + i128::from(price)));
+            assert_eq!(Book { bids: &bids, asks: &asks }.mid(), mid.parse().ok(), "{mid}");
+            bid = price;
+        }
     }
 }

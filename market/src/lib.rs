@@ -45,7 +45,7 @@ mod vectors;
 
 pub use book::{Book, Level, Quote};
 pub use decode::{Account, Contents, DecodeError, Decoder, FeedError, Item, Needs, PassedOver, WireFormat};
-pub use event::{Event, Kind, PRICE_SCALE, Side, extra_id};
+pub use event::{Event, Kind, PRICE_SCALE, Side, extra_id, price_in_currency};
 pub use features::{FeatureState, Features, Outcome, Recipe, RecipeError, parse_duration_ns};
 #[cfg(feature = "feeds")]
 pub use files::{

@@ -1,7 +1,7 @@
 //! The best bid and ask as columns, named and ordered alike in every output.
 
 use attick::Quote;
-use attick_market::PRICE_SCALE;
+use attick_market::price_in_currency;
 
 pub const QUOTE_COLUMNS: [&str; 4] = ["bid_price", "bid_size", "ask_price", "ask_size"];
 
@@ -13,7 +13,7 @@ pub fn sides(quote: &Quote) -> [Option<(i64, f64)>; 2] {
 
 /// A price in currency units and a size, or NaN for both where there is no such level.
 pub fn level_cells(level: Option<(i64, f64)>) -> [f64; 2] {
-    level.map_or([f64::NAN; 2], |(price, size)| [price as f64 / PRICE_SCALE as f64, size])
+    level.map_or([f64::NAN; 2], |(price, size)| [price_in_currency(price), size])
 }
 
 /// The values of [`QUOTE_COLUMNS`].

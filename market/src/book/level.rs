@@ -3,12 +3,12 @@
 use bytemuck::Zeroable;
 use serde::{Deserialize, Serialize};
 
-use crate::event::PRICE_SCALE;
+use crate::event::sum_in_currency;
 
 /// The total resting at one price.
 #[derive(Clone, Copy, Debug, Zeroable, Serialize, Deserialize)]
 pub struct Level {
-    /// In billionths; see [`PRICE_SCALE`].
+    /// In billionths; see [`PRICE_SCALE`](crate::PRICE_SCALE).
     pub price: i64,
     /// The total of all orders at this price.
     pub size: f64,
@@ -74,7 +74,7 @@ impl PartialEq for Level {
 /// The best bid and ask of a tick's book. An empty side is all zeros, as are both for a ready row.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Quote {
-    /// In billionths; see [`PRICE_SCALE`].
+    /// In billionths; see [`PRICE_SCALE`](crate::PRICE_SCALE).
     pub bid_price: i64,
     /// The total of all orders at the best bid.
     pub bid_size: f64,
@@ -97,7 +97,7 @@ impl Book<'_> {
     /// Halfway between the best prices, in currency units.
     pub fn mid(&self) -> Option<f64> {
         let sum = i128::from(self.bids.first()?.price) + i128::from(self.asks.first()?.price);
-        Some(sum as f64 / (2 * PRICE_SCALE) as f64)
+        Some(sum_in_currency(sum) / 2.0)
     }
 
     /// The best level of each side, with zeros for a side that is empty.

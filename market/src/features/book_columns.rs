@@ -5,7 +5,7 @@ use super::history::History;
 use super::layout::Layout;
 use super::top::{Mid, difference};
 use crate::book::Level;
-use crate::event::PRICE_SCALE;
+use crate::event::price_in_currency;
 
 const SECOND_NS: i64 = 1_000_000_000;
 const DAY_NS: i64 = 86_400 * SECOND_NS;
@@ -70,7 +70,7 @@ fn fill_levels<T: Value>(
     values: &mut [[T; 4]],
 ) {
     if column == Column::RawLevels {
-        let raw = |level: &mut Level| [level.price as f64 / PRICE_SCALE as f64, level.size].map(T::of);
+        let raw = |level: &mut Level| [price_in_currency(level.price), level.size].map(T::of);
         fill_side::<0, T>(values, asks, raw);
         return fill_side::<2, T>(values, bids, raw);
     }

@@ -10,7 +10,8 @@ use dbn::{
 use parquet::data_type::{ByteArray, ByteArrayType, DoubleType, Int64Type};
 use parquet::file::writer::SerializedFileWriter;
 
-use super::day::{MIDNIGHT_NS, currency, events, for_each_book, level_names, top_levels};
+use super::day::{MIDNIGHT_NS, events, for_each_book, level_names, top_levels};
+use crate::event::price_in_currency;
 use crate::{Event, Kind, Side, Simulation};
 
 /// An ITCH message from the parts that follow its time.
@@ -182,8 +183,9 @@ pub fn parquet(simulation: Simulation, file: &mut (impl Write + Send)) -> Result
     for_each_book(events(simulation), |event, _, book| {
         times_us.push((MIDNIGHT_NS + event.time_ns) / 1000);
         symbols.push(ByteArray::from(Simulation::symbol_name(event.symbol).as_str()));
-        let row = top_levels(book)
-            .flat_map(|level| [level.map(|(price, _)| currency(price)), level.map(|(_, size)| size)]);
+        let row = top_levels(book).flat_map(|level| {
+            [level.map(|(price, _)| price_in_currency(price)), level.map(|(_, size)| size)]
+        });
         cells.iter_mut().zip(row).for_each(|(column, cell)| column.push(cell));
         Ok(())
     })?;

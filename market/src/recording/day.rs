@@ -56,7 +56,3 @@ pub fn level_names() -> impl Iterator<Item = String> {
         ["ask_price", "ask_size", "bid_price", "bid_size"].map(|part| format!("{part}_{level}"))
     })
 }
-
-pub fn currency(price: i64) -> f64 {
-    price as f64 / crate::PRICE_SCALE as f64
-}

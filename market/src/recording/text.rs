@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::io::{Result, Write};
 
-use super::day::{MIDNIGHT_NS, as_trade, currency, events, for_each_book, level_names, top_levels};
+use super::day::{MIDNIGHT_NS, as_trade, events, for_each_book, level_names, top_levels};
+use crate::event::price_in_currency;
 use crate::{Event, Kind, Side, Simulation};
 
 /// Each trade is a row of its own. A snapshot, or a replace, is one row that adds its last order.
@@ -43,7 +44,7 @@ pub fn table(simulation: Simulation, file: &mut impl Write) -> Result<()> {
         write!(file, "{}", MIDNIGHT_NS + event.time_ns)?;
         for level in top_levels(book) {
             match level {
-                Some((price, size)) => write!(file, ",{},{size}", currency(price))?,
+                Some((price, size)) => write!(file, ",{},{size}", price_in_currency(price))?,
                 None => write!(file, ",,")?,
             }
         }
@@ -75,7 +76,7 @@ fn for_each_change(simulation: Simulation, mut write: impl FnMut(Changes<'_>) ->
         let mut levels: Vec<_> = gone.chain(changed).collect();
         levels.extend(now.first_key_value().filter(|_| levels.is_empty()));
         let levels = levels.iter().map(|&(&(side, price), &size)| {
-            ([Side::Bid, Side::Ask][usize::from(side)], currency(price), size)
+            ([Side::Bid, Side::Ask][usize::from(side)], price_in_currency(price), size)
         });
         let symbol = Simulation::symbol_name(event.symbol);
         let time_us = (MIDNIGHT_NS + event.time_ns) / 1000;
@@ -108,7 +109,7 @@ pub fn tardis_trades(simulation: Simulation, file: &mut impl Write) -> Result<()
             let symbol = Simulation::symbol_name(trade.symbol);
             let time_us = (MIDNIGHT_NS + trade.time_ns) / 1000;
             let side = ["buy", "sell"][trade.side as usize];
-            let price = currency(trade.price);
+            let price = price_in_currency(trade.price);
             writeln!(file, "simulated,{symbol},{},{time_us},{id},{side},{price},{}", time_us - 50, trade.size)
         },
     )
@@ -129,7 +130,7 @@ pub fn binance(simulation: Simulation, file: &mut impl Write) -> Result<()> {
         let time_ms = time_us / 1000;
         let stream = symbol.to_lowercase();
         for trade in trades {
-            let price = currency(trade.price);
+            let price = price_in_currency(trade.price);
             let is_sale = trade.side == Side::Ask;
             let what = format!(r#""p":"{price:.8}","q":"{:.8}","m":{is_sale},"M":true"#, trade.size);
             let data = format!(r#""e":"trade","E":{time_ms},"s":"{symbol}",{what}"#);
