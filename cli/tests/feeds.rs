@@ -31,6 +31,14 @@ fn features_has_only_the_rows_that_reach_the_model() {
 }
 
 #[test]
+fn features_counts_the_ticks_that_have_no_row() {
+    let recipe = r#"{"levels": 1, "columns": ["spread"]}"#;
+    let output = attick(&["features", "-", "--recipe", recipe], "spread\n1\nnan\ninf\n").success();
+    let summary = String::from_utf8_lossy(&output.get_output().stderr);
+    assert!(summary.contains("input: passed over 2 ticks with the status invalid"), "{summary}");
+}
+
+#[test]
 fn damage_is_one_line_after_the_ticks_before_it() {
     let message = "attick: standard input: line 6, column 4 (ask_price_1): expected a number, found \"x\"\n";
     attick(&["book", "-"], &format!("{BOOKS}B,50,ok,x,1,1,1\n")).code(1).stdout(BOOKS).stderr(message);

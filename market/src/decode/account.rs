@@ -19,12 +19,14 @@ pub enum Item {
     Symbol,
     /// A whole file, such as a vendor's manifest beside the data.
     File,
+    /// A tick that gave no row of a model's inputs.
+    Tick,
 }
 
 /// Everything of one kind that was passed over for one reason.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PassedOver {
-    /// Whether messages, symbols or files are counted.
+    /// Whether messages, symbols, files or ticks are counted.
     pub item: Item,
     /// Completes "passed over 3 messages ...".
     pub reason: &'static str,
@@ -134,6 +136,7 @@ impl Display for PassedOver {
             Item::Message => "message",
             Item::Symbol => "symbol",
             Item::File => "file",
+            Item::Tick => "tick",
         };
         let plural = if self.count == 1 { "" } else { "s" };
         write!(out, "passed over {} {noun}{plural} {}", self.count, self.reason)?;

@@ -6,12 +6,13 @@ use std::sync::atomic::Ordering;
 use super::feed::{Feed, Progress};
 use super::purpose::Purpose;
 use super::row::Row;
+use crate::decode::account::{Account, Item};
 use crate::decode::error::FeedError;
 use crate::event::Event;
 use crate::features::Features;
 use crate::limits::{Limits, MarketError};
 use crate::market::{Market, Tick, Update};
-use crate::status::Anomalies;
+use crate::status::{Anomalies, Status};
 
 /// By slot, the ticks so far, whether or not they became rows.
 struct TickCounts(Vec<u64>);
@@ -23,6 +24,33 @@ impl TickCounts {
         let count = &mut self.0[symbol as usize];
         *count += 1;
         *count - 1
+    }
+}
+
+/// By status, the ticks that gave no row.
+#[derive(Default)]
+struct Rowless([u64; Status::ALL.len()]);
+
+impl Rowless {
+    #[inline]
+    fn count(&mut self, status: Status) {
+        self.0[status as usize] += 1;
+    }
+
+    fn enter_in(&self, account: &mut Account) {
+        for (status, &count) in Status::ALL.into_iter().zip(&self.0) {
+            let reason = match status {
+                Status::Skipped => "with the status skipped (left out by the recipe's sampling or basket)",
+                Status::Invalid => "with the status invalid (an input is not finite, or is not set)",
+                Status::Crossed => "with the status crossed",
+                Status::OneSided => "with the status one_sided",
+                Status::Halted => "with the status halted",
+                Status::Gap => "with the status gap",
+                // These have rows, or come only from an engine.
+                Status::Ok | Status::Partial | Status::Warming | Status::Overflow | Status::Fault => continue,
+            };
+            account.pass_over_many(count, Item::Tick, reason, b"");
+        }
     }
 }
 
@@ -58,6 +86,7 @@ impl Feed {
     }
 
     /// Calls `visit` with each row that a model would get, by the feed's [`Purpose`], and its symbol's name.
+    /// At the end, the ticks that gave none are counted in the [`account`](Self::account).
     pub fn for_each_row<E: From<FeedError>>(
         &mut self,
         mut visit: impl FnMut(&str, Row<'_>) -> Result<(), E>,
@@ -72,6 +101,7 @@ impl Feed {
         let mut features = features.transpose().map_err(|error| self.error(error))?;
         let mut values = vec![0.0; recipe.as_ref().map_or(0, |recipe| recipe.width())];
         let mut tick_counts = TickCounts(Vec::new());
+        let mut rowless = Rowless::default();
         while let Some(batch) = self.next_batch()? {
             if let (Some(recipe), Some(features)) = (&recipe, &mut features) {
                 for (slot, name) in batch.symbols.iter().enumerate().skip(tick_counts.0.len()) {
@@ -83,8 +113,14 @@ impl Feed {
                 let sequence = tick_counts.next(row.symbol);
                 let stream =
                     features.as_ref().map_or(Some(row.symbol), |features| features.stream_of(row.symbol));
-                if let Some(stream) = stream.filter(|_| row.values.iter().all(|value| value.is_finite())) {
-                    visit(&batch.symbols[row.symbol as usize], Row { sequence, stream, ..row })?;
+                match stream {
+                    None => rowless.count(Status::Skipped),
+                    Some(_) if !row.values.iter().all(|value| value.is_finite()) => {
+                        rowless.count(Status::Invalid)
+                    }
+                    Some(stream) => {
+                        visit(&batch.symbols[row.symbol as usize], Row { sequence, stream, ..row })?
+                    }
                 }
             }
             let Some(features) = &mut features else { continue };
@@ -92,7 +128,10 @@ impl Feed {
                 let Some(outcome) = features.apply(&mut update, &mut values) else { return Ok(()) };
                 let sequence = tick_counts.next(event.symbol);
                 let book = update.book();
-                let Some(mid) = book.mid().filter(|_| outcome.status.reaches_model()) else { return Ok(()) };
+                let Some(mid) = book.mid().filter(|_| outcome.status.reaches_model()) else {
+                    rowless.count(outcome.status);
+                    return Ok(());
+                };
                 let row = Row {
                     symbol: event.symbol,
                     sequence,
@@ -107,6 +146,7 @@ impl Feed {
                 visit(name, row)
             })?;
         }
+        rowless.enter_in(&mut self.sink.output.account);
         Ok(market.anomalies())
     }
 

@@ -214,6 +214,28 @@ fn rows(text: &str, purpose: Purpose) -> Result<Vec<(String, Vec<f32>)>, FeedErr
 }
 
 #[test]
+fn every_tick_without_a_row_is_counted_by_its_status() {
+    let counts = |text: &str, recipe| {
+        let (_folder, paths) = files(&[("feed.csv", text)]);
+        let purpose = Purpose::Features(Recipe::from_json(recipe).unwrap());
+        let mut feed = Feed::open(&paths, FeedOptions { purpose, ..FeedOptions::default() }).unwrap();
+        feed.for_each_row(|_, _| Ok::<_, FeedError>(())).unwrap();
+        let lines = feed.account().passed_over().iter().map(ToString::to_string);
+        lines.map(|line| line.split(" (").next().unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    let spread = r#"{"levels": 1, "columns": ["spread"]}"#;
+    assert_eq!(counts("spread\n1\nnan\ninf\n", spread), ["passed over 2 ticks with the status invalid"]);
+    // A mid of 0 has no basis points.
+    let books = "ask,ask_size,bid,bid_size,status\n2,1,1,1,\n1,1,-1,1,\n1,1,2,1,\n\
+                 ,,1,1,\n2,1,1,1,halted\n2,1,1,1,gap\n";
+    let statuses = ["invalid", "crossed", "one_sided", "halted", "gap"];
+    assert_eq!(
+        counts(books, spread),
+        statuses.map(|status| format!("passed over 1 tick with the status {status}"))
+    );
+}
+
+#[test]
 fn ready_features_are_taken_by_name_or_by_count() {
     let recipe = |json| Purpose::Features(Recipe::from_json(json).unwrap());
     let text = "imbalance,symbol,spread\n0.5,\"'=A,1\",2\nnan,B,2\n1,B,-inf\n,B,1\n-1e-3,B,4\n";
