@@ -8,7 +8,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::ffi_stream::RecordBatchStreamReader;
 use arrow_array::types::*;
 use arrow_array::{Array, ArrayAccessor, RecordBatch, RecordBatchReader, downcast_dictionary_array};
-use arrow_schema::{ArrowError, DataType, SchemaRef, TimeUnit};
+use arrow_schema::{ArrowError, DataType, Field, SchemaRef, TimeUnit};
 use attick_market::{Cells, ColumnType, MemoryTable};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -54,11 +54,7 @@ impl MemoryTable for ArrowTable {
     }
 
     fn columns(&self) -> Vec<(String, ColumnType)> {
-        self.schema
-            .fields()
-            .iter()
-            .map(|field| (field.name().clone(), column_type(field.data_type())))
-            .collect()
+        self.schema.fields().iter().map(|field| (field.name().clone(), field_type(field))).collect()
     }
 
     fn rows(&self) -> usize {
@@ -74,6 +70,12 @@ impl MemoryTable for ArrowTable {
             rows.start = end;
         }
     }
+}
+
+fn field_type(field: &Field) -> ColumnType {
+    let extension =
+        field.metadata().iter().find_map(|(key, value)| ColumnType::of_arrow_metadata(key, value));
+    extension.unwrap_or_else(|| column_type(field.data_type()))
 }
 
 fn column_type(data_type: &DataType) -> ColumnType {
@@ -190,9 +192,8 @@ impl Rows<'_> {
     }
 
     fn decimals<T: ArrowPrimitiveType<Native: Display>>(&mut self, scale: i8) {
-        let exponent = -i32::from(scale);
         self.each(self.array.as_primitive::<T>(), |cells, digits| {
-            push_written(cells, format_args!("{digits}e{exponent}"))
+            cells.push_decimal(&digits.to_string(), scale.into())
         });
     }
 

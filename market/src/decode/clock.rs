@@ -131,12 +131,30 @@ impl Clock {
         }
     }
 
-    /// A date, a time of day, both, or a count that ends in `ns`.
+    /// A date, a time of day, both, a duration in days, or a count that ends in `ns`.
     fn parse_text(&mut self, text: &[u8]) -> Option<i64> {
         if let Some(count) = text.strip_suffix(b"ns") {
             return Number::parse(count, count.len(), b'.')?.rounded(0);
         }
-        nanoseconds(self.usual_spelling(text).or_else(|| any_spelling(text))?)
+        match self.usual_spelling(text).or_else(|| any_spelling(text)) {
+            Some(moment) => nanoseconds(moment),
+            None => self.duration(text),
+        }
+    }
+
+    /// As pandas writes a timedelta: `0 days 09:30:00.25`, `-1 days +23:59:59`, or `2 days` in a column of
+    /// whole days.
+    fn duration(&mut self, text: &[u8]) -> Option<i64> {
+        let (days, rest) = str::from_utf8(text).ok()?.split_once(" days")?;
+        let within_day_ns = match rest.as_bytes() {
+            [] => 0,
+            [b' ', b'+', clock @ ..] | [b' ', clock @ ..] => {
+                let has_no_zone = clock.iter().all(|byte| matches!(byte, b'0'..=b'9' | b':' | b'.'));
+                nanoseconds(self.usual_spelling(clock).filter(|_| has_no_zone)?)?
+            }
+            _ => return None,
+        };
+        days.parse::<i64>().ok()?.checked_mul(DAY_NS)?.checked_add(within_day_ns)
     }
 
     /// RFC 3339, with or without its date and zone, whose parser is several times faster than the general
@@ -232,6 +250,19 @@ mod tests {
     }
 
     #[test]
+    fn a_timedelta_is_what_pandas_makes_of_it() {
+        for (text, time_ns) in [
+            ("0 days 09:30:00", 34_200_000_000_000),
+            ("0 days 09:30:00.000001", 34_200_000_001_000),
+            ("1 days 00:00:00.000000001", 86_400_000_000_001),
+            ("-1 days +23:59:59.500000", -500_000_000),
+            ("2 days", 172_800_000_000_000),
+        ] {
+            assert_eq!(parse(text), Ok(time_ns), "{text}");
+        }
+    }
+
+    #[test]
     fn doubtful_times_are_refused() {
         for text in [
             "93000",
@@ -245,6 +276,10 @@ mod tests {
             "1.70920E+15",
             "30:00.3",
             "9999-01-01",
+            "0 days 09:30:00+01:00",
+            "0 days 24:00:00",
+            "0.5 days",
+            "200000 days",
             "",
         ] {
             assert!(parse(text).is_err(), "{text}");

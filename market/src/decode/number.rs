@@ -180,7 +180,9 @@ impl Number {
     pub fn price(self) -> Result<i64, Expected> {
         let too_large = "a price within ±9223372036";
         match self.scaled(9).ok_or(too_large)? {
-            (_, false) if !self.is_float_noise() => Err("a price with at most 9 decimals"),
+            (_, false) if !self.is_float_noise() => {
+                Err("a price with at most 9 decimals (round the prices, or rescale them to a smaller unit)")
+            }
             (billionths, _) => self.signed(billionths).ok_or(too_large),
         }
     }

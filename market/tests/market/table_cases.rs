@@ -81,6 +81,28 @@ fn times_come_from_their_usual_columns() {
 }
 
 #[test]
+fn a_unit_that_only_the_stored_arrow_schema_has_is_kept() {
+    for name in ["duration_us.parquet", "duration_ms_polars.parquet", "bare_timestamp_s.parquet"] {
+        assert_eq!(times(replay(case(name))), [0, SECOND_NS], "{name}");
+    }
+    replay(case("cut_arrow_schema.parquet"))
+        .assert_fails_with("whether the integers of \"time_ns\" are times");
+}
+
+#[test]
+fn a_timedelta_in_csv_is_a_time() {
+    let text = "time,ask,ask_size,bid,bid_size\n0 days 09:30:00,2,1,1,1\n0 days 09:30:00.000001,2,1,1,1\n";
+    assert_eq!(times(replay_bytes(text)), [34_200 * SECOND_NS, 34_200 * SECOND_NS + 1_000]);
+}
+
+#[test]
+fn a_decimal_of_any_width_is_read_and_is_shown_as_it_is_written() {
+    let found = replay(case("decimals.parquet"));
+    assert_eq!(found.ticks[0].brief(), "ok 1@-37.63 / 1@585.33");
+    found.assert_fails_with("(round the prices, or rescale them to a smaller unit), found \"0.0000000012\"");
+}
+
+#[test]
 fn a_clocks_digits_are_refused_until_they_are_named() {
     for (file, name, first_ns) in [
         ("hhmmss.csv", "time_hhmmss", OPENING_NS),

@@ -100,7 +100,7 @@ impl Table {
             return Ok(time_ns);
         }
         let (text, length) = self.padded_cell(column);
-        clock.parse(text, length, self.point).map_err(|expected| self.cell_error(column, expected))
+        clock.parse(text, length, self.point).map_err(|expected| self.time_error(column, expected))
     }
 
     /// Whether a column has the type of a date or a time.
@@ -121,13 +121,25 @@ impl Table {
 
     /// Fails for a column of bytes with no type, which may look like digits by chance.
     pub fn refuse_raw_bytes(&self, column: usize) -> Result<()> {
-        if matches!(&self.rows, Rows::Chunks(rows) if rows.cell(column).0.kind == ColumnType::RawBytes) {
+        if self.is_stored_as(column, ColumnType::RawBytes) {
             let title = self.title(column);
             let problem =
                 format!("expected numbers in the column {title}, found raw bytes (save them as numbers)");
             return Err(FeedError::new(self.name(), problem));
         }
         Ok(())
+    }
+
+    fn is_stored_as(&self, column: usize, kind: ColumnType) -> bool {
+        matches!(&self.rows, Rows::Chunks(rows) if rows.cell(column).0.kind == kind)
+    }
+
+    #[cold]
+    fn time_error(&self, column: usize, expected: Expected) -> FeedError {
+        match self.is_stored_as(column, ColumnType::Periods) {
+            true => self.cell_error(column, "a time, and not a pandas period (convert it with to_timestamp)"),
+            false => self.cell_error(column, expected),
+        }
     }
 
     #[cold]

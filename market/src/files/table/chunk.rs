@@ -14,6 +14,8 @@ use crate::decode::error::{Decoded, FeedError, Result};
 
 /// A chunk of fifty columns stays in the second-level cache.
 pub const CHUNK_ROWS: usize = 256;
+/// That of Arrow's widest decimal. A larger scale is written as an exponent, and not as that many zeros.
+const MAX_SCALE: i32 = 76;
 
 /// What a column holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,12 +27,21 @@ pub enum ColumnType {
         /// A whole day for a column of dates.
         unit_ns: i64,
     },
-    /// Text, and whatever is best read as text, such as `true` or the decimal `58533e-2`.
+    /// Integers that count pandas' periods, such as months. They are never read as numbers or times.
+    Periods,
+    /// Text, and whatever is best read as text, such as `true` or the decimal `585.33`.
     Text,
     /// Bytes of no known meaning, given as text. They are never read as numbers.
     RawBytes,
     /// Lists, which are passed over.
     Nested,
+}
+
+impl ColumnType {
+    /// The type that an entry in the metadata of an Arrow field gives it, in place of its storage's.
+    pub fn of_arrow_metadata(key: &str, value: &str) -> Option<Self> {
+        (key == "ARROW:extension:name" && value == "pandas.period").then_some(Self::Periods)
+    }
 }
 
 /// One column's cells in a chunk of rows. Numbers and times are pushed as numbers, and the rest as text.
@@ -42,6 +53,8 @@ pub struct Cells {
     words: Record,
     /// The values as text, written only once asked for.
     spellings: OnceCell<Record>,
+    /// The buffer in which a decimal gets its point.
+    decimal: Vec<u8>,
 }
 
 impl Cells {
@@ -91,8 +104,36 @@ impl Cells {
         self.words.push(text);
     }
 
+    /// Adds a decimal to a column of text: the whole number `digits`, which may have a minus sign, divided by
+    /// ten to the `scale`. It is written as in CSV, so `58533` with a scale of 2 is `585.33`.
+    pub fn push_decimal(&mut self, digits: &str, scale: i32) {
+        let (sign, digits) = digits.as_bytes().split_at(digits.starts_with('-').into());
+        let text = &mut self.decimal;
+        text.clear();
+        text.extend_from_slice(sign);
+        if (1..=MAX_SCALE).contains(&scale) {
+            let decimals = scale as usize;
+            text.resize(sign.len() + (decimals + 1).saturating_sub(digits.len()), b'0');
+            text.extend_from_slice(digits);
+            text.insert(text.len() - decimals, b'.');
+        } else if (-MAX_SCALE..=0).contains(&scale) {
+            text.extend_from_slice(digits);
+            text.resize(text.len() + if digits == b"0" { 0 } else { -scale as usize }, b'0');
+        } else {
+            text.extend_from_slice(digits);
+            text.extend_from_slice(format!("e{}", -i64::from(scale)).as_bytes());
+        }
+        self.words.push(text);
+    }
+
     fn new(kind: ColumnType) -> Self {
-        Self { kind, values: Values::default(), words: Record::default(), spellings: OnceCell::new() }
+        Self {
+            kind,
+            values: Values::default(),
+            words: Record::default(),
+            spellings: OnceCell::new(),
+            decimal: Vec::new(),
+        }
     }
 
     #[inline(always)]
@@ -107,14 +148,19 @@ impl Cells {
         }
         self.spellings.get_or_init(|| {
             let mut cells = Record::default();
-            self.values.iter().for_each(|value| value.write(self.unit_ns(), &mut cells));
+            self.values.iter().for_each(|value| match (self.kind, value) {
+                (ColumnType::Periods, Value::Integer(count)) => {
+                    cells.push(format!("period {count}").as_bytes())
+                }
+                _ => value.write(self.unit_ns(), &mut cells),
+            });
             cells
         })
     }
 
     #[inline]
     fn holds_values(&self) -> bool {
-        matches!(self.kind, ColumnType::Numbers | ColumnType::Times { .. })
+        matches!(self.kind, ColumnType::Numbers | ColumnType::Times { .. } | ColumnType::Periods)
     }
 
     /// Whether it has this many cells, all of its own type.

@@ -12,6 +12,7 @@ use crate::files::table::values::Value;
 
 pub type ParquetResult<T> = Result<T, ParquetError>;
 
+/// What a column holds by Parquet's own types.
 pub fn column_type(descriptor: &ColumnDescriptor) -> ColumnType {
     let is_decimal = descriptor.converted_type() == ConvertedType::DECIMAL;
     match descriptor.physical_type() {
@@ -57,13 +58,12 @@ pub fn read_column(
 ) -> ParquetResult<()> {
     use ColumnReader::*;
     let is_decimal = descriptor.converted_type() == ConvertedType::DECIMAL;
-    let exponent = if is_decimal { format!("e-{}", descriptor.type_scale()) } else { String::new() };
-    let mut text = Vec::new();
-    let mut push_digits = |value: i128, cells: &mut Cells| {
-        text.clear();
-        text.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
-        text.extend_from_slice(exponent.as_bytes());
-        cells.push_text(&text);
+    let scale = if is_decimal { descriptor.type_scale() } else { 0 };
+    let push_digits =
+        |value: i128, cells: &mut Cells| cells.push_decimal(itoa::Buffer::new().format(value), scale);
+    let push_bytes = |bytes: &[u8], cells: &mut Cells| match bytes.len() <= size_of::<i128>() {
+        true => push_digits(signed_big_endian(bytes), cells),
+        false => cells.push_decimal(&wide_digits(bytes), scale),
     };
     let is_text = cells.kind == ColumnType::Text;
     let is_half = cells.kind == ColumnType::Numbers;
@@ -90,13 +90,13 @@ pub fn read_column(
             chunk.each(reader, |&value, cells| cells.push_text(if value { b"true" } else { b"false" }))
         }
         (ByteArrayColumnReader(reader), ConvertedType::DECIMAL) => {
-            chunk.each(reader, |value, cells| push_digits(signed_big_endian(value.as_bytes()), cells))
+            chunk.each(reader, |value, cells| push_bytes(value.as_bytes(), cells))
         }
         (ByteArrayColumnReader(reader), _) => {
             chunk.each(reader, |value, cells| cells.push_text(value.as_bytes()))
         }
         (FixedLenByteArrayColumnReader(reader), ConvertedType::DECIMAL) => {
-            chunk.each(reader, |value, cells| push_digits(signed_big_endian(value.as_bytes()), cells))
+            chunk.each(reader, |value, cells| push_bytes(value.as_bytes(), cells))
         }
         (FixedLenByteArrayColumnReader(reader), _) => {
             chunk.each(reader, |value, cells| match *value.as_bytes() {
@@ -107,9 +107,35 @@ pub fn read_column(
     }
 }
 
+fn is_negative(big_endian: &[u8]) -> bool {
+    big_endian.first().is_some_and(|&byte| byte.cast_signed() < 0)
+}
+
 fn signed_big_endian(bytes: &[u8]) -> i128 {
-    let sign = -i128::from(bytes.first().is_some_and(|&byte| byte.cast_signed() < 0));
-    bytes.iter().fold(sign, |number, &byte| number << 8 | i128::from(byte))
+    bytes.iter().fold(-i128::from(is_negative(bytes)), |number, &byte| number << 8 | i128::from(byte))
+}
+
+/// The digits of a big-endian integer too wide for an `i128`, as a decimal256 is.
+fn wide_digits(bytes: &[u8]) -> String {
+    let is_negative = is_negative(bytes);
+    // The lowest first.
+    let mut digits = vec![0];
+    let mut multiply_and_add = |factor: u32, mut carry: u32| {
+        for digit in &mut digits {
+            carry += *digit * factor;
+            *digit = carry % 10;
+            carry /= 10;
+        }
+        while carry > 0 {
+            digits.push(carry % 10);
+            carry /= 10;
+        }
+    };
+    // A negative number's magnitude is its inverted bits, plus one.
+    bytes.iter().for_each(|&byte| multiply_and_add(1 << 8, if is_negative { !byte } else { byte }.into()));
+    multiply_and_add(1, is_negative.into());
+    let digits = digits.iter().rev().filter_map(|&digit| char::from_digit(digit, 10));
+    is_negative.then_some('-').into_iter().chain(digits).collect()
 }
 
 struct Chunk<'a> {

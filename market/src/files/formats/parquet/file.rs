@@ -11,7 +11,8 @@ use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::schema::types::ColumnDescPtr;
 
-use super::column::{ParquetResult, column_type, read_column};
+use super::arrow_schema::column_types;
+use super::column::{ParquetResult, read_column};
 use crate::decode::error::{Decoded, FeedError, Result};
 use crate::files::opening::Opener;
 use crate::files::sink::Sink;
@@ -45,9 +46,12 @@ fn open(mut source: Source, sink: &Sink) -> Result<Table> {
         })
     });
     let file = file.map_err(|problem| FeedError::new(&name, problem))?;
-    let descriptors = file.metadata().file_metadata().schema_descr().columns();
-    let columns = descriptors.iter().map(|column| (column.path().string(), column_type(column))).collect();
-    let is_flat = |(_, column): &(usize, ColumnDescPtr)| column_type(column) != ColumnType::Nested;
+    let metadata = file.metadata().file_metadata();
+    let kinds = guarded(|| column_types(metadata)).map_err(|problem| FeedError::new(&name, problem))?;
+    let descriptors = metadata.schema_descr().columns();
+    let columns =
+        descriptors.iter().map(|column| column.path().string()).zip(kinds.iter().copied()).collect();
+    let is_flat = |&(place, _): &(usize, ColumnDescPtr)| kinds[place] != ColumnType::Nested;
     let flat_columns = descriptors.iter().cloned().enumerate().filter(is_flat).collect();
     let chunks = ParquetChunks {
         file,

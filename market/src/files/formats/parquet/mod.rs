@@ -1,5 +1,6 @@
 //! Parquet, as a way to store any table.
 
+mod arrow_schema;
 pub mod column;
 pub mod file;
 
