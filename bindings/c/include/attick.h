@@ -483,6 +483,13 @@ void attick_checkpoint_free(AttickCheckpoint *checkpoint);
 // Takes a checkpoint, and returns once it is on the disk. For the end of a day.
 AttickCode attick_engine_checkpoint(AttickEngine *engine, const char *file);
 
+// Like attick_engine_checkpoint, and the file holds these decoders too, so that their feeds can go on with
+// no journal. attick_engine_recovered_decoder gives them back.
+AttickCode attick_engine_checkpoint_with_decoders(AttickEngine *engine,
+                                                  const char *file,
+                                                  const AttickDecoder *const *decoders,
+                                                  size_t decoder_count);
+
 // An engine that goes on from a checkpoint alone, with the same symbols, ids, books, sequences and swaps.
 // `models` must hold those that it was serving. The device and the workers may be others.
 AttickCode attick_engine_resume(const AttickModel *const *models,
@@ -493,7 +500,7 @@ AttickCode attick_engine_resume(const AttickModel *const *models,
 
 // The engine that wrote the config's journal, as it was at the last record; it goes on writing that journal.
 // With no journal yet it is attick_engine_resume or, with no checkpoint either, attick_engine_new with the
-// first model.
+// first model. A checkpoint whose own journal is missing is refused.
 //
 // `checkpoint_file` may be null, or name no file yet. It spares the engine the journal before it, and
 // `models` must hold every model that the rest names. The number of workers must be as before, and the
@@ -505,7 +512,8 @@ AttickCode attick_engine_recover(const AttickModel *const *models,
                                  AttickEngine **engine);
 
 // The next of the decoders that a recovered engine had been given bytes through, in the order of first use,
-// as it was after the last of them. ATTICK_EMPTY if none is left.
+// as it was after the last of them. From a checkpoint alone, the next of those that it was taken with.
+// ATTICK_EMPTY if none is left.
 AttickCode attick_engine_recovered_decoder(AttickEngine *engine, AttickDecoder **decoder);
 
 // How many events and rows a recovered engine had taken, since it began anew or from a checkpoint alone. The
@@ -552,7 +560,8 @@ void attick_control_free(AttickControl *control);
 // `size` is sizeof(AttickCounters).
 AttickCode attick_control_counters(const AttickControl *control, AttickCounters *counters, size_t size);
 
-// `format` is "itch", "mold", "dbn" or "binance".
+// `format` is "itch", "mold", "dbn" or "binance". If the decoder is the first to feed a book that comes from
+// before a restart, that book is in a gap until the venue clears it.
 AttickCode attick_decoder_new(const AttickControl *control, const char *format, AttickDecoder **decoder);
 
 // Takes any piece of a stream or, for "mold", one datagram of either line or of a retransmission, and

@@ -87,12 +87,25 @@ fn side(name: &str) -> PyResult<Side> {
     }
 }
 
+/// From here up a float is too coarse to tell every billionth, so a price means the decimal that it prints as,
+/// as it does in a table.
+const COARSE_PRICE: f64 = 1e6;
+
 /// The nearest, so that 0.1 + 0.2 and 0.3 are one level.
 fn billionths(price: f64) -> PyResult<i64> {
-    let scaled = (price * PRICE_SCALE as f64).round();
-    if scaled.abs() < i64::MAX as f64 {
-        return Ok(scaled as i64);
+    let nearest = |value: f64| (value * PRICE_SCALE as f64).round() as i64;
+    if price.abs() < COARSE_PRICE {
+        return Ok(nearest(price));
     }
+    let as_printed = || {
+        let text = price.abs().to_string();
+        let (units, decimals) = text.split_once('.').unwrap_or((&text, "0"));
+        let fraction = nearest(format!("0.{decimals}").parse().ok()?);
+        let magnitude = units.parse::<i64>().ok()?.checked_mul(PRICE_SCALE)?.checked_add(fraction)?;
+        Some(if price < 0.0 { -magnitude } else { magnitude })
+    };
     let most = i64::MAX / PRICE_SCALE;
-    Err(PyValueError::new_err(format!("expected a price between -{most} and {most}, found {price}")))
+    as_printed().ok_or_else(|| {
+        PyValueError::new_err(format!("expected a price between -{most} and {most}, found {price}"))
+    })
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use attick::market::PRICE_SCALE;
+use attick::market::price_in_currency;
 use attick::predictions::RingError;
 use attick::{Received, Writer};
 use numpy::PyArray1;
@@ -62,7 +62,7 @@ impl Prediction {
 
 /// A level's price in currency units and its size, or NaN for both if there is no level.
 fn level(price: i64, size: f64) -> [f64; 2] {
-    if size == 0.0 { [f64::NAN; 2] } else { [price as f64 / PRICE_SCALE as f64, size] }
+    if size == 0.0 { [f64::NAN; 2] } else { [price_in_currency(price), size] }
 }
 
 #[pymethods]

@@ -88,6 +88,22 @@ def test_bytes_in_any_pieces_give_what_a_replay_of_their_file_gives(format, name
     assert decoder.missing is None
 
 
+def test_large_prices_are_those_of_a_table(path):
+    model = echo(attick.Features(1, columns=["spread"]), path)
+    bids = [round(98_765_432.1 + 0.07 * step, 2) for step in range(200)]
+    asks = [round(bid + 0.01, 2) for bid in bids]
+    day = pd.DataFrame({"time_ns": range(200), "bid": bids, "bid_size": 1, "ask": asks, "ask_size": 1})
+    want = attick.replay(day, model)
+    engine = attick.Engine(model)
+    engine.add_symbol("table")
+    for time_ns, (bid, ask) in enumerate(zip(bids, asks, strict=True)):
+        engine.on_event("table", time_ns, "clear", last=False)
+        engine.on_event("table", time_ns, "level", side="bid", price=bid, size=1, last=False)
+        engine.on_event("table", time_ns, "level", side="ask", price=ask, size=1)
+        got = engine.poll()
+        assert (got.bid_price, got.ask_price, got.outputs[0]) == (bid, ask, want.outputs[time_ns, 0])
+
+
 def order_packet(sequence):
     """One ITCH order for AAPL, whose id is its sequence number and which comes two seconds after the last."""
     side, price = (b"B", 100) if sequence % 2 else (b"S", 200)
