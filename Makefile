@@ -44,7 +44,7 @@ test-exported: develop
 test-backtest: develop
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(VENV)-backtest
 	$(BIN)/uv pip install --quiet --python $(VENV)-backtest/bin/python --group backtest
-	PYTHONPATH=bindings/python $(VENV)-backtest/bin/python tests/backtest.py
+	PYTHONPATH=bindings/python $(VENV)-backtest/bin/python tests/check_backtest.py
 
 # Installs the package from this checkout, in the profile that the Rust tests use.
 develop: $(INSTALLED)
