@@ -87,16 +87,16 @@ def readers() -> Iterator[Row]:
     for format, title in READERS.items():
         for symbols, ticks in ((1, SHORT), (1 if format == "lobster" else 100, LONG)):
             day = recording(format, symbols, ticks)
-            beside = beside_reader(format, list(day.iterdir()))
-            yield sized(Row(f"Read {title}", *beside, **feature_times(day, RECIPE)), ticks)
+            beside, seconds = beside_reader(format, list(day.iterdir()))
+            yield sized(Row(f"Read {title}", beside, seconds, **feature_times(day, RECIPE)), ticks)
 
 
 def books() -> Iterator[Row]:
     for format in ("itch", "csv", "parquet"):
         for symbols, ticks in ((1, SHORT), (100, LONG)):
             day = recording(format, symbols, ticks)
-            beside = beside_reader(format, list(day.iterdir()))
-            yield sized(Row(f"Books from {READERS[format]}", *beside, **book_times(day)[1]), ticks)
+            beside, seconds = beside_reader(format, list(day.iterdir()))
+            yield sized(Row(f"Books from {READERS[format]}", beside, seconds, **book_times(day)[1]), ticks)
     for orders in (3000, 100_000):
         runs = [reported(RUST, "growth", orders) for _ in range(5)]
         assert all(run["orders"] == orders for run in runs)
@@ -130,7 +130,8 @@ def real_feeds() -> Iterator[Row]:
     attick.book(data / "lobster/aapl-hour", 10).to_pandas().filter(regex=r"time_ns|_\d+$").to_parquet(hour)
     ticks, times = book_times(hour)
     what = "Books from recorded AAPL in pandas's Parquet, a tick"
-    yield Row(what, *beside_reader("parquet", [hour]), **times).per(ticks)
+    beside, seconds = beside_reader("parquet", [hour])
+    yield Row(what, beside, seconds, **times).per(ticks)
 
     day = data / "databento/esh4-glbx-mdp3-20231225.mbo.dbn.zst"
     ticks = len(attick.book(day, 1))

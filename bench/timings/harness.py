@@ -87,7 +87,7 @@ def command_seconds(*arguments: object, rounds: int = ROUNDS) -> float:
     """The whole process, which may use every core. What it says of its input is not shown."""
 
     def run() -> None:
-        command = [COMMAND, *map(str, arguments)]
+        command = list(map(str, (COMMAND, *arguments)))
         done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
         assert done.returncode == 0, done.stderr
 
