@@ -6,7 +6,7 @@ use attick::{Past, StreamPlace};
 
 pub const RESET_COLUMNS: [&str; 2] = ["stream", "reset"];
 
-/// A tick's values of [`RESET_COLUMNS`].
+/// A tick's values of the columns `stream` and `reset`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ResetMark {
     /// Which of the model's streams the tick's row goes to.
