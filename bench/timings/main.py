@@ -33,7 +33,7 @@ def shown(seconds: float | None) -> str:
     value, unit = next(
         (seconds * scale, unit) for scale, unit in UNITS if seconds * scale >= 1 or unit == "ns"
     )
-    return f"{value:.{(value < 100) + (value < 10)}f} {unit}"
+    return f"{value:.{int(value < 100) + int(value < 10)}f} {unit}"
 
 
 def line(row: Row) -> str:
