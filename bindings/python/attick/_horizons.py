@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from . import _native
 from ._row_order import check_baskets, check_times, recording_starts
 from ._rows import column_names
-from ._table import names_of
+from ._table import Names, names_of
 
 Duration = str | timedelta | np.timedelta64
 """Such as "100ms" or "1s"."""
@@ -50,9 +50,9 @@ def whole_times(values: Any) -> NDArray[np.int64]:
     return times.astype(np.int64, copy=False)
 
 
-def has_status(table: Any, statuses: tuple[str, ...]) -> NDArray[np.bool_]:
-    codes, names = names_of(table, "status")
-    return np.isin(names, statuses)[codes] if names else np.zeros(0, np.bool_)
+def has_status(status: Names, wanted: tuple[str, ...]) -> NDArray[np.bool_]:
+    codes, names = status
+    return np.isin(names, wanted)[codes] if names else np.zeros(0, np.bool_)
 
 
 class Sessions:
@@ -65,7 +65,8 @@ class Sessions:
             raise ValueError(
                 f"expected a table from attick.book, features or replay, or from --quotes, found no {missing}"
             )
-        is_unsound = has_status(table, UNSOUND)
+        status = names_of(table, "status")
+        is_unsound = has_status(status, UNSOUND)
         self.bid = np.where(is_unsound, np.nan, np.asarray(table["bid_price"], np.float64))
         self.ask = np.where(is_unsound, np.nan, np.asarray(table["ask_price"], np.float64))
         self.mid = (self.bid + self.ask) / 2
@@ -86,10 +87,10 @@ class Sessions:
             resets = np.asarray(table["reset"], np.bool_)
             check_baskets(streams, symbols, times, resets)
             starts |= _changes(_resets_so_far(streams, resets)[self._order])
-            makes_no_row = is_unsound | has_status(table, ("invalid",))
+            makes_no_row = is_unsound | has_status(status, ("invalid",))
             # A symbol outside a basket has the basket's stream, but is only ever skipped. A member's skipped
             # tick is sound, and shows that the session went on.
-            is_row = resets | ~(makes_no_row | has_status(table, ("skipped",)))
+            is_row = resets | ~(makes_no_row | has_status(status, ("skipped",)))
             makes_no_row |= np.bincount(symbols, is_row)[symbols] == 0
             starts |= _awaits_reset(streams, resets, makes_no_row)[self._order]
         # Only a row's own mark excuses it: in a shuffled basket, most steps pass some member's reset.
@@ -103,11 +104,11 @@ class Sessions:
                 raise ValueError(f"expected a reset_after above zero, found {reset_after!r}")
             starts[1:] |= np.diff(self._times) >= silence_ns
         # A gap that never ends is followed by no reset.
-        starts |= has_status(table, ("gap",))[self._order]
+        starts |= has_status(status, ("gap",))[self._order]
         if "reset" not in present:
             # Nothing marks the resets, so anything that may be one counts.
-            marked = [name for name in names_of(table, "status").names if name.endswith(RESET_MARK)]
-            starts |= has_status(table, ("warming", *marked))[self._order]
+            marked = [name for name in status.names if name.endswith(RESET_MARK)]
+            starts |= has_status(status, ("warming", *marked))[self._order]
             starts[1:] |= self._times[1:] < self._times[:-1]
         self._bounds = np.append(np.flatnonzero(starts), len(starts))
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ._horizons import Duration, Rows, Sessions, at, basis_points, duration_ns, has_status, is_count
 from ._results import Predictions
-from ._table import Table
+from ._table import Table, names_of
 
 # A trade that leaves at its entry's price must not count as a hit through rounding.
 ROUNDING_BPS = 1e-9
@@ -72,7 +72,7 @@ def markouts(
     latency_ns = duration_ns(latency, "latency")
     sessions, own = _sessions_and_rows(predictions, book, reset_after)
     values = _signal(predictions, signal, len(own))
-    trades = (np.abs(values) > threshold) & ~has_status(predictions, ("warming",))
+    trades = (np.abs(values) > threshold) & ~has_status(names_of(predictions, "status"), ("warming",))
     side = np.sign(values[trades])
     half_spread = (sessions.ask - sessions.bid) / 2
 

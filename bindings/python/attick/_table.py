@@ -83,8 +83,13 @@ def names_of(table: Any, name: str) -> Names:
     """A column of any table, with its distinct values numbered."""
     if isinstance(table, Table) and isinstance(column := table._columns[name], Names):
         return column
-    names, codes = np.unique(np.asarray(table[name]).astype(np.str_), return_inverse=True)
-    return Names(codes.astype(np.uint32), names.tolist())
+    values = table[name]
+    rows: Any = slice(None)
+    if hasattr(values, "factorize"):
+        # pandas finds the distinct values without making a string of every cell.
+        rows, values = values.factorize(use_na_sentinel=False)
+    names, codes = np.unique(np.asarray(values).astype(np.str_), return_inverse=True)
+    return Names(codes.astype(np.uint32)[rows], names.tolist())
 
 
 def _first_cells(column: Column) -> list[str]:
