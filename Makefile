@@ -30,15 +30,17 @@ test-c: $(BIN)/cmake
 test-python: develop
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses logical --maxprocesses 4 --dist worksteal
 
-# Windows of each kind, each operation and each step cell, as exported, on the stand-in GPU. Each takes about two seconds.
+# Windows of each kind, each operation and each step cell, as exported, on the stand-in GPU. Each takes about two
+# seconds, so there are two folders, which are run side by side.
 WINDOWS ?= financial-padding financial-linformer volatility-causal recall-sparse portfolio fusion \
 	realized-volatility recall-lstm deeplob translob tlob mlplob
 test-exported: develop
 	rm -rf target/exported
-	PYTHONPATH=bench/peers $(BIN)/python -m windows target/exported --small --models $(WINDOWS) >/dev/null
-	PYTHONPATH=bench/peers $(BIN)/python bindings/python/tests/operations.py target/exported
-	PYTHONPATH=bench/peers $(BIN)/python bindings/python/tests/step_cells.py target/exported
-	ATTICK_TEST_MODELS=$(CURDIR)/target/exported cargo test --workspace --exclude attick-python --test gpu exported_models
+	PYTHONPATH=bench/peers $(BIN)/python -m windows target/exported/windows --small --models $(WINDOWS) >/dev/null
+	PYTHONPATH=bench/peers $(BIN)/python bindings/python/tests/operations.py target/exported/operations
+	PYTHONPATH=bench/peers $(BIN)/python bindings/python/tests/step_cells.py target/exported/windows
+	printf '%s\n' windows operations | xargs -P 2 -I FOLDER env ATTICK_TEST_MODELS=$(CURDIR)/target/exported/FOLDER \
+		cargo test --workspace --exclude attick-python --test gpu exported_models
 
 # hftbacktest holds NumPy back, so it has an environment of its own.
 test-backtest: develop

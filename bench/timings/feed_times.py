@@ -126,15 +126,13 @@ def real_feeds() -> Iterator[Row]:
         ticks, times = book_times(day)
         yield Row(f"Books from recorded Binance {title}, a tick", "`gzip -dc`", unzip, **times).per(ticks)
 
-    hour = WORK / "AAPL.parquet"
-    attick.book(data / "lobster/aapl-hour", 10).to_pandas().filter(regex=r"time_ns|_\d+$").to_parquet(hour)
-    ticks, times = book_times(hour)
-    what = "Books from recorded AAPL in pandas's Parquet, a tick"
-    beside, seconds = beside_reader("parquet", [hour])
-    yield Row(what, beside, seconds, **times).per(ticks)
-
     day = data / "databento/esh4-glbx-mdp3-20231225.mbo.dbn.zst"
-    ticks = len(attick.book(day, 1))
+    table = WORK / "ES.parquet"
+    attick.book(day, 10).to_pandas().filter(regex=r"time_ns|_\d+$").to_parquet(table)
+    ticks, times = book_times(table)
+    beside, seconds = beside_reader("parquet", [table])
+    yield Row("Books from recorded ES in pandas's Parquet, a tick", beside, seconds, **times).per(ticks)
+
     for name in ("narrow", "broad"):
         model = model_file(name)
         python = best(partial(attick.replay, day, model), 2) / ticks

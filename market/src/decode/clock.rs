@@ -106,6 +106,15 @@ impl Clock {
         self.unit
     }
 
+    /// What 1 stands for, once the column is known to count plain units of time.
+    #[inline]
+    pub fn unit_ns(&self) -> Option<i64> {
+        use TimeUnit::*;
+        let unit =
+            self.unit.filter(|unit| matches!(unit, Seconds | Milliseconds | Microseconds | Nanoseconds))?;
+        Some(10i64.pow(unit.decimals() as u32))
+    }
+
     /// Reads the first `length` bytes of `text`; see [`Number::parse`].
     #[inline]
     pub fn parse(&mut self, text: &[u8], length: usize, point: u8) -> Result<i64, Expected> {

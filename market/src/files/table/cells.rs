@@ -94,7 +94,9 @@ impl Table {
     pub fn time(&self, column: usize, clock: &mut Clock) -> Result<i64> {
         if let Rows::Chunks(rows) = &self.rows
             && let (cells, row) = rows.cell(column)
-            && let (Some(Value::Integer(count)), Some(unit_ns)) = (cells.values.get(row), cells.unit_ns())
+            && let Some(Value::Integer(count)) = cells.values.get(row)
+            && let Some(unit_ns) =
+                if cells.kind == ColumnType::Numbers { clock.unit_ns() } else { cells.unit_ns() }
             && let Some(time_ns) = count.checked_mul(unit_ns)
         {
             return Ok(time_ns);

@@ -103,6 +103,27 @@ impl Values {
         self.bits = bytemuck::cast_vec(values);
     }
 
+    /// Moves the cells apart, to the rows that `is_present` marks, and makes the other rows null. There must be
+    /// a cell for each of those rows.
+    #[inline]
+    pub fn insert_nulls(&mut self, is_present: impl ExactSizeIterator<Item = bool> + DoubleEndedIterator) {
+        let (null_tag, null_bits) = encode(Value::Null);
+        let mut unmoved = self.len();
+        self.tags.resize(is_present.len(), null_tag);
+        self.bits.resize(is_present.len(), null_bits);
+        let (tags, bits) = (&mut self.tags[..], &mut self.bits[..]);
+        for (row, is_present) in is_present.enumerate().rev() {
+            if unmoved == 0 || unmoved > row {
+                break;
+            }
+            if is_present {
+                unmoved -= 1;
+                tags[row] = std::mem::replace(&mut tags[unmoved], null_tag);
+                bits[row] = std::mem::replace(&mut bits[unmoved], null_bits);
+            }
+        }
+    }
+
     #[inline(always)]
     pub fn get(&self, row: usize) -> Option<Value> {
         Some(decode(*self.tags.get(row)?, *self.bits.get(row)?))
@@ -162,5 +183,22 @@ fn decode(tag: Tag, bits: u64) -> Value {
         Tag::Half => Value::Half(f16::from_bits(bits as u16)),
         Tag::Single => Value::Single(f32::from_bits(bits as u32)),
         Tag::Double => Value::Double(f64::from_bits(bits)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nulls_go_between_the_cells_in_every_pattern() {
+        for pattern in 0..1 << 6 {
+            let rows = (0..6).map(|row: i32| (pattern >> row & 1 == 1).then_some(i64::from(row)));
+            let mut values = Values::default();
+            rows.clone().flatten().for_each(|row| values.push(Value::Integer(row)));
+            values.insert_nulls(rows.clone().map(|row| row.is_some()));
+            let wanted = rows.map(|row| encode(row.map_or(Value::Null, Value::Integer)));
+            assert!(values.iter().map(encode).eq(wanted), "{pattern:06b}");
+        }
     }
 }

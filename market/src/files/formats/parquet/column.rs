@@ -146,40 +146,46 @@ struct Chunk<'a> {
 }
 
 impl Chunk<'_> {
-    /// Most columns of a book are these. With no null, they are decoded straight into the cells.
+    /// Most columns of a book are these. They are decoded straight into the cells.
     fn doubles(self, reader: &mut ColumnReaderImpl<DoubleType>) -> ParquetResult<()> {
         let memory = self.cells.values.take_memory();
         let (levels, values) = self.decode(reader, memory)?;
-        if values.len() == self.rows {
-            self.cells.values.put_doubles(values);
-        } else {
-            self.spread(&levels, &values, |&value, cells| cells.push_double(value));
-        }
+        self.cells.values.put_doubles(values);
+        self.insert_nulls(&levels);
         Ok(())
     }
 
-    /// Most chunks have no null, and are then converted in one loop with no branch.
     fn numbers<T: DataType>(
         self,
         reader: &mut ColumnReaderImpl<T>,
         convert: impl Fn(&T::T) -> Value,
     ) -> ParquetResult<()> {
         let (levels, values) = self.decode(reader, Vec::new())?;
-        if values.len() == self.rows {
-            self.cells.values.extend(&values, convert);
-        } else {
-            self.spread(&levels, &values, |value, cells| cells.values.push(convert(value)));
-        }
+        self.cells.values.extend(&values, convert);
+        self.insert_nulls(&levels);
         Ok(())
+    }
+
+    fn insert_nulls(self, levels: &[i16]) {
+        if self.cells.values.len() < self.rows {
+            self.cells.values.insert_nulls(levels.iter().map(|&level| level == self.present));
+        }
     }
 
     fn each<T: DataType>(
         self,
         reader: &mut ColumnReaderImpl<T>,
-        push: impl FnMut(&T::T, &mut Cells),
+        mut push: impl FnMut(&T::T, &mut Cells),
     ) -> ParquetResult<()> {
         let (levels, values) = self.decode(reader, Vec::new())?;
-        self.spread(&levels, &values, push);
+        let mut values = values.iter();
+        for row in 0..self.rows {
+            let is_present = levels.get(row).is_none_or(|&level| level == self.present);
+            match if is_present { values.next() } else { None } {
+                Some(value) => push(value, self.cells),
+                None => self.cells.push_null(),
+            }
+        }
         Ok(())
     }
 
@@ -197,16 +203,5 @@ impl Chunk<'_> {
             return Err(ParquetError::EOF("a column has fewer rows than its row group".into()));
         }
         Ok((levels, values))
-    }
-
-    fn spread<T>(self, levels: &[i16], values: &[T], mut push: impl FnMut(&T, &mut Cells)) {
-        let mut values = values.iter();
-        for row in 0..self.rows {
-            let is_present = levels.get(row).is_none_or(|&level| level == self.present);
-            match if is_present { values.next() } else { None } {
-                Some(value) => push(value, self.cells),
-                None => self.cells.push_null(),
-            }
-        }
     }
 }
