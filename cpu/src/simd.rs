@@ -189,11 +189,19 @@ impl<T: Target> Vector<T> {
         unsafe { self.1.f32().store_ptr(self.0, to.as_ptr().cast_mut().cast()) }
     }
 
-    /// Stores the first `count` lanes, and leaves the numbers after them as they are.
+    /// Stores the first `count` lanes. The numbers after them are not even written back as they were, since
+    /// they may be a row that another thread is writing.
     #[inline(always)]
     pub fn store_first(self, to: &[Cell<f32>], at: usize, count: usize) {
-        if count >= T::LANES { self } else { self.1.first(count).choose(self, self.1.load(to, at)) }
-            .store(to, at);
+        if count >= T::LANES {
+            return self.store(to, at);
+        }
+        let to = &to[at..at + count];
+        let ops = self.1.f32();
+        let is_stored = ops.lt(self.1.lanes(|lane| lane as f32).0, ops.splat(count as u8 as f32));
+        // SAFETY: the slice holds the lanes that are stored, and cells may be written through a shared
+        // reference.
+        unsafe { ops.store_ptr_mask(self.0, to.as_ptr().cast_mut().cast(), is_stored) }
     }
 
     /// The sum of the lanes.
@@ -371,6 +379,38 @@ impl Stored for f16 {
         let halves = x.1.f32().narrow_saturate(x.0, x.0).to_array();
         for (lane, to) in to[..T::LANES].iter_mut().enumerate() {
             *to = Self::from_bits(halves[lane].to_bits());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Instructions;
+
+    /// The cells end with the stored lanes, so a whole vector could not be read from them or written back.
+    fn store_each_count<T: Target>(target: T) {
+        for count in 0..=T::LANES {
+            let mut numbers = [-1.0; 1 + MAX_LANES];
+            let cells = Cell::from_mut(&mut numbers[..1 + count]).as_slice_of_cells();
+            target.enter(|| target.lanes(|lane| lane as f32).store_first(cells, 1, count));
+            let stored = (0..MAX_LANES).map(|lane| if lane < count { lane as f32 } else { -1.0 });
+            assert!(numbers.into_iter().eq([-1.0].into_iter().chain(stored)), "{count}: {numbers:?}");
+        }
+    }
+
+    #[test]
+    fn a_store_of_the_first_lanes_touches_no_others() {
+        for instructions in Instructions::available() {
+            match instructions {
+                #[cfg(target_arch = "x86_64")]
+                Instructions::Avx512(target) => store_each_count(target),
+                #[cfg(target_arch = "x86_64")]
+                Instructions::Avx2(target) => store_each_count(target),
+                #[cfg(target_arch = "aarch64")]
+                Instructions::Neon(target) => store_each_count(target),
+                Instructions::Portable(target) => store_each_count(target),
+            }
         }
     }
 }

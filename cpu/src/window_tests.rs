@@ -1,3 +1,4 @@
+use super::jobs::LEAD;
 use super::tests::best;
 use super::window::place_constants;
 use super::window_batch::Segments;
@@ -119,6 +120,31 @@ fn windows_on_threads_equal_the_reference() {
         let (early, late) = case.rows.split_at(case.filling * case.plan.input.len);
         early.chunks(case.plan.input.len).for_each(|row| stream.skip(row).unwrap());
         case.check(&case.spaced(&mut stream, late), seed);
+    }
+}
+
+/// In their usual order, each part would mend what the one before had spilt into its rows.
+#[test]
+fn the_threads_parts_of_a_stage_may_run_in_any_order() {
+    let is_cut = |&seed: &u64| {
+        let plan = Plan::new(&random_window(seed), Split::NONE).unwrap().cut_for(3);
+        plan.window.unwrap().thread_count() > 1
+    };
+    for seed in (600..).filter(is_cut).take(100) {
+        let mut case = Case::new(&random_window(seed), 2);
+        case.plan = case.plan.cut_for(3);
+        let threads = &mut case.plan.window.as_mut().unwrap().threads;
+        let mut later = &mut case.plan.stages[..];
+        for parts in threads.chunk_by(|_, &next| next != LEAD) {
+            later.split_off_mut(..parts.len()).unwrap().reverse();
+        }
+        threads.fill(LEAD);
+        for instructions in Instructions::available() {
+            case.check(
+                &case.steps(&mut case.stream(1, instructions), &case.rows),
+                (seed, instructions.name()),
+            );
+        }
     }
 }
 
