@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pyarrow
 from pyarrow import csv, parquet
 
@@ -97,14 +96,6 @@ def books() -> Iterator[Row]:
             day = recording(format, symbols, ticks)
             beside, seconds = beside_reader(format, list(day.iterdir()))
             yield sized(Row(f"Books from {READERS[format]}", beside, seconds, **book_times(day)[1]), ticks)
-    for orders in (3000, 100_000):
-        runs = [reported(RUST, "growth", orders) for _ in range(5)]
-        assert all(run["orders"] == orders for run in runs)
-        # A stall of the book's own comes at the same event in each run, and an interrupt does not.
-        times = np.min([run["times"] for run in runs], axis=0)
-        yield Row(
-            f"The slowest event as a book grows to {orders:,} orders", "the mean", times.mean(), times.max()
-        )
 
 
 def columns() -> Iterator[Row]:

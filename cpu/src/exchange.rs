@@ -35,7 +35,7 @@ impl Board {
         let row_blocks = exchanges.map(|stage| stage.output.len.div_ceil(BLOCK)).max().unwrap_or(0);
         let outbox = || (0..row_blocks * BURST_ROWS).map(|_| CachePadded::default()).collect();
         Self {
-            barrier: Barrier::new(plan.window.as_ref().map_or(plan.workers, Window::thread_count)),
+            barrier: Barrier::new(plan.window.as_ref().map_or(plan.workers, Window::team_size)),
             outboxes: (0..plan.workers).map(|_| [outbox(), outbox()]).collect(),
         }
     }

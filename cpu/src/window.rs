@@ -96,6 +96,7 @@ impl<'a> Window<'a> {
     fn run_stages(&mut self, stages: Range<usize>, is_answered: bool) -> Result<(), Fault> {
         let cpu = self.cpu;
         let threads = &self.plan().threads;
+        let team = cpu.team.as_ref().filter(|_| self.plan().thread_count() > 1);
         let (scratch, state) = self.memory.split_at_mut(cpu.stream_scratch_bytes);
         let (spare, rows) = cpu.programs[0].split(scratch);
         let rows = SharedRows(Cell::from_mut(rows).as_slice_of_cells());
@@ -103,7 +104,7 @@ impl<'a> Window<'a> {
         // never shared among threads.
         let whole = unsafe { Run::new(state, *self.position, 0..0) };
         let needed = stages.filter(|&stage| is_answered || cpu.plan.stages[stage].feeds_later);
-        let Some(team) = &cpu.team else {
+        let Some(team) = team else {
             needed.for_each(|stage| run_stage(cpu, stage, whole, &rows, spare));
             return Ok(());
         };

@@ -38,7 +38,7 @@ impl Segments {
     /// `None` for a stream plan, and for a window plan that gains nothing.
     pub fn new(cpu: &Cpu) -> Option<Self> {
         let costs = cpu.plan.window_costs(TILE_ROWS)?;
-        let threads = cpu.plan.window.as_ref()?.thread_count();
+        let threads = cpu.plan.window.as_ref()?.team_size();
         let gains = FEW_ROWS_SHARE * costs.few_rows >= costs.answered_tick;
         let each_thread = if gains && cpu.stream_scratch_bytes <= MOST_COPIED_BYTES { TILE_ROWS } else { 1 };
         let fewest_ticks = (ANSWERS_OVER_FILLING * costs.filling).div_ceil(costs.answered_tick);

@@ -249,9 +249,12 @@ fn a_long_run_in_segments_equals_single_ticks_and_leaves_the_stream_where_they_w
     let graphs = (0..60).map(random_window).chain([mixer()]);
     let mut batched = [0; 2];
     for (index, graph) in graphs.enumerate() {
-        let threads = if index == 60 { 2 } else { 1 };
-        let case = Case::new(&graph, 1);
-        let mut stream = case.stream(threads, best());
+        let threads = if index % 10 == 0 { 2 } else { 1 };
+        let mut case = Case::new(&graph, 1);
+        let mut single = case.stream(1, best());
+        // Only the last has its ticks cut. The others' helper serves nothing but the run.
+        case.plan.window.as_mut().unwrap().offered_threads = threads;
+        let mut stream = case.stream(if index == 60 { threads } else { 1 }, best());
         let Some(segments) = Segments::new(stream.cpu()) else { continue };
         let Some(ticks) = (1..1500).find(|&ticks| segments.share_of(ticks) > 0) else { continue };
         let inputs = case.plan.input.len;
@@ -264,7 +267,6 @@ fn a_long_run_in_segments_equals_single_ticks_and_leaves_the_stream_where_they_w
         stream.run(long, &mut got).unwrap();
         got.extend(case.steps(&mut stream, after));
 
-        let mut single = case.stream(1, best());
         case.steps(&mut single, filling);
         let want: Vec<_> = case.steps(&mut single, rest).into_iter().map(f64::from).collect();
         let worst = compare(&got, &want, case.plan.output.len);
@@ -272,5 +274,5 @@ fn a_long_run_in_segments_equals_single_ticks_and_leaves_the_stream_where_they_w
         assert_eq!(stream.state().unwrap(), single.state().unwrap());
         batched[threads - 1] += 1;
     }
-    assert!(batched[0] > 8 && batched[1] == 1, "{batched:?}");
+    assert!(batched[0] > 8 && batched[1] > 3, "{batched:?}");
 }

@@ -21,12 +21,19 @@ pub struct Window {
     /// The thread that runs each stage. A stage of thread 0 and those after it that belong to other threads
     /// are parts of one job, and may run at the same time. Running all stages in order is always right.
     pub threads: Vec<usize>,
+    /// How many threads the plan was allowed.
+    pub offered_threads: usize,
 }
 
 impl Window {
     /// The threads that have any stage to run.
     pub fn thread_count(&self) -> usize {
         self.threads.iter().max().map_or(1, |last| last + 1)
+    }
+
+    /// The threads to start. Where a tick is too small to share, they still share a long run, by whole windows.
+    pub fn team_size(&self) -> usize {
+        if self.thread_count() > 1 { self.thread_count() } else { self.offered_threads }
     }
 }
 

@@ -37,6 +37,7 @@ pub fn plan(graph: &Graph) -> Result<Plan, Error> {
         statics: graph.statics,
         ahead: shifts.len() + ahead.len(),
         constants,
+        offered_threads: 1,
         work: Work {
             whole: multiply_adds(tables, &decide(tables, output, Savings::None), 0),
             live: multiply_adds(tables, &decide(tables, output, Savings::UnreadRows), 0),

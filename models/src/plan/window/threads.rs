@@ -25,7 +25,8 @@ const LARGE_MATRIX_BYTES: usize = 1 << 17;
 impl Plan {
     /// The same window plan for up to `threads` threads that share its scratch. Its matrices must not have
     /// been given another [accuracy](Self::with_accuracy) yet. A stream plan stays as it is.
-    pub fn on_threads(self, threads: usize) -> Self {
+    pub fn on_threads(mut self, threads: usize) -> Self {
+        self.window.iter_mut().for_each(|window| window.offered_threads = threads);
         let total: usize = self.stages.iter().filter(|stage| can_be_cut(stage)).map(cost).sum();
         self.cut_for(threads.min(total / SMALLEST_SHARE))
     }
