@@ -3,25 +3,10 @@
 use std::hint::black_box;
 
 use anyhow::Result;
-use attick::Event;
-use attick::market::{Feed, FeedOptions, Limits, Market, Purpose, Recipe, Side};
+use attick::market::{Feed, FeedOptions, Purpose, Recipe};
 use serde_json::{Value, json};
 
 use crate::stopwatch::timed;
-
-/// The prices over which a growing book's orders are spread.
-const GROWTH_LEVELS: u64 = 100;
-
-pub fn time_growth(orders: u64) -> Result<Value> {
-    let mut market = Market::new(Limits::for_symbols(1))?;
-    market.prefault();
-    let mut times = Vec::new();
-    for id in 0..orders {
-        let event = Event::add(0, 0, id, Side::Bid, (id % GROWTH_LEVELS) as i64, 1.0);
-        times.push(timed(|| Ok(market.apply(&event)?.is_some()))?.0);
-    }
-    Ok(json!({"times": times, "orders": market.live_orders()}))
-}
 
 pub fn time_books(path: &str) -> Result<Value> {
     let mut rows = 0u64;

@@ -25,7 +25,6 @@ fn main() -> Result<()> {
         }
         ["journal", model, journal] => engines::time_journal(model, journal)?,
         ["ring", ring] => engines::time_ring(ring)?,
-        ["growth", orders] => feeds::time_growth(orders.parse()?)?,
         ["books", feed] => feeds::time_books(feed)?,
         ["features", feed, recipe] => feeds::time_features(feed, recipe)?,
         ["record", format, symbols, ticks, path] => {
