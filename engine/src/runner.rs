@@ -34,7 +34,12 @@ impl Runner {
         let Options { device, threads, max_streams, .. } = options;
         let accuracy = options.accuracy()?;
         if threads != 1 {
-            let cores = if device == Device::Cpu { attick_process::allowed_cores().len().max(1) } else { 1 };
+            if device != Device::Cpu {
+                let problem =
+                    format!("expected 1 thread on {device}, as more are only for the cpu, found {threads}");
+                return Err(Error::Unsupported(problem));
+            }
+            let cores = attick_process::allowed_cores().len().max(1);
             if !(1..=cores).contains(&threads) {
                 let problem = format!(
                     "expected 1 to {cores} threads, the cores that {device} can use from here, \
