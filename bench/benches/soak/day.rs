@@ -61,6 +61,7 @@ impl Day {
         };
         let mut datagrams = datagrams(Simulation { seed: self.seed, symbols: SYMBOLS, ticks: self.ticks });
         for restarts_left in (0..=self.restarts).rev() {
+            return_freed_memory();
             let (mut engine, mut decoder) = self.start(models, folder.path(), &checkpoint)?;
             let control = engine.control().clone();
             let subscribers = control.models()?.into_iter().map(|handle| handle.subscribe());
@@ -187,6 +188,16 @@ impl Gateway {
             }
         }
         Ok(())
+    }
+}
+
+/// A real restart is a new process. In this one, glibc would keep what the last engine's threads have freed.
+/// Memory that has leaked stays, and still counts.
+fn return_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it gives back only pages that no allocation uses.
+    unsafe {
+        libc::malloc_trim(0);
     }
 }
 

@@ -51,6 +51,5 @@ fn main() -> Result<()> {
     println!("{:.0} s: {totals:#?}", start.elapsed().as_secs_f64());
     let is_varied = totals.versions.len() == models.swapped.len() && totals.checkpoints > 0;
     ensure!(is_varied && totals.recomputed_in_float64 > 0, "the run was too short to show anything");
-    require_flat("the days with restarts", &short_days_mb)?;
-    require_flat("the long day", &long_day_mb)
+    require_flat("the days with restarts", &short_days_mb).and(require_flat("the long day", &long_day_mb))
 }
